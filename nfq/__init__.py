@@ -1,0 +1,1 @@
+"""Batched Neural Fitted Q-iteration."""
