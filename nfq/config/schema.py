@@ -1,0 +1,123 @@
+"""Every setting, with its default and its allowed range. docs/keys.md is checked against this."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from nfq.config.section import Section, setting
+
+
+@dataclass
+class EnvConfig(Section):
+    id: str | None = None  # CartPole-v1 unless there is a log
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    levels: int = setting(5, at_least=2)  # grid points for each dimension of a Box action
+    history: int = setting(0, at_least=0)  # past steps in a state
+    native: bool = True  # step the classic tasks with nfq's batched copies
+
+
+@dataclass
+class NetConfig(Section):
+    hidden: list[int] = field(default_factory=lambda: [32, 32], metadata={"at_least": 1})
+    activation: str = setting("tanh", one_of=("tanh", "relu", "sigmoid"))
+    # Q = mean + shrink * (output - mean) over actions. The gaps between actions are tiny beside
+    # the values, so without this a noisy gradient step reorders them.
+    shrink: float = setting(0.1, above=0, at_most=1)
+    paper: bool = False  # the 2005 network: the action is an input, the one output a sigmoid
+
+
+@dataclass
+class OptimizerConfig(Section):
+    name: str = setting("adam", one_of=("adam", "rmsprop", "rprop", "sgd"))
+    lr: float | None = setting(None, above=0)  # null is the optimizer's own default
+    weight_decay: float = setting(0.0, at_least=0)
+
+
+@dataclass
+class FitConfig(Section):
+    k: int = setting(100, at_least=1)
+    steps_per_target: int = setting(1, at_least=1)
+    batch_size: int | None = setting(256, at_least=1)  # null is the whole buffer
+    gamma: float = setting(0.99, at_least=0, at_most=1)
+    engine: str = setting("auto", one_of=("auto", "reference", "fused", "compiled"))
+    scale: bool = True  # find the scales of inputs and values from the data
+    average: float = setting(0.98, at_least=0, below=1)  # the policy's weights are a moving average
+    advantage: float = setting(0.0, at_least=0, below=1)
+    n_step: int = setting(1, at_least=1)
+    hint_rows: int = setting(0, at_least=0)  # the paper's hint-to-goal
+    cuda_graph: bool = False
+    clip: bool = False
+    huber: float = 1e9
+    double: bool = False
+    gain: float = 1.0
+    in_gain: float = 1.0
+    out_init: float = 1.0
+
+
+@dataclass
+class CollectConfig(Section):
+    steps: int | None = setting(None, at_least=0)  # 256, or none when there is a log
+    num_envs: int = setting(2, at_least=1)
+    epsilon: float = setting(0.5, at_least=0, at_most=1)
+    epsilon_steps: int = setting(0, at_least=0)  # steps over which it falls from 1 to epsilon
+    hold: int = setting(1, at_least=1)  # the longest run of one random action
+    workers: int | str = setting("auto", at_least=0, one_of=("auto",))
+    timeout: float = setting(60.0, above=0)  # seconds before a silent worker counts as stalled
+
+
+@dataclass
+class BufferConfig(Section):
+    capacity: int | None = setting(None, at_least=1)  # 100,000 rows beside those of a log
+
+
+@dataclass
+class EvalConfig(Section):
+    every: int = setting(1, at_least=0)  # 0 evaluates at the end only
+    episodes: int = setting(10, at_least=1)
+    max_steps: int = setting(10_000, at_least=1)  # for environments with no time limit
+
+
+@dataclass
+class StopConfig(Section):
+    steps: int | None = setting(None, at_least=1)
+    iterations: int | None = setting(None, at_least=1)
+    minutes: float | None = setting(None, above=0)
+    solved: bool = True
+    reward: float | None = None  # null is the environment's own threshold
+
+
+@dataclass
+class DataConfig(Section):
+    path: Any = None  # a log or a list of logs
+    obs: list[str] | None = None  # observation columns; null is all but the clock and index
+    action: str = "action"
+    reward: str = "reward"
+    categorical: list[str] | None = None  # observation columns that hold labels, not amounts
+    decimal: str | None = setting(None, one_of=(".", ","))  # only where a file is ambiguous
+    sheet: str | None = None  # the sheet to read, where a workbook has several
+    reward_fn: Any = None  # "module:function" that recomputes the rewards
+    history: int = setting(0, at_least=0)
+    holdout: float = setting(0.1, at_least=0, below=1)
+    support: float = setting(0.3, at_least=0, at_most=1)
+
+
+@dataclass
+class Config(Section):
+    """A whole run. A section may be given as a dict: `Config(fit={"k": 10})`."""
+
+    env: EnvConfig = field(default_factory=EnvConfig)
+    net: NetConfig = field(default_factory=NetConfig)
+    optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
+    fit: FitConfig = field(default_factory=FitConfig)
+    collect: CollectConfig = field(default_factory=CollectConfig)
+    buffer: BufferConfig = field(default_factory=BufferConfig)
+    eval: EvalConfig = field(default_factory=EvalConfig)
+    stop: StopConfig = field(default_factory=StopConfig)
+    data: DataConfig = field(default_factory=DataConfig)
+    seed: int = setting(0, at_least=0, below=2**62)
+    num_seeds: int = setting(1, at_least=1)
+    device: str = "cpu"
+    threads: int | None = setting(None, at_least=1)  # null picks them from the work
+    run_dir: str | None = None
+    init_from: str | None = None  # a run whose best policy is the starting point
+    checkpoint_seconds: float = setting(30.0, at_least=0)
+    profile: bool = False
