@@ -1,0 +1,73 @@
+"""nfq data: say how a log is understood."""
+
+import argparse
+import json
+import os
+import re
+from typing import Any
+
+from nfq.config import from_words
+from nfq.data import describe, read_log
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="nfq data",
+        usage="nfq data FILE... [data.KEY=VALUE ...] [--json]",
+        description="Say how a log is understood: rows kept and dropped, actions, column ranges.",
+        epilog="example: nfq data monday.csv tuesday.csv data.action=valve 'data.obs=[level,flow]'",
+    )
+    parser.add_argument(
+        "words",
+        nargs="+",
+        metavar="FILE",
+        help="CSV, TSV, Excel, Parquet, NPZ, a Minari folder or minari:ID; or a setting: data.obs, "
+        "data.action, data.reward, data.categorical, data.decimal, data.sheet, data.reward_fn",
+    )
+    parser.add_argument("--json", action="store_true", help="print only JSON")
+    args = parser.parse_intermixed_args(argv)
+    settings = [w for w in args.words if re.match(r"[\w.]+=", w) and not os.path.exists(w)]
+    config = from_words(settings).data
+    source = [word for word in args.words if word not in settings] or config.path
+    if not source:
+        parser.error("name a log file")
+    summary = describe(read_log(source, config))
+    print(json.dumps(summary, indent=2) if args.json else _text(summary))
+
+
+def _text(summary: dict[str, Any]) -> str:
+    kept = summary["transitions"]
+    counts = [
+        (f"{kept:,}", "kept as transitions"),
+        *((f"{n:,}", f"dropped: {why}") for why, n in summary["dropped_rows"].items()),
+        *((f"{n:,}", f"other lines skipped: {why}") for why, n in summary["skipped_lines"].items()),
+    ]
+    columns = [
+        (name, ", ".join(summary["categories"][name]) + " (categorical)")
+        if name in summary["categories"]
+        else (name, _span(*summary["obs_ranges"][name]))
+        for name in summary["obs_columns"]
+    ]
+    actions = [(a, f"{n:>9,} {n / kept:7.1%}") for a, n in summary["action_counts"].items()]
+    return "\n".join(
+        [
+            *summary["sources"],
+            *_section(f"Rows: {summary['rows']:,}", counts),
+            f"\nEpisodes: {summary['episodes']:,} ({summary['terminals']:,} terminated, "
+            f"{summary['truncations']:,} truncated)",
+            *_section("Observations", columns),
+            f"Ignored columns: {', '.join(summary['ignored_columns']) or 'none'}",
+            *_section("Actions", actions),
+            f"\nReward: {_span(*summary['reward_range'])}, sum {summary['reward_sum']:,}",
+            *(f"Note: {note}" for note in summary["notes"]),
+        ]
+    )
+
+
+def _span(low: float, high: float) -> str:
+    return f"always {low:g}" if low == high else f"{low:g} to {high:g}"
+
+
+def _section(title: str, rows: list[tuple[str, str]]) -> list[str]:
+    width = max(len(left) for left, _ in rows)
+    return [f"\n{title}", *(f"  {left:<{width}}  {right}" for left, right in rows)]

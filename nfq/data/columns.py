@@ -1,0 +1,127 @@
+"""Which column of a table plays which part."""
+
+import re
+from dataclasses import dataclass
+
+from nfq.config import DataConfig
+from nfq.data.table import Table, key
+from nfq.errors import InputError
+
+CLOCK = re.compile(r"(time|timestamp|date|step)(_?[(\[].*[)\]])?")  # a unit may follow
+INDEX = re.compile(r"|#|index|unnamed:_\d+|_index_level_\d+_")  # as pandas names one
+# Taken for observations, these would leak the outcome and leave episodes joined.
+LOOKALIKES = {
+    "terminated": r"(is_)?(dones?|terminals?)|terminations?",
+    "truncated": r"timeouts|truncations?",
+    "episode": r"episodes|(ep|episode)_?(id|index|no|number)",
+}
+
+
+@dataclass
+class Columns:
+    """Names as the table spells them."""
+
+    obs: list[str]
+    next_obs: list[str]  # one for each of obs, or none at all
+    action: str
+    reward: str | None
+    episode: str | None
+    terminated: str | None
+    truncated: str | None
+    categorical: list[str]
+    clocks: list[str]
+    ignored: list[str]
+
+
+def find_columns(table: Table, config: DataConfig) -> Columns:
+    def need(wanted: str, setting: str) -> str:
+        if name := table.find(str(wanted)):
+            return name
+        raise InputError(
+            f"{table.source} has no column {wanted!r}. Its columns are: {_listed(table.header)}.\n"
+            f"Name the right one with data.{setting}."
+        )
+
+    action = need(config.action, "action")
+    reward = table.find(config.reward) if config.reward_fn else need(config.reward, "reward")
+    marks = {role: table.find(role) for role in LOOKALIKES}
+    taken = [name for name in (action, reward, *marks.values()) if name]
+    clocks = [name for name in table.header if CLOCK.fullmatch(key(name)) and name not in taken]
+    if config.obs is None:
+        following = {key(f"next_{name}") for name in table.header}
+        obs = [
+            need(name, "obs")
+            for name in table.header
+            if name not in taken + clocks
+            and not INDEX.fullmatch(key(name))
+            and key(name) not in following
+        ]
+    else:
+        obs = [need(name, "obs") for name in config.obs]
+    if not obs:
+        raise InputError(f"{table.source} has no observation columns. Name them with data.obs.")
+    for name in obs + taken:
+        if (obs + taken).count(name) > 1:
+            raise InputError(
+                f"{table.source}: column {name!r} is used twice. "
+                "Check data.obs, data.action and data.reward."
+            )
+    _refuse_lookalikes(table, marks, obs, chosen=config.obs is not None)
+
+    categorical = [need(name, "categorical") for name in config.categorical or []]
+    if stray := set(categorical) - {*obs, action}:
+        raise InputError(
+            f"{table.source}: data.categorical names {stray.pop()!r}, "
+            "which is not an observation or the action."
+        )
+    next_obs = _next_columns(table, obs)
+    used = {*obs, *next_obs, action, *marks.values(), None if config.reward_fn else reward}
+    ignored = [
+        name or f"(column {i + 1}, no name)"
+        for i, name in enumerate(table.header)
+        if name not in used and (name or table.frame.to_series(i).count())
+    ]
+    return Columns(
+        obs,
+        next_obs,
+        action,
+        None if config.reward_fn else reward,
+        **marks,
+        categorical=categorical,
+        clocks=[name for name in clocks if name not in obs],
+        ignored=ignored,
+    )
+
+
+def _next_columns(table: Table, obs: list[str]) -> list[str]:
+    found = [table.find(f"next_{name}") for name in obs]
+    present = [name for name in found if name and name not in obs]
+    if present and len(present) < len(obs):
+        missing = [f"next_{name}" for name, f in zip(obs, found, strict=True) if f not in present]
+        raise InputError(
+            f"{table.source} has {present[0]!r} but not {_listed(missing)}.\n"
+            "Give a next_ column for every observation or for none, or choose with data.obs."
+        )
+    return present
+
+
+def _refuse_lookalikes(
+    table: Table, marks: dict[str, str | None], obs: list[str], chosen: bool
+) -> None:
+    for role, pattern in LOOKALIKES.items():
+        for name in table.header:
+            if not re.fullmatch(pattern, key(name)) or (chosen and name in obs):
+                continue
+            if name in obs or not marks[role]:
+                rename = f"Rename it to {role}" + (
+                    ", with time limits in a column truncated" if role == "terminated" else ""
+                )
+                fix = "Leave it out with data.obs" if marks[role] else rename
+                raise InputError(
+                    f"{table.source}: column {name!r} looks like {role!r} by another name.\n"
+                    f"{fix}. If it is an observation, list it in data.obs."
+                )
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:30]) + ", ..." * (len(names) > 30)

@@ -1,0 +1,158 @@
+"""Where episodes end, and which rows make transitions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from nfq.data.cells import distinct
+from nfq.data.columns import Columns
+from nfq.data.log import Report
+from nfq.data.numbers import Notation
+from nfq.data.table import Table, key
+
+
+@dataclass
+class Layout:
+    """Masks over the rows of a table."""
+
+    keep: np.ndarray  # makes a transition
+    last: np.ndarray  # is the last row of its episode
+
+
+def id_ends(table: Table, name: str | None) -> np.ndarray:
+    """[rows] whether the next row has another episode id, or there is no next row."""
+    ends = np.zeros(len(table), bool)
+    if name is not None:
+        if (empty := table.blank(name)).any():
+            table.fail(name, empty, "is missing", "Give every row its episode.")
+        cells = table[name]
+        changes = (cells[:-1] != cells[1:]).arg_true()
+        differ = _ids(cells.gather(changes)) != _ids(cells.gather(changes + 1))
+        ends[changes.filter(differ).to_numpy()] = True
+    ends[-1] = True
+    return ends
+
+
+def _ids(cells: pl.Series) -> pl.Series:
+    if cells.dtype != pl.String:
+        return cells
+    return cells.str.strip_chars().str.replace(r"^(\d+)[.,]0$", "$1")
+
+
+def _returning(table: Table, name: str, ends: np.ndarray) -> np.ndarray:
+    """[rows] whether a row takes up an episode id again after rows with other ids."""
+    starts = np.flatnonzero(np.roll(ends, 1))
+    mask = np.zeros(len(table), bool)
+    mask[starts] = ~_ids(table[name].gather(starts)).is_first_distinct().to_numpy()
+    return mask
+
+
+def group_by_id(table: Table, name: str, report: Report) -> None:
+    """Bring together the rows of each episode. Safe only where each row stands alone."""
+    if _returning(table, name, id_ends(table, name)).any():
+        codes = distinct(_ids(table[name]))[1]
+        first_row = np.unique(codes, return_index=True)[1]
+        table.take(np.argsort(first_row[codes], kind="stable"))
+        report.notes.append(f"{table.source}: interleaved rows were grouped by {name!r}.")
+
+
+def standalone_rows(
+    table: Table, columns: Columns, flagged: np.ndarray, chained: np.ndarray, report: Report
+) -> Layout:
+    """With next_ columns. chained is whether a row's next_obs is the following row's obs."""
+    last = id_ends(table, columns.episode) | flagged
+    if columns.episode is None:
+        last |= ~chained
+    elif (gaps := ~last & ~chained).any():
+        report.notes.append(
+            f"{table.source}: in {gaps.sum():,} rows, first in {table.unit} "
+            f"{table.lines[gaps.argmax()]}, the next_ columns differ from the episode's next row. "
+            "Steps are missing or out of order, which matters for data.history."
+        )
+    return Layout(np.ones(len(table), bool), last)
+
+
+def consecutive_rows(
+    table: Table, columns: Columns, terminated: np.ndarray, flagged: np.ndarray, report: Report
+) -> Layout:
+    """Without next_ columns: a row's successor is the next row of its episode."""
+    ends = id_ends(table, columns.episode)
+    # A flag ends the episode, unless the next row is there to give the final observation.
+    after_flag = np.roll(flagged & ~ends, 1)
+    closing = after_flag
+    if after_flag.any():
+        idle = table.blank(columns.action)
+        final = ends & ~flagged if columns.episode else False
+        closing = after_flag & ~np.roll(idle, 1) & (idle | final)
+    last = ends | closing | (flagged & ~np.roll(closing, -1))
+
+    if columns.episode:
+        _refuse_interleaving(table, columns.episode, ends, flagged | closing)
+        if (splits := last & ~ends).any():
+            report.notes.append(
+                f"{table.source}: {splits.sum():,} flags, the first in {table.unit} "
+                f"{table.lines[splits.argmax()]}, end an episode although its id goes on."
+            )
+    keep = ~last | (terminated & ~closing)
+    alone = int((np.roll(last, 1) & ~keep).sum())
+    report.empty_episodes += alone
+    report.dropped["the only row of an episode, with no successor"] += alone
+    report.dropped["the last row of an episode, used as a successor"] += int((~keep).sum()) - alone
+    return Layout(keep, last)
+
+
+def _refuse_interleaving(table: Table, name: str, ends: np.ndarray, finished: np.ndarray) -> None:
+    """An id may be used again only once its episode has ended with a flag."""
+    if not _returning(table, name, ends).any():
+        return
+    ids = _ids(table[name].filter(ends))
+    left_open = ~ids.is_last_distinct().to_numpy() & ~finished[ends]  # [runs of one id]
+    if left_open.any():
+        run = int(left_open.argmax())
+        again = np.flatnonzero((ids == ids[run]).to_numpy()[run + 1 :])[0] + run + 1
+        start = np.flatnonzero(ends)[again - 1] + 1
+        table.fail(
+            name,
+            np.arange(len(table)) == start,
+            "comes back after other episodes",
+            f"If episodes are interleaved, sort the rows by {name!r} and then by time. "
+            "If numbering starts again, give each part as a file of its own.",
+        )
+
+
+def check_clocks(
+    table: Table, columns: Columns, last: np.ndarray, notation: Notation, report: Report
+) -> None:
+    """Refuse rows that are out of time order, as far as a clock column shows it."""
+    keys = [key(name) for name in columns.clocks]
+    for name in columns.clocks:
+        if "date" in keys and key(name).startswith("time"):
+            continue  # a time of day, which starts again at midnight
+        clock = _comparable(table[name], notation)
+        back = np.append(False, (clock[1:] < clock[:-1]).fill_null(False).to_numpy() & ~last[:-1])
+        # Wall clocks are put back now and then; step counts are not.
+        if back.sum() > (0 if key(name) == "step" else len(table) // 100):
+            fix = (
+                "Sort the rows oldest first, and mark each new episode in a column episode. "
+                "If the order is right, remove this column."
+            )
+            table.fail(name, back, "is earlier than the row before it", fix)
+        if back.any():
+            report.notes.append(
+                f"{table.source}: {name!r} goes back in {back.sum():,} rows, first in "
+                f"{table.unit} {table.lines[back.argmax()]}. The rows were used in file order."
+            )
+
+
+def _comparable(cells: pl.Series, notation: Notation) -> pl.Series:
+    """A clock in a form that sorts by time, and null where its form is not known."""
+    if cells.dtype != pl.String:
+        return cells
+    first = cells[:1].str.strip_chars()
+    if first.str.contains(r"^\d{4}-\d\d-\d\d([ T]\d\d:|$)").any():
+        return cells  # ISO 8601 sorts as text
+    for form in ("%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M", "%d.%m.%Y"):
+        if first.str.to_datetime(form, strict=False).count():
+            return cells.str.to_datetime(form, strict=False, cache=False)
+    return notation.parse(cells) if notation.parse(first).count() else cells.clear(len(cells))

@@ -1,0 +1,103 @@
+"""The cells of one source, whatever its format, and errors that point at one of them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+import polars as pl
+
+from nfq.config import DataConfig
+from nfq.errors import InputError
+
+MAX_BYTES = 2 * 2**30
+MAX_CELLS = 200_000_000
+HEADER_SEARCH = 200  # lines
+
+
+def check_size(source: str, size: int = 0, cells: int = 0) -> None:
+    if size > MAX_BYTES or cells > MAX_CELLS:
+        found = f"{size:,} bytes" if size > MAX_BYTES else f"{cells:,} cells"
+        raise InputError(
+            f"{source}: {found} is too large. The limit is {MAX_BYTES / 2**30:g} GiB and "
+            f"{MAX_CELLS:,} cells. Keep fewer episodes or columns."
+        )
+
+
+def key(name: str) -> str:
+    """A column name with letter case and spacing taken out."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+def header_score(cells: Sequence[str | None], config: DataConfig) -> tuple[bool, bool, int]:
+    """Higher for the header than for the title lines above it and the rows below."""
+    keys = [key(cell) for cell in cells if cell and cell.strip()]
+    return len(keys) > 1 and key(config.action) in keys, key(config.reward) in keys, len(keys)
+
+
+@dataclass
+class Table:
+    source: str
+    header: list[str]
+    frame: pl.DataFrame  # its columns follow header, whose names may be empty or repeated
+    lines: np.ndarray  # [rows] where each row is in the source
+    unit: str = "line"  # what lines counts
+    decimal: str | None = "."  # the mark to assume where no number shows it; None is neither
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def __getitem__(self, name: str) -> pl.Series:
+        return self.frame.to_series(self.header.index(name))
+
+    def find(self, wanted: str) -> str | None:
+        """This table's spelling of a column name."""
+        found = [name for name in self.header if name and key(name) == key(wanted)]
+        if len(found) > 1:
+            raise InputError(
+                f"{self.source}: the columns {found[0]!r} and {found[1]!r} have the same name. "
+                "Rename or remove one."
+            )
+        return found[0] if found else None
+
+    def take(self, rows: np.ndarray) -> None:
+        self.frame, self.lines = self.frame[rows], self.lines[rows]
+
+    def blank(self, name: str) -> np.ndarray:
+        return blank(self[name])
+
+    def drop_blank_rows(self) -> int:
+        """Remove the rows in which every cell is empty, and count them."""
+        rows = np.flatnonzero(blank(self.frame.to_series(0)))
+        for cells in self.frame:
+            rows = rows[blank(cells.gather(rows))]
+        if len(rows):
+            self.take(np.delete(np.arange(len(self)), rows))
+        return len(rows)
+
+    def fail(self, name: str, rows: np.ndarray, problem: str, fix: str = "") -> NoReturn:
+        """Refuse the first cell that the mask rows marks."""
+        row = int(rows.argmax())
+        value = str(self[name][row]).strip()[:60]
+        if self[name][row] is None or not value:
+            cause = "the cell is empty"
+        elif key(value) == key(name):
+            cause, fix = "the header is repeated", "Give each log as a file of its own."
+        else:
+            cause = f"{value!r} {problem}"
+        more = f" ({rows.sum():,} such cells)" if rows.sum() > 1 else ""
+        where = f"{self.source}, {self.unit} {self.lines[row]}, column {name!r}"
+        raise InputError(f"{where}: {cause}{more}.\n{fix}".strip())
+
+
+def blank(cells: pl.Series) -> np.ndarray:
+    """[rows] whether each cell is missing, NaN or only spaces."""
+    if cells.dtype.is_float():
+        return cells.is_nan().fill_null(True).to_numpy()
+    mask = cells.is_null().to_numpy(writable=True)
+    if cells.dtype == pl.String:
+        rows = (cells < "!").arg_true()  # only text that starts with a space needs stripping
+        mask[rows.to_numpy()] = (cells.gather(rows).str.strip_chars() == "").to_numpy()
+    return mask

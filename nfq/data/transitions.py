@@ -1,0 +1,205 @@
+"""The transitions of each table, and those of all tables as one log."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nfq.config import DataConfig
+from nfq.data import cells, episodes
+from nfq.data.cells import MAX_LABELS, Values
+from nfq.data.columns import Columns, find_columns
+from nfq.data.log import Log, Report
+from nfq.data.numbers import find_notation, numbers
+from nfq.data.table import Table, key
+from nfq.errors import InputError
+
+TOTALS = r"(?i)^\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\W*$"
+
+
+@dataclass
+class Part:
+    """The transitions of one table. Labels are not yet numbered as in the other tables."""
+
+    source: str
+    obs: dict[str, tuple[Values, Values]]  # column -> before and after the action
+    action: Values
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    first: np.ndarray  # starts an episode
+
+
+def transitions(table: Table, config: DataConfig, report: Report) -> Part:
+    columns = find_columns(table, config)
+    report.ignored_columns += columns.ignored
+    _refuse_totals(table, columns)
+    if columns.next_obs and columns.episode:
+        episodes.group_by_id(table, columns.episode, report)
+    amounts = [*columns.obs, *columns.next_obs, columns.reward or columns.action, columns.action]
+    notation = find_notation(table, amounts, config.decimal)
+    if notation.mark == ",":
+        report.notes.append(f"{table.source}: the decimal mark is a comma.")
+    terminated, unsure_terminated = cells.flags(table, columns.terminated)
+    truncated, unsure_truncated = cells.flags(table, columns.truncated)
+    flagged = terminated | truncated
+
+    def observe(name: str, role: str, needed: np.ndarray) -> Values:
+        return cells.observation(table, name, needed, notation, role in columns.categorical)
+
+    obs = {}
+    if columns.next_obs:
+        rows = np.arange(len(table))
+        chained = np.ones(len(table), bool)
+        for name, following in zip(columns.obs, columns.next_obs, strict=True):
+            given = ~(terminated & table.blank(following))
+            both = [observe(name, name, rows >= 0)]
+            if given.any():
+                both.append(observe(following, name, given)[given])
+            values = stack(both, name in columns.categorical, report)
+            after = values.array[: len(table)].copy()
+            after[given] = values.array[len(table) :]
+            obs[name] = values[: len(table)], replace(values, array=after)
+            chained[:-1] &= after[:-1] == values.array[1 : len(table)]
+        layout = episodes.standalone_rows(table, columns, flagged, chained, report)
+    else:
+        layout = episodes.consecutive_rows(table, columns, terminated, flagged, report)
+        rows = np.flatnonzero(layout.keep)
+        successors = rows + ~layout.last[rows]
+        needed = layout.keep | np.roll(~layout.last, 1)
+        for name in columns.obs:
+            values = observe(name, name, needed)
+            obs[name] = values[rows], values[successors]
+        episodes.check_clocks(table, columns, layout.last, notation, report)
+        # A last row makes no transition, so its time limit passes to the one before it.
+        truncated = truncated | np.roll(truncated & ~layout.keep, -1) & ~layout.last
+
+    keep = layout.keep
+    for flag, doubt in (
+        (columns.terminated, unsure_terminated),
+        (columns.truncated, unsure_truncated),
+    ):
+        if flag and doubt.any():
+            # Text in a last row's flag may stand for a termination, unless there is no action.
+            doubt = doubt & (keep | ~(table.blank(flag) | table.blank(columns.action)))
+            if doubt.any():
+                table.fail(flag, doubt, "is not a flag", "Write 1 or 0, true or false, yes or no.")
+    forced = columns.action in columns.categorical
+    action = cells.actions(table, columns.action, keep, notation, forced)
+    reward = numbers(table, columns.reward, keep, notation) if columns.reward else 0.0 * keep
+    first = np.roll(layout.last, 1)
+    return Part(
+        table.source, obs, action[rows], *(a[rows] for a in (reward, terminated, truncated, first))
+    )
+
+
+def _refuse_totals(table: Table, columns: Columns) -> None:
+    """A row of totals under a log would otherwise pass for the last observation."""
+    for name in {table.header[0], *columns.clocks} - {columns.action, *columns.obs}:
+        if table[name].dtype == pl.String and table[name][-1:].str.contains(TOTALS).any():
+            last_row = np.arange(len(table)) == len(table) - 1
+            table.fail(name, last_row, "starts a row of totals", "Remove the row.")
+
+
+def join(parts: list[Part], config: DataConfig, report: Report) -> Log:
+    if not any(len(part.reward) for part in parts):
+        raise InputError(
+            f"{', '.join(report.sources)}: no row has a successor, so there are no transitions.\n"
+            "An episode needs two rows, a terminated row, or next_ columns."
+        )
+    parts = [part for part in parts if len(part.reward)]
+    names = list(parts[0].obs)
+    by_key = [{key(name): pair for name, pair in part.obs.items()} for part in parts]
+    for part, found in zip(parts, by_key, strict=True):
+        if found.keys() != by_key[0].keys():
+            raise InputError(
+                f"{part.source} has the observations {list(part.obs)}, but {parts[0].source} has "
+                f"{names}.\nChoose the ones they share with data.obs."
+            )
+    forced = {key(str(name)) for name in config.categorical or []}
+    size = sum(len(part.reward) for part in parts)
+    states, categories = np.empty((2, size, len(names)), np.float32), {}
+    for i, name in enumerate(names):
+        pieces = [found[key(name)][side] for side in (0, 1) for found in by_key]
+        values = stack(pieces, key(name) in forced, report)
+        states[:, :, i] = values.array.reshape(2, size)
+        if values.labels is not None:
+            categories[name] = values.labels
+
+    action = stack([part.action for part in parts], key(config.action) in forced, report)
+    if key(config.action) not in forced:
+        _refuse_continuous(action)
+    first = np.concatenate([part.first for part in parts])
+    return Log(
+        obs_columns=names,
+        categories=categories,
+        actions=action.labels or [],
+        obs=states[0],
+        action=action.array,
+        reward=np.concatenate([part.reward for part in parts], dtype=np.float32),
+        next_obs=states[1],
+        terminated=np.concatenate([part.terminated for part in parts]),
+        truncated=np.concatenate([part.truncated for part in parts]),
+        episode=first.cumsum(dtype=np.int32) - 1,
+        report=report,
+    )
+
+
+def stack(pieces: list[Values], exact: bool, report: Report) -> Values:
+    """Pieces of one column end to end, numbered by the sorted labels that occur in them."""
+    counts: dict[Any, int] = {}
+    kinds = {}
+    for piece in pieces:
+        if piece.labels is None:
+            kinds["numbers"] = piece.origin
+            continue
+        tally = np.bincount(piece.array, minlength=len(piece.labels))
+        for i in np.flatnonzero(tally):
+            label = piece.labels[i]
+            counts[label] = counts.get(label, 0) + int(tally[i])
+            kinds["text" if isinstance(label, str) else "numbers"] = piece.origin
+    if len(kinds) > 1:
+        raise InputError(
+            f"{kinds['text']} holds text, but {kinds['numbers']} holds numbers.\n"
+            "If both are labels, name the column in data.categorical."
+        )
+    if not counts:
+        return Values(pieces[0].origin, np.concatenate([piece.array for piece in pieces]))
+
+    commonest: dict[Any, Any] = {}
+    spelling = {}
+    for label in sorted(sorted(counts), key=lambda label: -counts[label]):
+        spelling[label] = commonest.setdefault(_label_key(label, exact), label)
+        if spelling[label] != label:
+            report.notes.append(f"{pieces[0].origin}: {label!r} was read as {spelling[label]!r}.")
+    labels = sorted(commonest.values())
+    index = {label: i for i, label in enumerate(labels)}
+    arrays = [
+        np.array([index.get(spelling.get(s), 0) for s in piece.labels or []], np.int32)[piece.array]
+        for piece in pieces
+    ]
+    return Values(pieces[0].origin, np.concatenate(arrays), labels)
+
+
+def _label_key(label: Any, exact: bool) -> Any:
+    """The same for two spellings of one label."""
+    if not isinstance(label, str):
+        return label
+    if exact:
+        return re.sub(r"^(-?\d+)\.0$", r"\1", label)
+    return " ".join(unicodedata.normalize("NFC", label).casefold().split())
+
+
+def _refuse_continuous(action: Values) -> None:
+    labels = action.labels or []
+    fractions = any(isinstance(label, float) and label % 1 for label in labels)
+    if len(labels) > (min(MAX_LABELS, max(32, len(action.array) / 2)) if fractions else MAX_LABELS):
+        raise InputError(
+            f"{action.origin}: {len(labels):,} different actions in {len(action.array):,} "
+            "transitions look continuous, and NFQ needs a small set of actions.\n"
+            "Round them to a few levels, or name another column with data.action. "
+            "To keep them all as labels, name the column in data.categorical."
+        )
