@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+import sys
 from typing import Any
 
 from nfq.config import from_words
@@ -32,7 +33,9 @@ def main(argv: list[str]) -> None:
     if not source:
         parser.error("name a log file")
     summary = describe(read_log(source, config))
-    print(json.dumps(summary, indent=2) if args.json else _text(summary))
+    text = json.dumps(summary, indent=2) if args.json else _text(summary)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _text(summary: dict[str, Any]) -> str:

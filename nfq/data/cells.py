@@ -35,8 +35,11 @@ def distinct(cells: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """The distinct cells as text, with "" for a missing one, and each row's index into them."""
     if cells.dtype == pl.String:
         cells = cells.fill_null("")
-        found = cells.unique()
-        return found, cells.cast(pl.Enum(found)).to_physical().to_numpy()
+        for sample in (cells.gather_every(101), cells):  # a few rows mostly show every label
+            found = sample.unique().sort()
+            indices = cells.cast(pl.Enum(found), strict=False).to_physical()
+            if not indices.has_nulls():
+                return found, indices.to_numpy()
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
     found = cells.unique().sort()
@@ -64,7 +67,7 @@ def flags(table: Table, name: str | None) -> tuple[np.ndarray, np.ndarray]:
 
 def labels(table: Table, name: str, needed: np.ndarray, fix: str = "") -> Values:
     found, codes = distinct(table[name])
-    found = found.str.strip_chars()
+    found = found.str.strip_chars().str.normalize("NFC")
     if (empty := (found == "").to_numpy()).any() and (empty[codes] & needed).any():
         table.fail(name, empty[codes] & needed, "is missing", fix)
     return Values(f"{table.source}, column {name!r}", codes, found.to_list())

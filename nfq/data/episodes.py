@@ -1,7 +1,5 @@
 """Where episodes end, and which rows make transitions."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
@@ -12,24 +10,16 @@ from nfq.data.numbers import Notation
 from nfq.data.table import Table, key
 
 
-@dataclass
-class Layout:
-    """Masks over the rows of a table."""
-
-    keep: np.ndarray  # makes a transition
-    last: np.ndarray  # is the last row of its episode
-
-
 def id_ends(table: Table, name: str | None) -> np.ndarray:
     """[rows] whether the next row has another episode id, or there is no next row."""
     ends = np.zeros(len(table), bool)
     if name is not None:
-        if (empty := table.blank(name)).any():
-            table.fail(name, empty, "is missing", "Give every row its episode.")
         cells = table[name]
-        changes = (cells[:-1] != cells[1:]).arg_true()
-        differ = _ids(cells.gather(changes)) != _ids(cells.gather(changes + 1))
-        ends[changes.filter(differ).to_numpy()] = True
+        starts = np.append(True, cells[1:].ne_missing(cells[:-1]).to_numpy())
+        if (empty := table.blank(name, starts)).any():
+            table.fail(name, empty, "is missing", "Give every row its episode.")
+        rows = np.flatnonzero(starts)[1:]
+        ends[rows - 1] = (_ids(cells.gather(rows - 1)) != _ids(cells.gather(rows))).to_numpy()
     ends[-1] = True
     return ends
 
@@ -57,10 +47,13 @@ def group_by_id(table: Table, name: str, report: Report) -> None:
         report.notes.append(f"{table.source}: interleaved rows were grouped by {name!r}.")
 
 
-def standalone_rows(
+def standalone_ends(
     table: Table, columns: Columns, flagged: np.ndarray, chained: np.ndarray, report: Report
-) -> Layout:
-    """With next_ columns. chained is whether a row's next_obs is the following row's obs."""
+) -> np.ndarray:
+    """With next_ columns: [rows] whether a row is the last of its episode.
+
+    chained is whether a row's next_obs is the following row's obs.
+    """
     last = id_ends(table, columns.episode) | flagged
     if columns.episode is None:
         last |= ~chained
@@ -70,21 +63,19 @@ def standalone_rows(
             f"{table.lines[gaps.argmax()]}, the next_ columns differ from the episode's next row. "
             "Steps are missing or out of order, which matters for data.history."
         )
-    return Layout(np.ones(len(table), bool), last)
+    return last
 
 
 def consecutive_rows(
     table: Table, columns: Columns, terminated: np.ndarray, flagged: np.ndarray, report: Report
-) -> Layout:
-    """Without next_ columns: a row's successor is the next row of its episode."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Without next_ columns: [rows] whether a row makes a transition, and whether it is last."""
     ends = id_ends(table, columns.episode)
     # A flag ends the episode, unless the next row is there to give the final observation.
     after_flag = np.roll(flagged & ~ends, 1)
-    closing = after_flag
-    if after_flag.any():
-        idle = table.blank(columns.action)
-        final = ends & ~flagged if columns.episode else False
-        closing = after_flag & ~np.roll(idle, 1) & (idle | final)
+    idle = table.blank(columns.action, after_flag | flagged)
+    final = ends & ~flagged if columns.episode else False
+    closing = after_flag & ~np.roll(idle, 1) & (idle | final)
     last = ends | closing | (flagged & ~np.roll(closing, -1))
 
     if columns.episode:
@@ -99,7 +90,7 @@ def consecutive_rows(
     report.empty_episodes += alone
     report.dropped["the only row of an episode, with no successor"] += alone
     report.dropped["the last row of an episode, used as a successor"] += int((~keep).sum()) - alone
-    return Layout(keep, last)
+    return keep, last
 
 
 def _refuse_interleaving(table: Table, name: str, ends: np.ndarray, finished: np.ndarray) -> None:

@@ -7,11 +7,9 @@ import numpy as np
 import polars as pl
 
 from nfq.data.table import Table
-from nfq.errors import InputError
 
-MARKS = {".": ".", ",": ",", "point": ".", "comma": ","}
 AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is about one, or about a thousand
-SAY_MARK = "Say which is the decimal mark with data.decimal=point or data.decimal=comma."
+SAY_MARK = """Say which is the decimal mark with data.decimal=. or 'data.decimal=","'."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +32,10 @@ class Notation:
     def _plain(self, text: pl.Series) -> pl.Series:
         if self.mark == ".":
             return text.cast(pl.Float64, strict=False)
-        swapped = text.str.replace(",", ".", literal=True) if self.mark else text
-        return swapped.cast(pl.Float64, strict=False).set(
-            text.str.contains(".", literal=True), None
-        )
+        if self.mark is None:
+            return text.cast(pl.Float64, strict=False).set(text.str.contains(r"\."), None)
+        text = text.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+        return text.cast(pl.Float64, strict=False)
 
     def ungroup(self, cells: pl.Series) -> pl.Series:
         """Text with a plain minus sign and no thousands separators."""
@@ -52,10 +50,9 @@ class Notation:
 
 def find_notation(table: Table, names: list[str], decimal: str | None) -> Notation:
     """The decimal mark that most of the unambiguous numbers in these columns have."""
-    if decimal is not None:
-        if decimal not in MARKS:
-            raise InputError(f"data.decimal is {decimal!r}. {SAY_MARK}")
-        return Notation(MARKS[decimal], stated=True)
+    # Outside text files, a number has a point whatever the user's own mark is.
+    if decimal == "." or (decimal and table.unit == "line"):
+        return Notation(decimal, stated=True)
     columns = [table[name] for name in names if table[name].dtype == pl.String]
     for stride in (len(table) // 1000 + 1, 1) if columns else ():
         text = pl.concat([cells.gather_every(stride) for cells in columns]).str.strip_chars()
@@ -68,7 +65,7 @@ def find_notation(table: Table, names: list[str], decimal: str | None) -> Notati
             return Notation("," if comma > point else ".")
         if table.decimal:
             break
-    return Notation(table.decimal)
+    return Notation(decimal or table.decimal)
 
 
 def numbers(
@@ -84,7 +81,7 @@ def numbers(
     if not bad.any():
         return values
 
-    if (empty := bad & table.blank(name) & ~exact.is_nan().fill_null(False).to_numpy()).any():
+    if (empty := table.blank(name, bad) & ~exact.is_nan().fill_null(False).to_numpy()).any():
         table.fail(name, empty, "", "Fill it in, or end the episode before this row.")
     text = bad & exact.is_null().to_numpy()
     if not text.any():

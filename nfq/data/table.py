@@ -45,6 +45,7 @@ class Table:
     lines: np.ndarray  # [rows] where each row is in the source
     unit: str = "line"  # what lines counts
     decimal: str | None = "."  # the mark to assume where no number shows it; None is neither
+    short_lines: Sequence[int] = ()  # those with fewer cells than the header
 
     def __len__(self) -> int:
         return self.frame.height
@@ -65,14 +66,17 @@ class Table:
     def take(self, rows: np.ndarray) -> None:
         self.frame, self.lines = self.frame[rows], self.lines[rows]
 
-    def blank(self, name: str) -> np.ndarray:
-        return blank(self[name])
+    def blank(self, name: str, among: np.ndarray) -> np.ndarray:
+        """[rows] which of the rows that the mask among marks have an empty cell."""
+        mask = among.copy()
+        mask[among] = _blank(self[name].gather(np.flatnonzero(among)))
+        return mask
 
     def drop_blank_rows(self) -> int:
         """Remove the rows in which every cell is empty, and count them."""
-        rows = np.flatnonzero(blank(self.frame.to_series(0)))
+        rows = np.flatnonzero(_blank(self.frame.to_series(0)))
         for cells in self.frame:
-            rows = rows[blank(cells.gather(rows))]
+            rows = rows[_blank(cells.gather(rows))]
         if len(rows):
             self.take(np.delete(np.arange(len(self)), rows))
         return len(rows)
@@ -92,7 +96,7 @@ class Table:
         raise InputError(f"{where}: {cause}{more}.\n{fix}".strip())
 
 
-def blank(cells: pl.Series) -> np.ndarray:
+def _blank(cells: pl.Series) -> np.ndarray:
     """[rows] whether each cell is missing, NaN or only spaces."""
     if cells.dtype.is_float():
         return cells.is_nan().fill_null(True).to_numpy()

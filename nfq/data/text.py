@@ -1,6 +1,7 @@
 """Delimited text, in any common encoding and with any common separator."""
 
 import codecs
+import contextlib
 import csv
 import io
 import re
@@ -11,7 +12,7 @@ import polars as pl
 
 from nfq.config import DataConfig
 from nfq.data.log import Report
-from nfq.data.table import HEADER_SEARCH, MAX_CELLS, Table, check_size, header_score
+from nfq.data.table import HEADER_SEARCH, MAX_CELLS, Table, check_size, header_score, key
 from nfq.errors import InputError
 
 SEPARATORS = ",;\t| "
@@ -37,7 +38,19 @@ def read_text(path: Path, config: DataConfig, report: Report) -> Table:
     parsed = None if padded else _parse_fast(data, above + 1, separator, schema)
     frame, lines = parsed or _parse_slowly(path, data, above + 1, separator, schema)
     # Semicolons mostly come from places where 1.234 is a thousand and more.
-    return Table(str(path), header, frame, lines, decimal=None if separator == ";" else ".")
+    decimal = None if separator == ";" else "."
+    short = _short_lines(data, separator, frame, lines)
+    return Table(str(path), header, frame, lines, decimal=decimal, short_lines=short)
+
+
+def _short_lines(data: bytes, separator: str, frame: pl.DataFrame, lines: np.ndarray) -> list[int]:
+    """Lines that lack a cell, unless leaving off the last one is the habit of this file."""
+    suspects = lines[frame.to_series(-1).is_null().to_numpy()]
+    if not 0 < len(suspects) <= len(lines) / 2:
+        return []
+    ends = np.append(np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")), len(data))
+    mark, needed = separator.encode(), frame.width - 1
+    return [n for n in suspects.tolist() if data.count(mark, ends[n - 2], ends[n - 1]) < needed]
 
 
 def _utf8(path: Path, report: Report) -> bytes:
@@ -46,29 +59,29 @@ def _utf8(path: Path, report: Report) -> bytes:
     encoding = next((e for mark, e in BYTE_ORDER_MARKS.items() if data.startswith(mark)), None)
     if encoding is None and b"\0" in data[:2]:
         encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        if encoding or not data.isascii():
-            data = data.decode(encoding or "utf-8").encode()
-    except UnicodeDecodeError:
-        try:
-            data = data.decode(encoding or "cp1252").encode()
-        except UnicodeDecodeError:
-            data = b"\0"
-        report.notes.append(f"{path} is not UTF-8 and was read as Windows-1252.")
-    if b"\0" in data[:4096]:
+    decoded = encoding is None and data.isascii()
+    for guess in [] if decoded else [encoding] if encoding else ["utf-8", "cp1252"]:
+        with contextlib.suppress(UnicodeDecodeError):
+            data, decoded = data.decode(guess).encode(), True
+            if guess == "cp1252":
+                report.notes.append(f"{path} is not UTF-8 and was read as Windows-1252.")
+            break
+    if not decoded or re.search(rb"[\x01-\x08]", data[:4096]):
         raise InputError(
             f"{path} is not a log in a known format or encoding. "
             "Save it as CSV in UTF-8, or as Excel, Parquet or NPZ."
         )
     if re.search(rb"\r[^\n]", data[: 2**16]):
         data = re.sub(rb"\r+\n|\r", b"\n", data)
-    return data.rstrip(b"\x1a")  # the end-of-file mark of DOS
+    # Fixed-width exports pad with NUL, and DOS ends a file with Ctrl-Z.
+    return data.replace(b"\0", b"").rstrip(b"\x1a")
 
 
 def _find_header(top: list[str], config: DataConfig) -> tuple[int, str, list[str]]:
     """The number of lines above the header, its separator, and its names."""
     best, found = None, (0, ",", [""])
-    for number, line in enumerate(top):
+    likely = [(i, line) for i, line in enumerate(top) if key(config.action) in key(line)]
+    for number, line in likely or enumerate(top):
         for separator in SEPARATORS:
             # NumPy's savetxt writes the header as a comment.
             text = line.removeprefix("# ").rstrip("\r")[: csv.field_size_limit()]
@@ -112,7 +125,7 @@ def _parse_slowly(
                     f"{path}, line {lines[-1]}: {len(cells)} cells, but the header has {width}.\n"
                     f"Put quotes around a value that contains {separator!r}."
                 )
-            rows.append((cells + [""] * width)[:width])
+            rows.append((cells + [None] * width)[:width])
             lines.append(skip + reader.line_num + 1)
             if len(rows) == 50_000:  # Python strings take several times the memory
                 frames.append(pl.DataFrame(rows, schema, orient="row"))

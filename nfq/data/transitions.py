@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,67 +40,86 @@ def transitions(table: Table, config: DataConfig, report: Report) -> Part:
     _refuse_totals(table, columns)
     if columns.next_obs and columns.episode:
         episodes.group_by_id(table, columns.episode, report)
-    amounts = [*columns.obs, *columns.next_obs, columns.reward or columns.action, columns.action]
-    notation = find_notation(table, amounts, config.decimal)
+    amounts = [*columns.obs, *columns.next_obs, columns.reward, columns.action]
+    notation = find_notation(table, [name for name in amounts if name], config.decimal)
     if notation.mark == ",":
         report.notes.append(f"{table.source}: the decimal mark is a comma.")
     terminated, unsure_terminated = cells.flags(table, columns.terminated)
     truncated, unsure_truncated = cells.flags(table, columns.truncated)
     flagged = terminated | truncated
+    everywhere = np.ones(len(table), bool)
 
-    def observe(name: str, role: str, needed: np.ndarray) -> Values:
+    def observe(name: str, role: str, needed: np.ndarray = everywhere) -> Values:
         return cells.observation(table, name, needed, notation, role in columns.categorical)
 
-    obs = {}
-    if columns.next_obs:
-        rows = np.arange(len(table))
-        chained = np.ones(len(table), bool)
-        for name, following in zip(columns.obs, columns.next_obs, strict=True):
-            given = ~(terminated & table.blank(following))
-            both = [observe(name, name, rows >= 0)]
-            if given.any():
-                both.append(observe(following, name, given)[given])
-            values = stack(both, name in columns.categorical, report)
-            after = values.array[: len(table)].copy()
-            after[given] = values.array[len(table) :]
-            obs[name] = values[: len(table)], replace(values, array=after)
-            chained[:-1] &= after[:-1] == values.array[1 : len(table)]
-        layout = episodes.standalone_rows(table, columns, flagged, chained, report)
-    else:
-        layout = episodes.consecutive_rows(table, columns, terminated, flagged, report)
-        rows = np.flatnonzero(layout.keep)
-        successors = rows + ~layout.last[rows]
-        needed = layout.keep | np.roll(~layout.last, 1)
-        for name in columns.obs:
-            values = observe(name, name, needed)
-            obs[name] = values[rows], values[successors]
-        episodes.check_clocks(table, columns, layout.last, notation, report)
-        # A last row makes no transition, so its time limit passes to the one before it.
-        truncated = truncated | np.roll(truncated & ~layout.keep, -1) & ~layout.last
+    def standalone(name: str, following: str) -> tuple[Values, Values]:
+        given = ~table.blank(following, terminated)
+        both = [observe(name, name)]
+        if given.any():
+            both.append(observe(following, name, given)[given])
+        values = stack(both, name in columns.categorical, report)
+        after = values.array[: len(table)].copy()
+        after[given] = values.array[len(table) :]
+        return values[: len(table)], replace(values, array=after)
 
-    keep = layout.keep
-    for flag, doubt in (
-        (columns.terminated, unsure_terminated),
-        (columns.truncated, unsure_truncated),
-    ):
-        if flag and doubt.any():
-            # Text in a last row's flag may stand for a termination, unless there is no action.
-            doubt = doubt & (keep | ~(table.blank(flag) | table.blank(columns.action)))
-            if doubt.any():
-                table.fail(flag, doubt, "is not a flag", "Write 1 or 0, true or false, yes or no.")
-    forced = columns.action in columns.categorical
-    action = cells.actions(table, columns.action, keep, notation, forced)
-    reward = numbers(table, columns.reward, keep, notation) if columns.reward else 0.0 * keep
-    first = np.roll(layout.last, 1)
-    return Part(
-        table.source, obs, action[rows], *(a[rows] for a in (reward, terminated, truncated, first))
+    def consecutive(name: str) -> tuple[Values, Values]:
+        values = observe(name, name)
+        after = np.where(last, values.array, np.roll(values.array, -1))
+        return values[keep], replace(values, array=after[keep])
+
+    # Parsing numbers takes most of the time, and Polars and NumPy release the GIL.
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        if columns.next_obs:
+            obs = list(pool.map(standalone, columns.obs, columns.next_obs))
+            chained = np.all([np.roll(now.array, -1) == after.array for now, after in obs], axis=0)
+            keep, last = (
+                everywhere,
+                episodes.standalone_ends(table, columns, flagged, chained, report),
+            )
+        else:
+            keep, last = episodes.consecutive_rows(table, columns, terminated, flagged, report)
+            obs = list(pool.map(consecutive, columns.obs))
+            episodes.check_clocks(table, columns, last, notation, report)
+            # A last row makes no transition, so its time limit passes to the one before it.
+            truncated = truncated | (np.roll(truncated & ~keep, -1) & ~last)
+        _check_flags(table, columns, columns.terminated, unsure_terminated, keep)
+        _check_flags(table, columns, columns.truncated, unsure_truncated, keep)
+        forced = columns.action in columns.categorical
+        action = pool.submit(cells.actions, table, columns.action, keep, notation, forced)
+        reward = columns.reward and pool.submit(numbers, table, columns.reward, keep, notation)
+    chosen = action.result()
+    if (short := table.lines[np.isin(table.lines, table.short_lines) & keep]).size:
+        raise InputError(
+            f"{table.source}, line {short[0]}: fewer cells than the header has, so values may be "
+            "in the wrong columns.\nGive the line a cell for each column."
+        )
+    per_row = (
+        reward.result() if reward else np.zeros(len(table)),
+        terminated,
+        truncated,
+        np.roll(last, 1),
     )
+    named = dict(zip(columns.obs, obs, strict=True))
+    return Part(table.source, named, chosen[keep], *(values[keep] for values in per_row))
+
+
+def _check_flags(
+    table: Table, columns: Columns, name: str | None, doubt: np.ndarray, keep: np.ndarray
+) -> None:
+    """A row that makes no transition may lack its flag. Other text may mean a termination."""
+    if name and doubt.any():
+        unused = doubt & ~keep
+        doubt = doubt & ~table.blank(name, unused) & ~table.blank(columns.action, unused)
+        if doubt.any():
+            table.fail(name, doubt, "is not a flag", "Write 1 or 0, true or false, yes or no.")
 
 
 def _refuse_totals(table: Table, columns: Columns) -> None:
     """A row of totals under a log would otherwise pass for the last observation."""
-    for name in {table.header[0], *columns.clocks} - {columns.action, *columns.obs}:
-        if table[name].dtype == pl.String and table[name][-1:].str.contains(TOTALS).any():
+    for name in {table.header[0], *columns.clocks} - {columns.action, *columns.categorical}:
+        text = table[name]
+        found = text.dtype == pl.String and text[-1:].str.contains(TOTALS).any()
+        if found and (text == text[-1]).sum() == 1:
             last_row = np.arange(len(table)) == len(table) - 1
             table.fail(name, last_row, "starts a row of totals", "Remove the row.")
 
@@ -120,14 +140,14 @@ def join(parts: list[Part], config: DataConfig, report: Report) -> Log:
                 f"{names}.\nChoose the ones they share with data.obs."
             )
     forced = {key(str(name)) for name in config.categorical or []}
-    size = sum(len(part.reward) for part in parts)
-    states, categories = np.empty((2, size, len(names)), np.float32), {}
-    for i, name in enumerate(names):
-        pieces = [found[key(name)][side] for side in (0, 1) for found in by_key]
-        values = stack(pieces, key(name) in forced, report)
-        states[:, :, i] = values.array.reshape(2, size)
-        if values.labels is not None:
-            categories[name] = values.labels
+    states = [
+        stack(
+            [found[key(name)][i] for i in (0, 1) for found in by_key], key(name) in forced, report
+        )
+        for name in names
+    ]
+    categories = {name: s.labels for name, s in zip(names, states, strict=True) if s.labels}
+    obs, next_obs = np.split(_matrix([column.array for column in states]), 2)
 
     action = stack([part.action for part in parts], key(config.action) in forced, report)
     if key(config.action) not in forced:
@@ -137,15 +157,24 @@ def join(parts: list[Part], config: DataConfig, report: Report) -> Log:
         obs_columns=names,
         categories=categories,
         actions=action.labels or [],
-        obs=states[0],
+        obs=obs,
         action=action.array,
         reward=np.concatenate([part.reward for part in parts], dtype=np.float32),
-        next_obs=states[1],
+        next_obs=next_obs,
         terminated=np.concatenate([part.terminated for part in parts]),
         truncated=np.concatenate([part.truncated for part in parts]),
         episode=first.cumsum(dtype=np.int32) - 1,
         report=report,
     )
+
+
+def _matrix(columns: list[np.ndarray], block: int = 8192) -> np.ndarray:
+    """np.stack along axis 1, in blocks of rows that stay in the cache."""
+    matrix = np.empty((len(columns[0]), len(columns)), np.float32)
+    for start in range(0, len(matrix), block):
+        rows = slice(start, start + block)
+        np.stack([column[rows] for column in columns], axis=1, out=matrix[rows])
+    return matrix
 
 
 def stack(pieces: list[Values], exact: bool, report: Report) -> Values:
@@ -190,7 +219,7 @@ def _label_key(label: Any, exact: bool) -> Any:
         return label
     if exact:
         return re.sub(r"^(-?\d+)\.0$", r"\1", label)
-    return " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 
 def _refuse_continuous(action: Values) -> None:
