@@ -21,7 +21,7 @@ class NetConfig(Section):
     activation: str = setting("tanh", one_of=("tanh", "relu", "sigmoid"))
     # Q = mean + shrink * (output - mean) over actions. The gaps between actions are tiny beside
     # the values, so without this a noisy gradient step reorders them.
-    shrink: float = setting(0.1, above=0, at_most=1)
+    shrink: float = setting(0.15, above=0, at_most=1)
     paper: bool = False  # the 2005 network: the action is an input, the one output a sigmoid
 
 
@@ -29,35 +29,32 @@ class NetConfig(Section):
 class OptimizerConfig(Section):
     name: str = setting("adam", one_of=("adam", "rmsprop", "rprop", "sgd"))
     lr: float | None = setting(None, above=0)  # null is the optimizer's own default
-    weight_decay: float = setting(0.0, at_least=0)
+    weight_decay: float = setting(0.07, at_least=0)
 
 
 @dataclass
 class FitConfig(Section):
-    k: int = setting(100, at_least=1)
-    steps_per_target: int = setting(1, at_least=1)
-    batch_size: int | None = setting(256, at_least=1)  # null is the whole buffer
-    gamma: float = setting(0.99, at_least=0, at_most=1)
+    k: int = setting(25, at_least=1)  # times that the targets are recomputed in an iteration
+    # Targets that move with every step can drag the values up without bound.
+    steps_per_target: int = setting(16, at_least=1)
+    batch_size: int | None = setting(64, at_least=1)  # null is the whole buffer
+    gamma: float = setting(0.996, at_least=0, at_most=1)
     engine: str = setting("auto", one_of=("auto", "reference", "fused", "compiled"))
     scale: bool = True  # find the scales of inputs and values from the data
-    average: float = setting(0.98, at_least=0, below=1)  # the policy's weights are a moving average
-    advantage: float = setting(0.0, at_least=0, below=1)
-    n_step: int = setting(1, at_least=1)
+    value_range: float = setting(0.25, above=0)  # the size of scaled values
+    average: float = setting(0.95, at_least=0, below=1)  # the policy averages recent weights
+    anneal_steps: int = setting(4000, at_least=0)  # gradient steps until the rate halves; 0: never
+    advantage: float = setting(0.7, at_least=0, below=1)  # advantage learning's share
+    n_step: int = setting(1, at_least=1)  # above 1, values follow the exploring policy in part
     hint_rows: int = setting(0, at_least=0)  # the paper's hint-to-goal
     cuda_graph: bool = False
-    clip: bool = False
-    huber: float = 1e9
-    double: bool = False
-    gain: float = 1.0
-    in_gain: float = 1.0
-    out_init: float = 1.0
 
 
 @dataclass
 class CollectConfig(Section):
     steps: int | None = setting(None, at_least=0)  # 256, or none when there is a log
-    num_envs: int = setting(2, at_least=1)
-    epsilon: float = setting(0.5, at_least=0, at_most=1)
+    num_envs: int = setting(4, at_least=1)
+    epsilon: float = setting(0.45, at_least=0, at_most=1)
     epsilon_steps: int = setting(0, at_least=0)  # steps over which it falls from 1 to epsilon
     hold: int = setting(1, at_least=1)  # the longest run of one random action
     workers: int | str = setting("auto", at_least=0, one_of=("auto",))

@@ -134,3 +134,8 @@ def replace(config: Config, changes: Mapping[str, Any]) -> Config:
             node = node[parent]
         node[name] = value
     return Config.from_dict(values)
+
+
+def load_config(*words: str) -> Config:
+    """The config of a command line: `load_config("preset=book", "fit.k=10")`."""
+    return from_words(words)

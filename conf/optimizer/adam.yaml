@@ -1,0 +1,2 @@
+name: adam
+lr: null  # this optimizer's default, not a preset's rate for another

@@ -1,0 +1,2 @@
+name: rmsprop
+lr: null  # this optimizer's default, not a preset's rate for another

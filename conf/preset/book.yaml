@@ -1,0 +1,16 @@
+# @package _global_
+# Morales, Grokking Deep Reinforcement Learning, chapter 8. docs/algorithm.md lists the departures.
+net: {hidden: [512, 128], activation: relu, shrink: 1}
+optimizer: {name: rmsprop, lr: 5.0e-4, weight_decay: 0}
+fit:
+  k: 40
+  steps_per_target: 1
+  batch_size: null
+  gamma: 1
+  scale: false
+  average: 0
+  anneal_steps: 0
+  advantage: 0
+collect: {steps: 1024, epsilon: 0.5}
+buffer: {capacity: 1024}
+stop: {steps: 300000}

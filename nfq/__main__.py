@@ -1,0 +1,5 @@
+import sys
+
+from nfq.cli import main
+
+sys.exit(main())

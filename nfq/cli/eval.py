@@ -1,0 +1,53 @@
+import argparse
+import json
+import statistics
+
+from nfq.cli.arguments import add_policy_choice, at_least, only_json
+from nfq.config import from_words
+from nfq.play import Player, env_of
+from nfq.run import folder
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser("nfq eval", description="Score a policy in its environment.")
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("words", metavar="KEY=VALUE", nargs="*", help="env.* or eval.max_steps")
+    parser.add_argument("--episodes", type=at_least(1), default=100, metavar="N")
+    parser.add_argument("--seed", type=at_least(0), default=0, metavar="S", help="of the episodes")
+    add_policy_choice(parser)
+    parser.add_argument("--json", action="store_true", help="print only JSON")
+    args = parser.parse_intermixed_args(argv)
+    config, which = (
+        from_words(args.words, folder.read_config(args.run)),
+        "last" if args.last else "best",
+    )
+    policy = folder.load_policy(args.run, args.policy_seed, which)
+
+    returns, lengths, capped = [], [], 0
+    with only_json(args.json), Player(env_of(config), policy, args.seed) as player:
+        for number in range(args.episodes):
+            outcomes = [step.outcome for step in player.episode(number, config.eval.max_steps)]
+            returns.append(sum(float(outcome.reward[0]) for outcome in outcomes))
+            lengths.append(len(outcomes))
+            capped += not (outcomes[-1].terminated[0] or outcomes[-1].truncated[0])
+    threshold = player.task.threshold if config.stop.reward is None else config.stop.reward
+    mean, spread, length = (
+        statistics.fmean(returns),
+        statistics.pstdev(returns),
+        statistics.fmean(lengths),
+    )
+    if args.json:
+        result = {"env": config.env.id, "policy": which, "episodes": args.episodes}
+        result |= {"mean_return": mean, "std_return": spread, "mean_length": length}
+        print(json.dumps(result | {"threshold": threshold, "capped": capped, "returns": returns}))
+        return
+    print(
+        f"{config.env.id}, {which} policy, {args.episodes} episodes: mean return {mean:.5g} "
+        f"(standard deviation {spread:.3g}), mean length {length:.5g}."
+    )
+    if threshold is not None:
+        print(
+            f"That is {'at or above' if mean >= threshold else 'below'} the threshold, {threshold:g}."
+        )
+    if capped:
+        print(f"{capped} episodes were cut at eval.max_steps={config.eval.max_steps}.")

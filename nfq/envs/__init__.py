@@ -1,0 +1,1 @@
+"""Environments. This is the only package that imports Gymnasium."""

@@ -1,0 +1,56 @@
+"""What the trainer needs from a batch of environments."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+class Outcome(NamedTuple):
+    raw: np.ndarray  # [N, columns] float32
+    reward: np.ndarray  # [N] float32
+    terminated: np.ndarray
+    truncated: np.ndarray
+    mask: np.ndarray  # [N, actions] bool, or [N, 0] if the environment gives no action_mask
+
+
+def outcome_record(columns: int, mask_width: int) -> np.dtype:
+    """One row of an Outcome."""
+    kinds = [("f4", (columns,)), "f4", "?", "?", ("?", (mask_width,))]
+    return np.dtype(list(zip(Outcome._fields, kinds, strict=True)), align=True)
+
+
+def as_outcome(records: np.ndarray) -> Outcome:
+    return Outcome(*(np.ascontiguousarray(records[name]) for name in Outcome._fields))
+
+
+class Envs(Protocol):
+    """Numbered slots, any of which can be stepped. Nothing resets by itself.
+
+    Gymnasium's vector classes step every row and reset on their own, so they can neither rest a
+    solved seed nor give each episode the seed that lets a resumed run replay it.
+    """
+
+    def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Outcome: ...
+
+    def step(self, rows: np.ndarray, actions: np.ndarray) -> Outcome: ...
+
+    def close(self) -> None: ...
+
+
+class ActionSubset:
+    """`Envs` whose action i is action `kept[i]` of the ones that it wraps."""
+
+    def __init__(self, envs: Envs, kept: np.ndarray) -> None:
+        self.envs, self.kept = envs, kept
+
+    def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Outcome:
+        return self._narrow(self.envs.reset(rows, seeds))
+
+    def step(self, rows: np.ndarray, actions: np.ndarray) -> Outcome:
+        return self._narrow(self.envs.step(rows, self.kept[actions]))
+
+    def _narrow(self, outcome: Outcome) -> Outcome:
+        return outcome._replace(mask=outcome.mask[:, self.kept]) if outcome.mask.size else outcome
+
+    def close(self) -> None:
+        self.envs.close()

@@ -1,0 +1,85 @@
+"""Turns Gymnasium's spaces into nfq's plain description of them."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces as gs
+
+from nfq.errors import InputError
+from nfq.spaces import Spaces
+
+MAX_FEATURES = 16_384
+MAX_ACTIONS = 4096
+
+
+def describe(env: gym.Env, levels: int, history: int) -> Spaces:
+    leaves = list(_leaves(env.observation_space, []))
+    width = sum(gs.flatdim(space) for _, space in leaves)
+    if not 0 < width <= MAX_FEATURES:
+        raise InputError(
+            f"The observation makes {width:,} network inputs, and nfq takes 1 to {MAX_FEATURES:,}. "
+            "Reduce it with a gymnasium.ObservationWrapper; for Atari, set env.kwargs.obs_type=ram."
+        )
+    spaces = Spaces([], {}, *_actions(env.action_space, levels), leaves=[], history=history)
+    for keys, space in leaves:
+        name, size = "_".join(map(str, ["obs", *keys])), math.prod(space.shape or ())
+        names = [f"{name}_{at}" for at in range(size)] if space.shape else [name]
+        starts = []
+        if isinstance(space, gs.Discrete | gs.MultiDiscrete):
+            starts = np.ravel(space.start).tolist()
+            counts = np.ravel(space.n if isinstance(space, gs.Discrete) else space.nvec).tolist()
+        for at, column in enumerate(names):
+            while column in spaces.columns[: len(spaces.columns) - at]:  # keys "a_0" and "a"
+                column += "_"
+            spaces.columns.append(column)
+            if starts:
+                spaces.categories[column] = list(range(starts[at], starts[at] + counts[at]))
+        spaces.leaves = [*(spaces.leaves or []), {"keys": keys, "starts": starts}]
+    return spaces
+
+
+def _leaves(space: gym.Space, keys: list[Any]) -> Iterator[tuple[list[Any], gym.Space]]:
+    if isinstance(space, gs.Dict | gs.Tuple):
+        for key, part in space.items() if isinstance(space, gs.Dict) else enumerate(space):
+            yield from _leaves(part, [*keys, key])
+    elif isinstance(space, gs.Box | gs.Discrete | gs.MultiDiscrete | gs.MultiBinary):
+        yield keys, space
+    else:
+        raise InputError(
+            f"The observation holds a {type(space).__name__} space. nfq takes Box, Discrete, "
+            "MultiDiscrete, MultiBinary, Tuple and Dict: convert it with a "
+            "gymnasium.ObservationWrapper."
+        )
+
+
+def _actions(space: gym.Space, levels: int) -> tuple[list[Any], str | None]:
+    """Every action, and the dtype of those that are arrays."""
+    axes: list[Any]
+    fix = "Offer fewer with a gymnasium.ActionWrapper."
+    if isinstance(space, gs.Discrete):
+        axes = [range(space.start, space.start + space.n)]
+    elif isinstance(space, gs.MultiDiscrete):
+        axes = [range(a, a + n) for a, n in zip(space.start.flat, space.nvec.flat, strict=True)]
+    elif isinstance(space, gs.MultiBinary):
+        axes = [range(2)] * math.prod(space.shape)
+    elif isinstance(space, gs.Box) and space.is_bounded():
+        grid = np.linspace(space.low.ravel(), space.high.ravel(), levels, dtype=float).T
+        grid = grid if space.dtype is None or space.dtype.kind == "f" else grid.round()
+        axes = [np.unique(axis.astype(space.dtype)).tolist() for axis in grid]
+        fix = f"Lower env.levels (now {levels}), or offer fewer with a gymnasium.ActionWrapper."
+    else:
+        raise InputError(
+            f"The action space is {space}. nfq takes Discrete, MultiDiscrete, MultiBinary and Box "
+            "with finite bounds: convert it with a gymnasium.ActionWrapper."
+        )
+    count = math.prod(len(axis) for axis in axes)
+    if count > MAX_ACTIONS:
+        raise InputError(f"There are {count:,} actions, and nfq takes {MAX_ACTIONS:,}. {fix}")
+    if isinstance(space, gs.Discrete):
+        return list(axes[0]), None
+    combinations = np.array(list(itertools.product(*axes))).reshape(count, *(space.shape or ()))
+    return combinations.tolist(), str(space.dtype)

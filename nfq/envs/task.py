@@ -1,0 +1,123 @@
+"""From an id or a function to a described task, and from that to a batch of environments."""
+
+import contextlib
+import functools
+import importlib
+import os
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from nfq.config import EnvConfig
+from nfq.envs.base import Envs
+from nfq.envs.classic import COPIES
+from nfq.envs.describe import describe
+from nfq.envs.dynamics import Dynamics, NativeEnvs
+from nfq.envs.registered import PaperEnv
+from nfq.envs.serial import SerialEnvs, explain
+from nfq.errors import InputError
+from nfq.machine import cores
+from nfq.spaces import Spaces
+
+EnvFn = Callable[[], gym.Env]
+
+# What workers must save in one batched step to be worth their messages and their start.
+WORKERS_PAY_FROM = 400e-6
+
+
+@dataclass
+class Task:
+    make: EnvFn
+    spaces: Spaces
+    mask_width: int  # the number of actions if the environment gives an action_mask, else 0
+    threshold: float | None
+    time_limit: int | None
+    dynamics: Dynamics | None  # set where the task can be stepped as a batch
+
+    def open(
+        self, slots: int, busy: int = 1, workers: int | str = 0, timeout: float = 60
+    ) -> tuple[Envs, str]:
+        """Environments, of which `busy` are usually stepped together, and how they are run."""
+        if self.dynamics and workers in ("auto", 0):
+            return NativeEnvs(self.dynamics, slots, self.time_limit), "batched"
+        serial, reason = SerialEnvs(self.make, self.spaces, self.mask_width), ""
+        if isinstance(workers, str):
+            workers = min(cores(), busy) if os.name == "posix" else 1
+            seconds = self._step_seconds() if workers > 1 else 0
+            reason = f" (auto: a step takes {1000 * seconds:.2g} ms)" if seconds else " (auto)"
+            if seconds * (busy - -(-busy // workers)) < WORKERS_PAY_FROM:
+                return serial, "in-process" + reason
+        if not workers:
+            return serial, "in-process"
+        if os.name != "posix":
+            raise InputError("Workers need Linux or macOS. Set collect.workers=0.")
+        from nfq.envs.workers import WorkerEnvs
+
+        try:
+            return WorkerEnvs(serial, slots, workers, timeout), f"{workers} workers{reason}"
+        except InputError:
+            if not reason:
+                raise
+            return serial, "in-process (auto: the environment cannot be sent to workers)"
+
+    def _step_seconds(self) -> float:
+        row, times = np.zeros(1, int), []
+        with contextlib.closing(SerialEnvs(self.make, self.spaces, self.mask_width)) as envs:
+            outcome = envs.reset(row, row)
+            while len(times) < 9 and sum(times) < 0.2:
+                action = outcome.mask.argmax(1) if self.mask_width else row
+                start = time.perf_counter()
+                outcome = envs.step(row, action)
+                times.append(time.perf_counter() - start)
+                if outcome.terminated[0] or outcome.truncated[0]:
+                    outcome = envs.reset(row, row)
+        return float(np.median(times))
+
+
+def make_env(env_id: str | gym.envs.registration.EnvSpec, kwargs: dict[str, Any]) -> gym.Env:
+    return gym.make(env_id, **{"disable_env_checker": True, **kwargs})
+
+
+def env_maker(config: EnvConfig) -> EnvFn:
+    assert config.id is not None
+    module, _, name = config.id.rpartition(":")
+    if module and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    module = module or ("ale_py" if name.startswith("ALE/") else "")
+    if module:
+        importlib.import_module(module)
+        return functools.partial(make_env, f"{module}:{name}", config.kwargs)
+    # The spec rather than the id, since a worker has not run the code that registered it.
+    return functools.partial(make_env, gym.registry.get(name, name), config.kwargs)
+
+
+def load_task(config: EnvConfig, env_fn: EnvFn | None = None) -> Task:
+    name = "from env_fn" if env_fn else config.id
+    try:
+        make = env_fn or env_maker(config)
+        env = make()
+        with contextlib.closing(env):
+            spaces = describe(env, config.levels, config.history)
+            masked = "action_mask" in env.reset(seed=0)[1]
+    except InputError:
+        raise
+    except (gym.error.Error, ImportError) as error:
+        fix = "For your own environment, write env.id=my_module:MyEnv-v0."
+        fix = "" if isinstance(error, gym.error.DependencyNotInstalled) else f"\n{fix}"
+        raise InputError(f"Cannot make the environment {name}: {error}{fix}") from None
+    except Exception as error:
+        raise InputError(f"Cannot make the environment {name}: {explain(error):.600}") from error
+
+    spec, dynamics = env.spec, None
+    if spec and config.native and not env_fn and not spec.additional_wrappers:
+        if isinstance(env.unwrapped, PaperEnv):
+            dynamics = env.unwrapped.dynamics
+        elif spec.entry_point in COPIES and not spec.kwargs:
+            dynamics = COPIES[str(spec.entry_point)]()
+    threshold, limit = (spec.reward_threshold, spec.max_episode_steps) if spec else (None, None)
+    return Task(make, spaces, len(spaces.actions) * masked, threshold, limit, dynamics)

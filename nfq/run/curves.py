@@ -1,0 +1,93 @@
+"""metrics.jsonl, and the TensorBoard events that are made from it."""
+
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.plugins.hparams import plugin_data_pb2
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from nfq import storage
+from nfq.run import folder
+
+FLUSH_SECONDS = 2
+
+
+class Curves:
+    """Starts from the first `size` bytes of the run's metrics: those that its checkpoint covers.
+
+    Events are written directly, as torch's SummaryWriter would cost an import of torch, and a
+    thread and an open file for each seed.
+    """
+
+    def __init__(self, run: Path, seeds: range, settings: dict[str, Any], size: int = 0) -> None:
+        self.path, self.size = run / folder.METRICS, size
+        self.lines: list[bytes] = []
+        self.events: dict[int, list[Event]] = {}
+        self.files: dict[int, Path] = {}
+        self.flushed = time.monotonic()
+        with storage.writing(self.path):
+            with open(self.path, "ab") as file:
+                self.size = file.truncate(min(size, file.tell()))
+            for seed in seeds:
+                directory = folder.seed_dir(run, seed)
+                directory.mkdir(exist_ok=True)
+                for old in directory.glob("events.out.tfevents.*"):
+                    old.unlink()
+                self.files[seed] = directory / f"events.out.tfevents.{time.time():.6f}.nfq"
+                self.events[seed] = _first_events({**settings, "seed": seed})
+        for record in folder.read_metrics(run):
+            self.events[record["seed"]].append(_event(record))
+
+    def add(self, records: list[dict[str, Any]]) -> None:
+        for record in records:
+            record = {**record, "wall_time": time.time()}
+            self.lines.append(json.dumps(record).encode() + b"\n")
+            self.size += len(self.lines[-1])
+            self.events[record["seed"]].append(_event(record))
+        if time.monotonic() > self.flushed + FLUSH_SECONDS:
+            self.flush()
+
+    def flush(self, durable: bool = False) -> None:
+        with storage.writing(self.path), open(self.path, "r+b") as file:
+            pending = b"".join(self.lines)
+            file.seek(self.size - len(pending))  # over whatever a failed flush has left
+            file.write(pending)
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        self.lines.clear()
+        for seed, events in self.events.items():
+            if events:
+                with storage.writing(self.files[seed]), open(self.files[seed], "ab") as out:
+                    for event in events:
+                        RecordWriter(out).write(event.SerializeToString())
+                events.clear()
+        self.flushed = time.monotonic()
+
+
+def _event(record: dict[str, Any]) -> Event:
+    event = Event(wall_time=record["wall_time"], step=record["step"])
+    for tag, value in record.items():
+        if "/" in tag:
+            event.summary.value.add(tag=tag, simple_value=value)
+    return event
+
+
+def _first_events(settings: dict[str, Any]) -> list[Event]:
+    now, data = time.time(), plugin_data_pb2.HParamsPluginData()
+    for key, value in settings.items():
+        cell = data.session_start_info.hparams[key]
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            cell.number_value = value
+        else:
+            cell.string_value = value if isinstance(value, str) else json.dumps(value)
+    hparams = Event(wall_time=now)
+    plugin = hparams.summary.value.add(tag="_hparams_/session_start_info").metadata.plugin_data
+    plugin.plugin_name, plugin.content = "hparams", data.SerializeToString()
+    # START at step 0 makes a running TensorBoard forget what it read before a resume.
+    start = Event(wall_time=now, session_log=SessionLog(status=SessionLog.START))
+    return [Event(wall_time=now, file_version="brain.Event:2"), start, hparams]

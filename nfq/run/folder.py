@@ -1,0 +1,108 @@
+"""Where things lie in a run folder, and how to read them. docs/runs.md has the format."""
+
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from nfq import storage
+from nfq.config import Config
+from nfq.config.words import read_yaml
+from nfq.errors import InputError
+from nfq.policy import Policy
+
+CONFIG, METRICS, SUMMARY = "config.yaml", "metrics.jsonl", "summary.json"
+CHECKPOINT, TRACE, LOCK = "checkpoint.npz", "trace.json", ".lock"
+
+AnyPath = str | os.PathLike[str]
+
+
+def seed_dir(run: Path, seed: int) -> Path:
+    return run / f"seed_{seed}"
+
+
+def new_folder(label: str, parent: Path = Path("runs")) -> Path:
+    """Make a folder that no other process has, even one started in the same second."""
+    label = "".join(c if c.isalnum() or c in "-_" else "_" for c in label)[:60]
+    name, attempt = f"{time.strftime('%Y%m%d-%H%M%S')}_{label}", 1
+    with storage.writing(parent):
+        parent.mkdir(parents=True, exist_ok=True)
+        while True:
+            folder = parent / (name if attempt == 1 else f"{name}_{attempt}")
+            try:
+                folder.mkdir()
+            except FileExistsError:
+                attempt += 1
+            else:
+                return folder
+
+
+def find(run: AnyPath) -> Path:
+    folder = Path(run).expanduser()
+    if not (folder / CONFIG).is_file():
+        inside = sorted(folder.glob(f"*/{CONFIG}"))
+        hint = f" It holds runs, such as {inside[-1].parent}." if inside else ""
+        raise InputError(f"{folder} is not a run folder: there is no {folder / CONFIG}.{hint}")
+    return folder
+
+
+def read_config(run: AnyPath) -> Config:
+    path = find(run) / CONFIG
+    values = read_yaml(path)
+    if not isinstance(values.get("format"), int):
+        raise InputError(f"{path} is not the config of an nfq run: it has no format.")
+    storage.check_format(path, values.pop("format"))
+    values.pop("unsaved", None)
+    return Config.from_dict(values)
+
+
+def unsaved_settings(run: AnyPath) -> list[str]:
+    """What the run was given as Python objects, which its config cannot hold."""
+    return list(read_yaml(find(run) / CONFIG).get("unsaved", ()))
+
+
+def read_summary(run: AnyPath) -> dict[str, Any]:
+    path = find(run) / SUMMARY
+    try:
+        summary: dict[str, Any] = json.loads(path.read_bytes())
+        version = int(summary["format"])
+    except FileNotFoundError:
+        raise InputError(f"{run} has saved nothing yet. Continue it with nfq resume.") from None
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is truncated, damaged, or not an nfq summary.") from None
+    storage.check_format(path, version)
+    return summary
+
+
+def read_metrics(run: AnyPath) -> list[dict[str, Any]]:
+    """Every record. A last line that a killed or running process has half written is left out."""
+    path = Path(run) / METRICS
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    try:
+        return [json.loads(line) for line in lines]
+    except ValueError:
+        raise InputError(f"{path} is damaged: not every line is JSON.") from None
+
+
+def load_policy(run_dir: AnyPath, seed: int | None = None, which: str = "best") -> Policy:
+    """The "best" or "last" policy of a seed, by its value; by default of the seed that did best.
+
+    `run_dir` may also be one policy's file.
+    """
+    if which not in ("best", "last"):
+        raise InputError(f'which must be "best" or "last", not {which!r}.')
+    if Path(run_dir).expanduser().is_file():
+        return Policy.load(Path(run_dir).expanduser())
+    seeds = {entry["seed"]: entry for entry in read_summary(run_dir)["seeds"]}
+
+    def merit(seed: int) -> tuple[bool, float]:
+        entry = seeds[seed]
+        score = entry.get(f"{which}_estimate", entry[f"{which}_return"])
+        return score is not None, score or 0
+
+    if seed is None:
+        seed = max(seeds, key=merit)
+    if seed not in seeds:
+        raise InputError(f"{run_dir} has the seeds {min(seeds)} to {max(seeds)}, not {seed}.")
+    return Policy.load(seed_dir(find(run_dir), seed) / f"{which}.npz")

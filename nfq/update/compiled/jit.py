@@ -1,0 +1,34 @@
+"""How the kernels are compiled and cached."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+_VERSION = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
+
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract"},  # fused multiply-add only: NaN must stay visible
+    "_nrt": False,  # kernels never allocate, so views need no reference counts
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """A function that only other kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def entry(function: Callable[..., Any]) -> Any:
+    """A function that Python calls, cached on disk with all that it calls."""
+    # Numba notices edits only to the entry's own file. The name of the cache covers the others.
+    function.__qualname__ += f"_{_VERSION:08x}"
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # there is no folder that it may write to
+        return numba.njit(**_OPTIONS)(function)

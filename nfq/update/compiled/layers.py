@@ -1,0 +1,171 @@
+"""Forward and backward passes on panels of LANES rows.
+
+A panel holds the inputs, then each layer's outputs, then one unit of ones for the biases.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import float32 as f32
+
+from nfq.network import Layout
+from nfq.update.compiled.jit import entry, kernel
+from nfq.update.compiled.simd import LANES, add_outer, multiply
+
+ACTIVATIONS = ("relu", "tanh", "sigmoid")
+RELU, TANH, SIGMOID = range(3)
+
+
+class Shape(NamedTuple):
+    widths: np.ndarray
+    activation: int
+    shrink: np.float32
+    outputs: int  # where a panel's Q-values begin
+
+    @classmethod
+    def of(cls, layout: Layout) -> "Shape":
+        widths, activation = np.array(layout.widths), ACTIVATIONS.index(layout.activation)
+        return cls(widths, activation, f32(layout.shrink), int(widths[:-1].sum()) * LANES)
+
+
+def new_panels(layout: Layout, count: int) -> np.ndarray:
+    size = (sum(layout.widths) + 1) * LANES
+    memory = np.zeros(count * size + LANES, f32)
+    start = -memory.ctypes.data % 64 // 4  # no vector then straddles two cache lines
+    panels = memory[start : start + count * size].reshape(count, size)
+    panels[:, -LANES:] = 1
+    return panels
+
+
+@kernel
+def tanh(x: f32) -> f32:
+    """A minimax rational fit on [-7.9, 7.9], as close as float32 rounding allows."""
+    x = f32(7.9) if x > f32(7.9) else x
+    x = f32(-7.9) if x < f32(-7.9) else x
+    s = x * x
+    p = (f32(1.54896355e-08) * s + f32(2.20669428e-05)) * s + f32(0.00358164327)
+    q = (f32(8.62371929e-07) * s + f32(0.000342798425)) * s + f32(0.0262023386)
+    p = (p * s + f32(0.134528587)) * s + f32(1)
+    q = (q * s + f32(0.467861884)) * s + f32(1)
+    return x * p / q
+
+
+@kernel
+def _activate(h: Any, activation: int) -> None:
+    if activation == RELU:
+        for at in range(len(h)):
+            h[at] = f32(0) if h[at] < 0 else h[at]
+    elif activation == TANH:
+        for at in range(len(h)):
+            h[at] = tanh(h[at])
+    else:
+        for at in range(len(h)):
+            h[at] = f32(0.5) + f32(0.5) * tanh(f32(0.5) * h[at])
+
+
+@kernel
+def _times_slope(d: Any, h: Any, activation: int) -> None:
+    if activation == RELU:
+        for at in range(len(d)):
+            d[at] *= f32(h[at] > 0)
+    elif activation == TANH:
+        for at in range(len(d)):
+            d[at] *= f32(1) - h[at] * h[at]
+    else:
+        for at in range(len(d)):
+            d[at] *= h[at] * (f32(1) - h[at])
+
+
+@kernel
+def _shrink(q: Any, actions: int, shrink: f32) -> None:
+    """Pull the actions towards their mean. The map is symmetric, so it is its own backward."""
+    if shrink == 1:
+        return
+    share = f32(1) / f32(actions)
+    for row in range(LANES):
+        mean = f32(0)
+        for action in range(actions):
+            mean += q[action * LANES + row]
+        mean *= share
+        for action in range(actions):
+            q[action * LANES + row] = mean + shrink * (q[action * LANES + row] - mean)
+
+
+@kernel
+def load_row(panel: Any, row: int, obs: Any, mean: Any, gain: Any) -> None:
+    for feature in range(len(mean)):
+        panel[np.uint64(feature * LANES + row)] = (obs[feature] - mean[feature]) * gain[feature]
+
+
+@kernel
+def forward(shape: Shape, weights: Any, panel: Any) -> None:
+    widths, w, x = shape.widths, weights, panel
+    for layer in range(1, len(widths)):
+        fan_in, fan_out = widths[layer - 1], widths[layer]
+        out = x[fan_in * LANES : (fan_in + fan_out) * LANES]
+        multiply(out, fan_out, w, w[fan_in * fan_out :], np.int64(1), fan_in, x, fan_in)
+        if layer < len(widths) - 1:
+            _activate(out, shape.activation)
+        w, x = w[(fan_in + 1) * fan_out :], x[fan_in * LANES :]
+    _shrink(x, widths[-1], shape.shrink)
+
+
+@kernel
+def backward(
+    shape: Shape, weights: Any, grad: Any, h: Any, d: Any, zeros: Any, panels: int
+) -> None:
+    """Add to grad, given activations h and the loss's slope at the outputs of d."""
+    widths, stride, one = shape.widths, h.shape[1], np.int64(1)
+    out, end = shape.outputs, len(weights)
+    for p in range(panels):
+        _shrink(d[p, out:], widths[-1], shape.shrink)
+    for layer in range(len(widths) - 1, 0, -1):
+        fan_in, fan_out = widths[layer - 1], widths[layer]
+        start, x = end - (fan_in + 1) * fan_out, out - fan_in * LANES
+        add_outer(grad[start:], d[0, out:], fan_out, h[0, x:], fan_in, stride, panels)
+        add_outer(grad[end - fan_out :], h[0, -LANES:], one, d[0, out:], fan_out, stride, panels)
+        for p in range(panels if layer > 1 else 0):
+            multiply(d[p, x:], fan_in, weights[start:], zeros, fan_in, one, d[p, out:], fan_out)
+            _times_slope(d[p, x:out], h[p, x:out], shape.activation)
+        out, end = x, start
+
+
+@kernel
+def best(panel: Any, at: int, actions: int, masks: Any, row: int) -> tuple[f32, int]:
+    """The highest value that masks[row] allows in the lane that starts at `at`, and its action."""
+    highest, choice = f32(-np.inf), 0
+    for action in range(actions):
+        value = panel[np.uint64(at + action * LANES)]
+        if masks.shape[1] and not masks[row, action]:
+            continue
+        choice = action if value > highest else choice
+        highest = value if value > highest else highest
+    return highest, choice
+
+
+@entry
+def act(
+    widths: Any,
+    activation: int,
+    shrink: f32,
+    weights: Any,
+    mean: Any,
+    gain: Any,
+    panel: Any,
+    owner: Any,
+    obs: Any,
+    mask: Any,
+    out: Any,
+) -> None:
+    """out[n] = the best action for obs[n] under network owner[n]. Plain arguments dispatch fastest."""
+    shape = Shape(widths, activation, shrink, len(panel) - (widths[-1] + 1) * LANES)
+    first = 0
+    while first < len(obs):
+        net, rows = owner[first], np.int64(0)
+        while rows < LANES and first + rows < len(obs) and owner[first + rows] == net:
+            load_row(panel, rows, obs[first + rows], mean[net], gain[net])
+            rows += 1
+        forward(shape, weights[net], panel)
+        for row in range(rows):
+            out[first + row] = best(panel, shape.outputs + row, widths[-1], mask, first + row)[1]
+        first += rows

@@ -1,0 +1,169 @@
+"""The k-loop for one seed, a tile of rows at a time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import float32 as f32
+
+from nfq.buffer import Rows
+from nfq.network import Nets
+from nfq.update.compiled.barrier import wait_for_all
+from nfq.update.compiled.jit import entry, kernel
+from nfq.update.compiled.layers import Shape, backward, best, forward, load_row
+from nfq.update.compiled.optimizers import descend
+from nfq.update.compiled.simd import LANES
+
+
+class Recipe(NamedTuple):
+    steps: int
+    steps_per_target: int
+    steps_before: int
+    optimizer: int
+    lr: float
+    keep: f32
+    blend: f32
+    advantage: f32
+
+
+class Scratch(NamedTuple):
+    """One thread's memory."""
+
+    h: np.ndarray  # [panels, units * LANES], the activations of a tile
+    d: np.ndarray  # the same shape, the loss's slope at each
+    zeros: np.ndarray  # the backward product's bias
+    queue: np.ndarray  # [LANES], the places in the batch that a panel is valuing
+
+
+class Team(NamedTuple):
+    """The memory shared by the threads that work on one seed."""
+
+    grads: np.ndarray  # [threads, size]
+    frozen: np.ndarray  # [size], the weights that the targets come from
+    future: np.ndarray  # [batch], the best value in each row's next state
+    totals: np.ndarray  # [threads, STATISTICS]
+    arrivals: np.ndarray
+
+
+@kernel
+def _look_ahead(
+    shape: Shape, net: Nets, weights: Any, data: Rows, rows: Any, skip: Any, future: Any, s: Scratch
+) -> None:
+    """Fill `future` for the rows whose next state needs a forward pass of its own."""
+    panel, queued, actions = s.h[0], np.int64(0), shape.widths[-1]
+    for i in range(len(rows)):
+        if data.discount[rows[i]] == 0:
+            future[i] = 0
+        elif not (len(skip) and skip[i]):
+            load_row(panel, queued, data.next_obs[rows[i]], net.obs_mean, net.obs_gain)
+            s.queue[queued] = i
+            queued += 1
+        if queued == LANES or (queued and i == len(rows) - 1):
+            forward(shape, weights, panel)
+            for lane in range(queued):
+                at = s.queue[lane]
+                future[at] = best(panel, shape.outputs + lane, actions, data.next_mask, rows[at])[0]
+            queued = 0
+
+
+@kernel
+def _add_gradient(
+    shape: Shape,
+    advantage: f32,
+    net: Nets,
+    data: Rows,
+    rows: Any,
+    shared: Any,
+    future: Any,
+    share: f32,
+    grad: Any,
+    totals: Any,
+    s: Scratch,
+) -> None:
+    """Rows are taken last to first: where `shared[i]`, row i + 1 then gives row i its future."""
+    actions, tile, per_unit = shape.widths[-1], len(s.h) * LANES, f32(1) / net.value_scale
+    loss, total, least, most = f32(0), f32(0), f32(np.inf), f32(-np.inf)
+    for first in range((len(rows) - 1) // tile * tile, -1, -tile):
+        panels = (min(tile, len(rows) - first) + LANES - 1) // LANES
+        for p in range(panels - 1, -1, -1):
+            start, h, d = first + p * LANES, s.h[p], s.d[p]
+            lanes = min(LANES, len(rows) - start)
+            for lane in range(LANES):  # spare lanes repeat a row, and get no slope
+                row = rows[start + min(lane, lanes - 1)]
+                load_row(h, lane, data.obs[row], net.obs_mean, net.obs_gain)
+            forward(shape, net.weights, h)
+            slopes = d[shape.outputs :]
+            for at in range(actions * LANES):
+                slopes[at] = 0
+            for lane in range(lanes - 1, -1, -1):
+                i, q = start + lane, shape.outputs + lane
+                row = rows[i]
+                if len(shared) and i and shared[i - 1]:
+                    future[i - 1] = best(h, q, actions, data.next_mask, rows[i - 1])[0]
+                taken, discount = np.uint64(q + data.action[row] * LANES), data.discount[row]
+                reward = (data.reward[row] - (f32(1) - discount) * net.value_offset) * per_unit
+                error = h[taken] - (reward + discount * future[i])
+                if advantage:
+                    error += advantage * (best(h, q, actions, data.mask, row)[0] - h[taken])
+                d[taken] = share * error
+                loss, total = loss + error * error, total + h[taken]
+                least, most = min(least, h[taken]), max(most, h[taken])
+        backward(shape, net.weights, grad, s.h, s.d, s.zeros, panels)
+    totals[0], totals[1], totals[2], totals[3] = share * loss / 2, share * total, least, most
+
+
+@entry
+def fit(
+    shape: Shape,
+    recipe: Recipe,
+    net: Nets,
+    average: Any,
+    moments: Any,
+    data: Rows,
+    batches: Any,
+    shared: Any,
+    team: Team,
+    thread: int,
+    s: Scratch,
+) -> None:
+    """Each thread of the team takes its part of the rows, and then its part of the weights.
+
+    `shared` is empty for minibatches. For the whole buffer it says whose next state is the
+    following row's state, within one thread's part.
+    """
+    threads, batch, size = len(team.grads), batches.shape[1], len(net.weights)
+    first, last = batch * thread // threads, batch * (thread + 1) // threads
+    low, high = size * thread // threads, size * (thread + 1) // threads
+    future, grad, totals = team.future[first:last], team.grads[thread], team.totals[thread]
+    w, mean, frozen = net.weights[low:high], average[low:high], team.frozen[low:high]
+    m, v, total = moments[0, low:high], moments[1, low:high], team.grads[0, low:high]
+    share = f32(1 / batch)
+    for step in range(recipe.steps):
+        rows, is_fresh = (
+            batches[step % len(batches), first:last],
+            step % recipe.steps_per_target == 0,
+        )
+        reuse = shared[first:last] if is_fresh else shared[:0]
+        if is_fresh or not len(shared):  # the whole buffer keeps its targets between refreshes
+            source = net.weights if is_fresh else team.frozen
+            _look_ahead(shape, net, source, data, rows, reuse, future, s)
+        if is_fresh and recipe.steps_per_target > 1:
+            for i in range(len(w)):
+                frozen[i] = w[i]
+        for i in range(size):
+            grad[i] = 0
+        _add_gradient(
+            shape, recipe.advantage, net, data, rows, reuse, future, share, grad, totals, s
+        )
+        wait_for_all(team.arrivals, threads)
+
+        for other in range(1, threads):
+            part = team.grads[other, low:high]
+            for i in range(len(total)):
+                total[i] += part[i]
+        if recipe.keep < 1:
+            for i in range(len(w)):
+                w[i] *= recipe.keep
+        descend(recipe.optimizer, recipe.lr, recipe.steps_before + step + 1, w, total, m, v)
+        for i in range(len(w)):
+            mean[i] = w[i] + (f32(1) - recipe.blend) * (mean[i] - w[i])
+        wait_for_all(team.arrivals, threads)

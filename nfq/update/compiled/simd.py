@@ -1,0 +1,149 @@
+"""The two matrix products, as register-sized blocks of portable LLVM vector code.
+
+Activations lie in panels: `panel[unit * LANES + row]` for LANES rows. Vectors run along the
+rows, so any layer width works without padding. LLVM maps them onto whatever the CPU has.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from nfq.update.compiled.jit import kernel
+
+LANES = 16
+
+
+class _Vectors:
+    """Emits instructions on vectors of `width` floats."""
+
+    def __init__(self, builder: Any, width: int) -> None:
+        self.builder, self.width = builder, width
+        self.type = ir.VectorType(ir.FloatType(), width)
+
+    def at(self, pointer: Any, offset: Any, times: int = 1) -> Any:
+        offset = ir.IntType(64)(offset) if isinstance(offset, int) else offset
+        return self.builder.gep(pointer, [self.builder.mul(offset, offset.type(times))])
+
+    def load(self, pointer: Any) -> Any:
+        return self.builder.load(self.builder.bitcast(pointer, self.type.as_pointer()), align=4)
+
+    def store(self, value: Any, pointer: Any) -> None:
+        self.builder.store(value, self.builder.bitcast(pointer, self.type.as_pointer()), align=4)
+
+    def pick(self, a: Any, b: Any, lanes: list[int]) -> Any:
+        return self.builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
+
+    def broadcast(self, pointer: Any) -> Any:
+        lane = ir.IntType(32)(0)
+        one = self.builder.insert_element(self.type(None), self.builder.load(pointer), lane)
+        return self.pick(one, one, [0] * self.width)
+
+    def accumulator(self, start: Any = None) -> Any:
+        return cgutils.alloca_once_value(self.builder, start or self.type(None))
+
+    def add_product(self, total: Any, a: Any, b: Any) -> None:
+        signature = ir.FunctionType(self.type, [self.type] * 3)
+        name = f"llvm.fmuladd.v{self.width}f32"
+        fma = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        self.builder.store(self.builder.call(fma, [a, b, self.builder.load(total)]), total)
+
+
+def _unpack(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """Arrays as pointers to their first element, and integers as int64."""
+    return [
+        context.make_array(kind)(context, builder, value).data
+        if isinstance(kind, types.Array)
+        else context.cast(builder, value, kind, types.int64)
+        for kind, value in zip(signature.args, values, strict=True)
+    ]
+
+
+def _multiply_block(units: int) -> Any:
+    """`multiply` for the output units from `first` to `first + units`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        out, w, bias, along, across, x, depth, first = _unpack(context, builder, signature, values)
+        v = _Vectors(builder, LANES)
+        out, w = v.at(out, first, LANES), v.at(w, builder.mul(first, across))
+        bias = v.at(bias, first)
+        totals = [v.accumulator(v.broadcast(v.at(bias, unit))) for unit in range(units)]
+        with cgutils.for_range(builder, depth) as loop:
+            inputs = v.load(v.at(x, loop.index, LANES))
+            column = v.at(w, builder.mul(loop.index, along))
+            for unit, total in enumerate(totals):
+                v.add_product(total, v.broadcast(v.at(column, across, unit)), inputs)
+        for unit, total in enumerate(totals):
+            v.store(builder.load(total), v.at(out, unit, LANES))
+
+    def block(_: Any, out: Any, w: Any, b: Any, al: Any, ac: Any, x: Any, n: Any, u: Any) -> Any:
+        return types.void(out, w, b, al, ac, x, n, u), emit
+
+    return intrinsic(block)
+
+
+def _outer_block(outs: int, ins: int) -> Any:
+    """`add_outer` for `outs` by `ins` (1 or 4) entries, from entry (o, i)."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        grad, fan_in, d, x, stride, panels, o, i = _unpack(context, builder, signature, values)
+        v, result = _Vectors(builder, 8), _Vectors(builder, ins)
+        d, x = v.at(d, o, LANES), v.at(x, i, LANES)
+        totals = [[v.accumulator() for _ in range(ins)] for _ in range(outs)]
+        with cgutils.for_range(builder, builder.mul(panels, panels.type(2))) as loop:
+            panel, half = builder.lshr(loop.index, o.type(1)), builder.and_(loop.index, o.type(1))
+            at = builder.add(builder.mul(panel, stride), builder.mul(half, o.type(8)))
+            deltas = [v.load(v.at(v.at(d, at), unit, LANES)) for unit in range(outs)]
+            for unit in range(ins):
+                inputs = v.load(v.at(v.at(x, at), unit, LANES))
+                for row, delta in zip(totals, deltas, strict=True):
+                    v.add_product(row[unit], delta, inputs)
+
+        def fold(a: Any, b: Any, lanes: list[int], gap: int) -> Any:
+            return builder.fadd(v.pick(a, b, lanes), v.pick(a, b, [n + gap for n in lanes]))
+
+        pairs = [0, 2, 8, 10, 4, 6, 12, 14]  # neighbours, within each half of a register
+        for unit, row in enumerate(totals):
+            a, b, c, e = ([builder.load(total) for total in row] * 4)[:4]
+            sums = fold(fold(a, b, pairs, 1), fold(c, e, pairs, 1), pairs, 1)
+            sums = fold(sums, sums, list(range(ins)), 4)
+            entry = v.at(v.at(v.at(grad, builder.mul(o, fan_in)), fan_in, unit), i)
+            result.store(builder.fadd(result.load(entry), sums), entry)
+
+    def block(_: Any, grad: Any, n: Any, d: Any, x: Any, s: Any, p: Any, o: Any, i: Any) -> Any:
+        return types.void(grad, n, d, x, s, p, o, i), emit
+
+    return intrinsic(block)
+
+
+# The largest blocks keep 12 of AVX2's 16 registers as accumulators; the others finish the edges.
+_multiply_6, _multiply_2, _multiply_1 = _multiply_block(6), _multiply_block(2), _multiply_block(1)
+_outer_3x4, _outer_1x4, _outer_1x1 = _outer_block(3, 4), _outer_block(1, 4), _outer_block(1, 1)
+
+
+@kernel
+def multiply(
+    out: Any, units: int, w: Any, bias: Any, along: int, across: int, x: Any, depth: int
+) -> None:
+    """out[u, row] = bias[u] + sum over j < depth of w[u * across + j * along] * x[j, row]."""
+    for unit in range(0, units - 5, 6):
+        _multiply_6(out, w, bias, along, across, x, depth, unit)
+    for unit in range(units - units % 6, units - 1, 2):
+        _multiply_2(out, w, bias, along, across, x, depth, unit)
+    if units % 2:
+        _multiply_1(out, w, bias, along, across, x, depth, units - 1)
+
+
+@kernel
+def add_outer(grad: Any, d: Any, fan_out: int, x: Any, fan_in: int, stride: int, n: int) -> None:
+    """grad[o, i] += sum over rows of d[o, row] * x[i, row], on n panels that lie `stride` apart."""
+    for i in range(0, fan_in - 3, 4):
+        for o in range(0, fan_out - 2, 3):
+            _outer_3x4(grad, fan_in, d, x, stride, n, o, i)
+        for o in range(fan_out - fan_out % 3, fan_out):
+            _outer_1x4(grad, fan_in, d, x, stride, n, o, i)
+    for i in range(fan_in - fan_in % 4, fan_in):
+        for o in range(fan_out):
+            _outer_1x1(grad, fan_in, d, x, stride, n, o, i)

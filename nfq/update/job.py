@@ -1,0 +1,125 @@
+"""What every engine is given, and what it gives back."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from nfq import seeding
+from nfq.buffer import Buffer, Rows
+from nfq.config import Config
+from nfq.network import Layout, Nets
+from nfq.stopwatch import Stopwatch
+
+# torch.optim's defaults, which the hand-written optimizers must share with the reference.
+ADAM_BETAS = (0.9, 0.999)
+RMSPROP_DECAY = 0.99
+RPROP_FACTORS = (0.5, 1.2)
+RPROP_STEPS = (1e-6, 50.0)
+EPSILON = 1e-8
+
+# Scaled values start near their baseline, but not on it, where every action would tie.
+FIRST_OUTPUT = 0.05
+
+STATISTICS = ("loss", "q_mean", "q_min", "q_max")
+
+
+class Learner(NamedTuple):
+    """All that a fit changes. It belongs to no engine, so a run can move between them."""
+
+    nets: Nets
+    average: np.ndarray  # [P, size], the moving average of the weights
+    # [P, 2, size]. Adam: both moments. RMSprop: unused, and the mean square.
+    # Rprop: the last gradient, and the step sizes.
+    moments: np.ndarray
+
+    @classmethod
+    def initial(cls, config: Config, layout: Layout) -> "Learner":
+        count = config.num_seeds
+        streams = (
+            seeding.generator(config.seed + p, seeding.Purpose.WEIGHTS) for p in range(count)
+        )
+        weights = np.stack([layout.initial_weights(rng) for rng in streams])
+        if config.fit.scale and not layout.paper:
+            for view in layout.layers(weights)[-1]:
+                view *= FIRST_OUTPUT
+        inputs = np.ones((count, layout.features), np.float32)
+        # The paper's sigmoid stands for minus a cost between 0 and 1.
+        offset = np.full(count, -1 if layout.paper else 0, np.float32)
+        nets = Nets(weights, 0 * inputs, inputs, offset, np.ones(count, np.float32))
+        moments = np.zeros((count, 2, layout.size), np.float32)
+        if config.optimizer.name == "rprop":
+            moments[:, 1] = config.optimizer.lr
+        return cls(nets, weights.copy(), moments)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One iteration's fit, for seeds that have all come equally far."""
+
+    config: Config
+    seeds: np.ndarray  # positions on the seed axis
+    size: int  # rows in each one's buffer
+    iteration: int  # those done before this one
+
+    @property
+    def steps(self) -> int:
+        return self.config.fit.k * self.config.fit.steps_per_target
+
+    @property
+    def steps_before(self) -> int:
+        return self.iteration * self.steps
+
+    @property
+    def pace(self) -> float:
+        """Falls from 1 as gradient steps add up. It slows both the optimizer and the average."""
+        return 1 / (1 + self.steps_before / (self.config.fit.anneal_steps or np.inf))
+
+    @property
+    def lr(self) -> float:
+        assert self.config.optimizer.lr is not None
+        return self.config.optimizer.lr * self.pace
+
+    @property
+    def keep(self) -> float:
+        """What weight decay leaves of a weight in one step."""
+        return 1 - self.lr * self.config.optimizer.weight_decay
+
+    @property
+    def blend(self) -> float:
+        """The share of the new weights in their moving average."""
+        return (1 - self.config.fit.average) * self.pace if self.config.fit.average else 1
+
+    @property
+    def whole(self) -> bool:
+        """Whether each step takes every row."""
+        batch_size = self.config.fit.batch_size
+        return batch_size is None or batch_size >= self.size
+
+    @property
+    def batch(self) -> int:
+        return min(self.size, self.config.fit.batch_size or self.size)
+
+    def minibatches(self, seed: int) -> np.ndarray:
+        """[steps, batch] row numbers, or [1, size] where every step takes them all."""
+        if self.whole:
+            return np.arange(self.size, dtype=np.int32)[None]
+        rng = seeding.generator(self.config.seed + seed, seeding.Purpose.MINIBATCH, self.iteration)
+        return rng.integers(self.size, size=(self.steps, self.batch), dtype=np.int32)
+
+
+def shared_rows(data: Rows, size: int) -> np.ndarray:
+    """[..., size]: whether a row's next state is the next row's state, as within an episode."""
+    shared = np.zeros(data.discount[..., :size].shape, bool)
+    shared[..., :-1] = (data.next_obs[..., : size - 1, :] == data.obs[..., 1:size, :]).all(-1)
+    return shared
+
+
+class Engine(Protocol):
+    def __init__(
+        self, config: Config, layout: Layout, learner: Learner, buffer: Buffer, watch: Stopwatch
+    ) -> None:
+        """The engine reads the buffer and updates the learner in place."""
+
+    def fit(self, job: Job) -> np.ndarray:
+        """Run the k-loop. Returns [seeds, STATISTICS] of the last step, in the network's units."""

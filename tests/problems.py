@@ -1,0 +1,68 @@
+"""Small fitting problems, shared by the engine tests."""
+
+import importlib.util
+
+import numpy as np
+
+from nfq.buffer import empty_rows
+from nfq.config import Config, replace
+from nfq.config.resolve import resolve
+from nfq.fitter import Fitter
+from nfq.network import Layout
+
+FAST_ENGINES = ["fused", *(["compiled"] if importlib.util.find_spec("numba") else [])]
+ENGINES = ["reference", *FAST_ENGINES]
+
+# Textbook fitted Q-iteration, with every stabiliser off.
+PLAIN = {
+    "net.shrink": 1,
+    "optimizer.weight_decay": 0,
+    "fit.steps_per_target": 1,
+    "fit.batch_size": None,
+    "fit.scale": False,
+    "fit.average": 0,
+    "fit.anneal_steps": 0,
+    "fit.advantage": 0,
+}
+
+
+def make_fitter(settings, rows, actions):
+    config = resolve(replace(Config(), settings))
+    features, (count, mask_width) = rows.obs.shape[2], rows.mask.shape[1:]
+    layout = Layout.of(config.net, features, actions)
+    fitter = Fitter(config, layout, np.ones(features, bool), count, mask_width)
+    fitter.add(np.arange(config.num_seeds), rows)
+    return fitter
+
+
+def random_rows(seeds, count, features, actions, masked):
+    """Episodes that end both ways, so that some next states are shared and some are not."""
+    rng = np.random.default_rng(7)
+    rows = empty_rows((seeds, count), features, actions * masked)
+    rows.obs[:] = 3 + 2 * rng.normal(size=rows.obs.shape)
+    rows.next_obs[:] = np.roll(rows.obs, -1, 1)
+    cut = rng.random((seeds, count)) < 0.15
+    rows.next_obs[cut] = rng.normal(size=(cut.sum(), features))
+    rows.action[:] = rng.integers(actions, size=(seeds, count))
+    rows.reward[:] = rng.normal(size=(seeds, count))
+    rows.discount[:] = 0.9 * (rng.random((seeds, count)) > 0.1)
+    if masked:
+        for mask in rows.mask, rows.next_mask:
+            mask[:] = rng.random(mask.shape) < 0.5
+            np.put_along_axis(mask, rows.action[..., None], True, 2)
+    return rows
+
+
+def random_fitter(settings, count=150, features=5, actions=3, masked=False):
+    rows = random_rows(settings.get("num_seeds", 1), count, features, actions, masked)
+    fitter = make_fitter({"fit.gamma": 0.9, "fit.k": 3, **settings}, rows, actions)
+    weights = fitter.learner.nets.weights
+    # No weight is left at zero, where it would hide the gradients behind it.
+    weights += 0.1 * np.random.default_rng(8).normal(size=weights.shape).astype(np.float32)
+    fitter.learner.average[:] = weights
+    return fitter
+
+
+def fit(fitter, iterations=1, seeds=None):
+    seeds = np.arange(fitter.config.num_seeds) if seeds is None else np.array(seeds)
+    return [fitter.fit(seeds, iteration) for iteration in range(iterations)][-1]

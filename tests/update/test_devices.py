@@ -1,0 +1,101 @@
+"""The fused engine off the CPU: on stand-in devices everywhere, and on a GPU where there is one."""
+
+import functools
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from problems import PLAIN, fit, random_fitter
+
+import nfq
+from nfq.buffer import Rows
+from nfq.update.fused import graph
+from nfq.update.job import Job
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
+BASE = {"fit.engine": "fused", "num_seeds": 2, "net.hidden": [8], "optimizer.name": "sgd"}
+recipes = pytest.mark.parametrize("recipe", [{"fit.batch_size": 32}, PLAIN], ids=["mini", "whole"])
+
+
+@functools.cache
+def lazy_device():
+    import torch._lazy.ts_backend
+
+    torch._lazy.ts_backend.init()
+    return "lazy"
+
+
+def moved(settings, device, graphed=False):
+    """Past the config's checks, which know only real devices."""
+    fitter = random_fitter(settings, masked=True)
+    fitter.config.device, fitter.config.fit.cuda_graph = device, graphed
+    return fitter
+
+
+def trained(fitter):
+    """Three fits, with new rows before each."""
+    for iteration in range(3):
+        new = Rows(*(column[:, 40:60].copy() for column in fitter.buffer.rows))
+        fitter.add(np.arange(2), new._replace(reward=new.reward + 5))
+        fitter.fit(np.arange(2), iteration)
+    return np.concatenate([fitter.learner.nets.weights, fitter.learner.average])
+
+
+@recipes
+@pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "rprop", "sgd"])
+def test_the_k_loop_never_reads_back_to_the_host(recipe, optimizer):
+    fitter = moved({**BASE, **recipe, "optimizer.name": optimizer}, "meta")
+    statistics = fitter.engine.k_loop(Job(fitter.config, np.arange(2), 150, 0))
+    assert (statistics.device.type, statistics.shape) == ("meta", (2, 4))
+
+
+@recipes
+def test_another_device_gives_the_cpus_weights(recipe):
+    settings = {**BASE, **recipe, "fit.k": 2}
+    expected = trained(moved(settings, "cpu"))
+    assert_allclose(trained(moved(settings, lazy_device())), expected, atol=1e-5)
+
+
+@recipes
+def test_a_replayed_loop_reads_each_iterations_inputs(recipe, monkeypatch):
+    settings = {**BASE, **recipe, "optimizer.name": "adam", "fit.anneal_steps": 5}
+    captures = []
+
+    def capture(run, state):
+        engine, job = fitter.engine, fitter.engine.job
+        captures.append(job)
+
+        def replay():
+            engine.job = job  # as in a graph, Python's values stay those of the capture
+            return run()
+
+        return replay
+
+    monkeypatch.setattr(graph, "capture", capture)
+    fitter = moved(settings, "cpu", graphed=True)
+    assert_allclose(trained(fitter), trained(moved(settings, "cpu")), atol=1e-5)
+    assert len(captures) == 1
+
+
+@needs_gpu
+@recipes
+@pytest.mark.parametrize("graphed", [False, True])
+def test_a_gpu_gives_the_cpus_weights(recipe, graphed):
+    settings = {**BASE, **recipe}
+    expected = trained(moved(settings, "cpu"))
+    assert_allclose(trained(moved(settings, "cuda", graphed)), expected, atol=1e-5)
+
+
+@needs_gpu
+def test_cuda_events_time_the_phases():
+    fitter = moved({**BASE, "profile": True}, "cuda")
+    fit(fitter)
+    assert all(fitter.watch.seconds[phase] > 0 for phase in ("forward", "backward", "optimizer"))
+
+
+@needs_gpu
+def test_a_gpu_solves_cartpole_and_the_cpu_resumes(tmp_path):
+    assert nfq.train(nfq.Config(device="cuda", run_dir=tmp_path)).solved
+    changes = {"device": "cpu", "stop.solved": False, "stop.iterations": 80}
+    assert nfq.resume(tmp_path, changes).summary["iterations"] == 80

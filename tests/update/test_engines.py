@@ -1,0 +1,158 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from problems import ENGINES, FAST_ENGINES, PLAIN, fit, make_fitter, random_fitter
+
+from nfq.buffer import empty_rows
+from nfq.errors import InputError
+from nfq.network import forward
+from nfq.update import fused
+
+SGD = {"optimizer.name": "sgd", "optimizer.lr": 0.1}
+
+
+def assert_same_learning(engine, settings, iterations=2, tolerance=2e-5, **problem):
+    results = []
+    for name in "reference", engine:
+        fitter = random_fitter({**settings, "fit.engine": name}, **problem)
+        start = fitter.learner.nets.weights.copy()
+        statistics = fit(fitter, iterations)
+        learner = fitter.learner
+        results.append((learner.nets.weights - start, learner.average - start, statistics))
+    assert np.abs(results[0][0]).max() > 1e-4
+    for expected, found in zip(*results, strict=True):
+        assert_allclose(found, expected, atol=3e-7 + tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_one_step_worked_by_hand(engine):
+    # Q(s) = (1 * s, 2 * s). Row 0 bootstraps, row 1 terminated.
+    rows = empty_rows((1, 2), 1, 0)
+    rows.obs[0, :, 0], rows.next_obs[0, :, 0] = [1, 2], [3, 5]
+    rows.action[0], rows.reward[0], rows.discount[0] = [0, 1], [1, 7], [0.5, 0]
+    settings = {**PLAIN, **SGD, "net.hidden": [], "fit.k": 1, "fit.engine": engine}
+    fitter = make_fitter(settings, rows, 2)
+    fitter.learner.nets.weights[0] = [1, 2, 0, 0]
+    # Targets 1 + 0.5 * 6 = 4 and 7; values 1 and 4; both errors are -3.
+    assert_allclose(fit(fitter)[0], [4.5, 2.5, 1, 4])
+    assert_allclose(fitter.learner.nets.weights[0], [1.15, 2.3, 0.15, 0.15], rtol=1e-6)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_masked_action_never_enters_a_target(engine):
+    rows = empty_rows((1, 1), 1, 2)
+    rows.obs[:], rows.next_obs[:], rows.discount[:], rows.mask[:] = 1, 3, 1, True
+    rows.next_mask[0, 0] = [True, False]
+    fitter = make_fitter({**PLAIN, "net.hidden": [], "fit.k": 1, "fit.engine": engine}, rows, 2)
+    fitter.learner.nets.weights[0] = [1, 100, 0, 0]
+    assert fit(fitter)[0, 0] == pytest.approx((1 - 3) ** 2 / 2)
+
+
+@pytest.mark.parametrize("engine", FAST_ENGINES)
+@pytest.mark.parametrize("activation", ["relu", "tanh", "sigmoid"])
+@pytest.mark.parametrize("hidden", [[], [1], [5, 5], [33, 7, 18], [64, 64]])
+def test_one_gradient_matches_autograd(engine, activation, hidden):
+    settings = {**PLAIN, **SGD, "optimizer.lr": 1, "fit.k": 1, "num_seeds": 2}
+    settings |= {"net.hidden": hidden, "net.activation": activation}
+    assert_same_learning(engine, settings, iterations=1, tolerance=3e-6)
+
+
+@pytest.mark.parametrize("engine", FAST_ENGINES)
+@pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "rprop", "sgd"])
+@pytest.mark.parametrize("recipe", [{}, PLAIN], ids=["default", "book"])
+def test_a_few_steps_of_every_optimizer(engine, optimizer, recipe):
+    settings = {**recipe, "optimizer.name": optimizer, "num_seeds": 2, "net.hidden": [9, 6]}
+    assert_same_learning(engine, settings, tolerance=1e-3)
+
+
+@pytest.mark.parametrize("engine", FAST_ENGINES)
+@pytest.mark.parametrize("case", range(24))
+def test_random_combinations_of_options(engine, case, monkeypatch):
+    rng = np.random.default_rng(case)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    monkeypatch.setattr(fused, "CPU_CHUNK_FLOATS", pick(1, 2**22))
+    if engine == "compiled":
+        monkeypatch.setattr("nfq.update.compiled.WORK_PER_THREAD", 1)
+    settings = SGD | {
+        "num_seeds": pick(1, 1, 3),
+        "threads": pick(1, 2, 3),
+        "net.hidden": rng.integers(1, 20, pick(1, 2, 3)).tolist(),
+        "net.shrink": pick(1, 0.3),
+        "fit.batch_size": pick(None, None, 7, 200),
+        "fit.steps_per_target": pick(1, 3),
+        "fit.advantage": pick(0, 0.6),
+        "fit.average": pick(0, 0.8),
+        "fit.anneal_steps": pick(0, 5),
+        "optimizer.weight_decay": pick(0, 0.1),
+    }
+    problem = {"count": pick(1, 17, 301, 512), "features": pick(1, 4, 11), "actions": pick(1, 2, 7)}
+    assert_same_learning(engine, settings, masked=pick(False, True), **problem)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_seeds_left_out_are_untouched_and_do_not_affect_the_rest(engine):
+    settings = {**SGD, "num_seeds": 3, "fit.engine": engine, "fit.batch_size": 32}
+    together, alone = random_fitter(settings), random_fitter(settings)
+    before = alone.learner.nets.weights.copy()
+    together.buffer.rows.reward[0] = np.nan
+    with np.errstate(all="ignore"):
+        fit(together)
+    fit(alone, seeds=[1])
+    assert np.isnan(together.learner.nets.weights[0]).any()
+    assert_allclose(alone.learner.nets.weights[1], together.learner.nets.weights[1], atol=1e-6)
+    assert_array_equal(alone.learner.nets.weights[[0, 2]], before[[0, 2]])
+
+
+@pytest.mark.parametrize("engine", FAST_ENGINES)
+def test_threads_repeat_bit_for_bit(engine):
+    settings = {**PLAIN, "fit.engine": engine, "threads": 2, "net.hidden": [64, 64]}
+    first, second = (random_fitter(settings, count=1024) for _ in range(2))
+    fit(first), fit(second)
+    assert_array_equal(first.learner.nets.weights, second.learner.nets.weights)
+    assert all(array.dtype == np.float32 for array in (*first.learner.nets, *first.learner[1:]))
+
+
+@pytest.mark.parametrize("engine", FAST_ENGINES)
+@pytest.mark.parametrize("activation", ["relu", "tanh", "sigmoid"])
+def test_an_engines_actor_picks_the_best_allowed_action(engine, activation):
+    settings = {"fit.engine": engine, "num_seeds": 3, "net.activation": activation}
+    fitter = random_fitter(settings, count=40, masked=True)
+    nets, rows = fitter.learner.nets, fitter.buffer.rows
+    values = np.where(rows.mask, forward(fitter.layout, nets, rows.obs), -np.inf).reshape(120, 3)
+    live = np.r_[0:37, 85:120]
+    actor = fitter.choice.make_actor(fitter.layout, nets, 40)
+    found = actor(live, rows.obs.reshape(120, -1)[live], rows.mask.reshape(120, 3)[live])
+    assert_array_equal(found, values[live].argmax(1))
+
+
+def test_the_compiled_tanh_is_as_good_as_float32():
+    numba = pytest.importorskip("numba")
+    from nfq.update.compiled.layers import tanh
+
+    x = np.float32(np.r_[np.linspace(-12, 12, 20_001), 10.0 ** np.arange(-30, 30)])
+    found = numba.njit(lambda values: [tanh(value) for value in values])(x)
+    assert_allclose(found, np.tanh(x.astype(float)), rtol=5e-7)
+
+
+def test_auto_follows_its_rule(monkeypatch):
+    assert random_fitter({}).choice[:2] == (ENGINES[-1], 1)
+    assert random_fitter({"net.paper": True}).choice.name == "reference"
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    assert random_fitter({}).choice.name == "fused"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"fit.engine": "fused", "net.paper": True}, "cannot train net.paper"),
+        ({"fit.engine": "compiled", "device": "cuda"}, "CPU only"),
+        ({"fit.cuda_graph": True}, "needs device=cuda"),
+        ({"device": "cuda:99"}, "CUDA GPUs"),
+    ],
+)
+def test_an_engine_that_cannot_do_the_job_is_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        random_fitter(settings)
