@@ -14,8 +14,8 @@ from nfq.config import (
     NetConfig,
     OptimizerConfig,
     StopConfig,
+    load_config,
 )
-from nfq.config.words import load_config
 from nfq.envs.registered import register
 from nfq.errors import NfqError
 

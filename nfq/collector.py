@@ -42,17 +42,11 @@ def exploration_plan(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each step, whether it explores, and a uniform number that picks its random action.
 
-    Time is cut into stretches of n steps with a chance of about 1 / n ** 2, as in Dabney et al.'s
-    temporally extended epsilon-greedy. A share epsilon of them hold one random action.
+    Time is cut into stretches of 1 to `hold` steps, log-uniform, and a share epsilon of them hold
+    one random action: Dabney et al.'s temporally extended epsilon-greedy (2021).
     """
     explore, choice, length = rng.random((3, steps))
-    import os
-
-    lengths = (
-        np.minimum(1 / (1 - length), hold).astype(int)
-        if not os.environ.get("LOGU")
-        else ((hold + 1) ** length).astype(int)
-    )
+    lengths = ((hold + 1) ** length).astype(int)
     stretch = np.repeat(np.arange(steps), lengths)[:steps]
     return explore[stretch] < epsilon, choice[stretch]
 
@@ -72,12 +66,15 @@ class Collector:
         self.running = np.zeros(slots, bool)
         self.actions = [np.zeros(0, np.int16)] * slots  # of the episodes that are running
 
-    def epsilon(self, steps: int) -> float:
+    def exploration(self, steps: int, is_blind: bool) -> tuple[float, int]:
+        """Epsilon and the longest hold. `is_blind`: no step has yet been better than another."""
         collect = self.config.collect
+        if is_blind and collect.search and collect.epsilon:
+            return 1.0, collect.search
         left = max(0, 1 - steps / collect.epsilon_steps) if collect.epsilon_steps else 0
-        return collect.epsilon + (1 - collect.epsilon) * left
+        return collect.epsilon + (1 - collect.epsilon) * left, collect.hold
 
-    def collect(self, seeds: np.ndarray, actor: Actor, before: int) -> Collected:
+    def collect(self, seeds: np.ndarray, actor: Actor, before: int, blind: np.ndarray) -> Collected:
         """The next collect.steps transitions of seeds that have each had `before`."""
         steps, width = self.config.collect.steps or 0, self.width
         # Where the steps do not divide evenly, the first environments take one more.
@@ -85,7 +82,7 @@ class Collector:
         slots = (seeds[:, None] * width + np.arange(width)).ravel()
         first = (np.arange(len(seeds))[:, None] * steps + np.cumsum(turns) - turns).ravel()
         turns = np.tile(turns, len(seeds))
-        explore, choice = self._plan(seeds, before)
+        explore, choice = self._plan(seeds, before, blind)
         rows = empty_rows((len(seeds) * steps,), self.spaces.features, self.mask.shape[1])
         follows = np.zeros(len(seeds) * steps, bool)
         episodes: dict[int, list[tuple[float, int]]] = {}
@@ -122,11 +119,11 @@ class Collector:
         stacked = Rows(*(column.reshape(*shape, *column.shape[1:]) for column in rows))
         return Collected(stacked, follows.reshape(shape), episodes)
 
-    def _plan(self, seeds: np.ndarray, before: int) -> list[np.ndarray]:
-        collect = self.config.collect
-        streams = (seeding.generator(self.config.seed + p, Purpose.EXPLORE, before) for p in seeds)
-        settings = collect.steps or 0, self.epsilon(before), collect.hold
-        plans = [exploration_plan(rng, *settings) for rng in streams]
+    def _plan(self, seeds: np.ndarray, before: int, blind: np.ndarray) -> list[np.ndarray]:
+        plans, steps = [], self.config.collect.steps or 0
+        for seed, is_blind in zip(self.config.seed + seeds, blind, strict=True):
+            rng = seeding.generator(seed, Purpose.EXPLORE, before)
+            plans.append(exploration_plan(rng, steps, *self.exploration(before, is_blind)))
         return [np.concatenate(parts) for parts in zip(*plans, strict=True)]
 
     def _random_action(self, choice: np.ndarray, mask: np.ndarray) -> np.ndarray:

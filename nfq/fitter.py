@@ -11,7 +11,7 @@ from nfq.errors import InputError
 from nfq.network import Layout, Nets
 from nfq.scaling import Scaler, carry_over
 from nfq.stopwatch import Stopwatch
-from nfq.update.job import Engine, Job, Learner
+from nfq.update.job import Engine, Job, Learner, batch_rows
 
 
 class Fitter:
@@ -24,7 +24,7 @@ class Fitter:
         mask_width: int = 0,
         kept: int = 0,
     ) -> None:
-        batch = min(config.fit.batch_size or capacity, capacity)
+        batch = batch_rows(config, capacity)
         self.choice = update.choose(config, layout, batch)
         self.config, self.layout = replace(config, {"threads": self.choice.threads}), layout
         self._check_memory(capacity, batch, mask_width)
@@ -32,6 +32,7 @@ class Fitter:
         self.learner = Learner.initial(config, layout)
         self.scaler = Scaler(config.num_seeds, is_amount, config.fit.gamma)
         self.watch = Stopwatch()
+        self.bounds = np.float32([-np.inf, np.inf])  # on the value of any state, in reward units
 
     @functools.cached_property
     def engine(self) -> Engine:
@@ -60,7 +61,9 @@ class Fitter:
             if before:
                 weights = carry_over(self.layout, before, nets.take(seeds))
                 nets.weights[seeds] = self.learner.average[seeds] = weights
-        return self.engine.fit(Job(self.config, seeds, self.buffer.size(seeds[0]), iteration))
+        nets, size = self.learner.nets, self.buffer.size(seeds[0])
+        bounds = (self.bounds - nets.value_offset[:, None]) / nets.value_scale[:, None]
+        return self.engine.fit(Job(self.config, seeds, size, iteration, bounds))
 
     def _check_memory(self, capacity: int, batch: int, mask_width: int) -> None:
         config, layout, fit = self.config, self.layout, self.config.fit

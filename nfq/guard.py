@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nfq.network import Actor, Layout, Nets, forward
+from nfq.network import Actor, Layout, Nets, forward_one
 
 
 @dataclass
@@ -18,8 +18,7 @@ class Guard:
     support: float  # the least allowed chance, as a share of the likeliest action's
 
     def chances(self, states: np.ndarray) -> np.ndarray:
-        parts = np.array_split(states, len(states) // 8192 + 1)
-        return np.concatenate([forward(self.layout, self.nets, part[None])[0] for part in parts])
+        return forward_one(self.layout, self.nets, states)
 
     def allowed(self, states: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """[N, actions]. The likeliest action that the mask allows always passes."""

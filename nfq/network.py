@@ -15,6 +15,14 @@ ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),  # this form cannot overflow
 }
 
+# tanh(x) = x * P(x^2) / Q(x^2) within the limit: a minimax fit, as close as float32's rounding.
+# Highest power first. For the compiled engine and the C export, which have no library to call.
+TANH_LIMIT = 7.9
+TANH_FIT = (
+    (1.54896355e-08, 2.20669428e-05, 0.00358164327, 0.134528587, 1.0),
+    (8.62371929e-07, 0.000342798425, 0.0262023386, 0.467861884, 1.0),
+)
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -94,6 +102,12 @@ def forward(layout: Layout, nets: Nets, obs: np.ndarray) -> np.ndarray:
         return x
     mean = x.mean(2, keepdims=True)
     return mean + layout.shrink * (x - mean)
+
+
+def forward_one(layout: Layout, net: Nets, obs: np.ndarray) -> np.ndarray:
+    """`forward` for a stack of one network, on [N, features] of any length."""
+    parts = range(0, max(len(obs), 1), 4096)
+    return np.concatenate([forward(layout, net, obs[None, at : at + 4096])[0] for at in parts])
 
 
 # (rows [N], obs [N, features], mask) -> the best actions [N]. Row r belongs to network r // width.

@@ -8,10 +8,9 @@ import numpy as np
 
 from nfq import fqe, seeding
 from nfq.buffer import Rows
-from nfq.config import Config
+from nfq.config import Config, replace
 from nfq.data import read_log
 from nfq.envs.task import Task
-from nfq.errors import InputError
 from nfq.guard import Guard
 from nfq.logged import Logged, log_spaces, match_actions
 from nfq.policy import Policy
@@ -67,4 +66,17 @@ class Offline:
         return rows, self.data.follows[None, ~self.held_out]
 
     def judge(self, policy: Policy, seed: int) -> dict[str, float]:
-        raise NotImplementedError
+        """The policy's estimated value and its Bellman error, on episodes it has not trained on."""
+        data = self.data
+        unseen = self.held_out if self.held_out.any() else ~self.held_out
+        everything = np.arange(len(unseen))[None]
+        values = fqe.start_values(replace(self.config, {"seed": seed}), policy, data, everything)
+        rows = Rows(*(column[0, unseen] for column in data.rows))
+        picks = np.arange(len(rows.action))
+        following = policy.choose(rows.next_obs, rows.next_mask)
+        target = rows.reward + rows.discount * policy.values(rows.next_obs)[picks, following]
+        error = policy.values(rows.obs)[picks, rows.action] - target
+        return {
+            "eval/estimated_return": float(values[0, unseen[data.starts]].mean()),
+            "eval/bellman_error": float(np.sqrt(np.square(error, dtype=float).mean())),
+        }

@@ -9,7 +9,7 @@ import numpy as np
 from nfq import storage
 from nfq.errors import InputError
 from nfq.guard import Guard
-from nfq.network import Layout, Nets, forward, greedy
+from nfq.network import Layout, Nets, forward_one, greedy
 from nfq.spaces import Spaces, label_index
 
 
@@ -66,7 +66,7 @@ class Policy:
 
     def values(self, states: np.ndarray) -> np.ndarray:
         """`q_values` for flat rows: [N, features] -> [N, actions]."""
-        q = forward(self.layout, self.nets, states[None])[0]
+        q = forward_one(self.layout, self.nets, states)
         # Advantage learning widened every gap below the best action by 1 / (1 - advantage).
         q += self.advantage * (q.max(1, keepdims=True) - q)
         return self.nets.value_offset + self.nets.value_scale * q
@@ -75,7 +75,7 @@ class Policy:
         """`act` for flat rows, as positions in `actions`. An empty mask allows all."""
         if self.guard:
             mask = self.guard.allowed(states, mask)
-        return greedy(forward(self.layout, self.nets, states[None])[0], mask)
+        return greedy(forward_one(self.layout, self.nets, states), mask)
 
     def _state(self, obs: Any) -> np.ndarray:
         raw = self.spaces.raw(obs)[None]

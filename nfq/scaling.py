@@ -82,6 +82,14 @@ class Scaler:
         nets.value_offset[seeds] = offset
         nets.value_scale[seeds] = np.where(scale > 1e-30, scale, 1) / value_range
 
+    def all_alike(self, seeds: np.ndarray) -> np.ndarray:
+        """Whether there are rows, but with one reward among them and no ending to tell them apart."""
+        has_rows, spread = (
+            self.reward.totals[0, seeds, 0] > 0,
+            self.reward.mean_and_spread(seeds)[1],
+        )
+        return has_rows & (spread[:, 0] == 0) & np.isinf(self.endings[seeds, 0])
+
     def largest_value(self, seeds: np.ndarray, nets: Nets) -> np.ndarray:
         """Roughly the largest output that the rewards seen so far can justify, and at least 1."""
         mean, spread = (x[:, 0] for x in self.reward.mean_and_spread(seeds))

@@ -46,6 +46,13 @@ class Spaces:
         past = np.concatenate([now, np.zeros(len(self.actions), bool)])
         return np.concatenate([now, *[past] * self.history])
 
+    def feature_names(self) -> list[str]:
+        now = []
+        for name in self.columns:
+            now += [f"{name}={label}" for label in self.categories.get(name, ())] or [name]
+        past = [*(f"change of {name}" for name in now), *(f"action={a}" for a in self.actions)]
+        return now + [f"{name}, {age + 1} back" for age in range(self.history) for name in past]
+
     def action(self, index: int) -> Any:
         value = self.actions[index]
         return value if self.action_dtype is None else np.array(value, self.action_dtype)

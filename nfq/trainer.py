@@ -59,11 +59,17 @@ class Trainer:
         """Transitions collected so far, by position on the seed axis."""
         return self.progress.iterations[seed] * (self.config.collect.steps or 0)
 
+    @property
+    def planned_iterations(self) -> int | None:
+        """What the budget allows, unless it is in minutes alone."""
+        stop, steps = self.config.stop, self.config.collect.steps
+        budgets = stop.iterations, stop.steps and steps and -(-stop.steps // steps)
+        return min(filter(None, budgets), default=None)
+
     def _next_seeds(self) -> np.ndarray:
         """The unfinished seeds that are furthest behind. They differ only after a resume."""
         stop, progress = self.config.stop, self.progress
-        going = ~progress.diverged & (progress.iterations < (stop.iterations or np.inf))
-        going &= self.steps(slice(None)) < (stop.steps or np.inf)
+        going = ~progress.diverged & (progress.iterations < (self.planned_iterations or np.inf))
         going &= self.watch.seconds["total"] < 60 * (stop.minutes or np.inf)
         going &= ~(progress.solved & stop.solved)
         behind = progress.iterations == progress.iterations[going].min(initial=2**62)
@@ -119,10 +125,11 @@ class Trainer:
             return
         steps = int(self.steps(seeds[0]))
         actor = self._actor(self.progress.last, self.collector.width)
-        rows, follows, episodes = self.collector.collect(seeds, actor, steps)
+        blind = self.fitter.scaler.all_alike(seeds)
+        rows, follows, episodes = self.collector.collect(seeds, actor, steps, blind)
         self.fitter.add(seeds, rows, follows)
-        for seed, record in records.items():
-            record["rollout/exploration_rate"] = self.collector.epsilon(steps)
+        for is_blind, (seed, record) in zip(blind, records.items(), strict=True):
+            record["rollout/exploration_rate"] = self.collector.exploration(steps, is_blind)[0]
             if seed in episodes:
                 returns, lengths = zip(*episodes[seed], strict=True)
                 record["rollout/ep_rew_mean"] = sum(returns) / len(returns)

@@ -22,7 +22,14 @@ def at_least(least: int) -> Callable[[str], int]:
 
 
 def add_policy_choice(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--last", action="store_true", help="the last policy, not the best")
+    parser.add_argument(
+        "--last",
+        dest="which",
+        action="store_const",
+        const="last",
+        default="best",
+        help="the last policy, not the best",
+    )
     parser.add_argument(
         "--policy-seed", type=int, metavar="S", help="which of the run's seeds (default: the best)"
     )

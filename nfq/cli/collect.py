@@ -29,7 +29,7 @@ def main(argv: list[str]) -> None:
     check_writable(args.out, args.steps)
     config, policy = Config(), None
     if args.policy:
-        policy = folder.load_policy(args.policy, args.policy_seed, "last" if args.last else "best")
+        policy = folder.load_policy(args.policy, args.policy_seed, args.which)
         trained = folder.read_config(args.policy)
         config = trained if trained.env.id == args.env else config
     config = replace(from_words(args.words, config), {"env.id": args.env})

@@ -2,11 +2,10 @@
 
 import argparse
 import json
-import os
-import re
 import sys
 from typing import Any
 
+from nfq.cli.arguments import only_json, split_files
 from nfq.config import from_words
 from nfq.data import describe, read_log
 
@@ -27,12 +26,13 @@ def main(argv: list[str]) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print only JSON")
     args = parser.parse_intermixed_args(argv)
-    settings = [w for w in args.words if re.match(r"[\w.]+=", w) and not os.path.exists(w)]
+    files, settings = split_files(args.words)
     config = from_words(settings).data
-    source = [word for word in args.words if word not in settings] or config.path
+    source = files or config.path
     if not source:
         parser.error("name a log file")
-    summary = describe(read_log(source, config))
+    with only_json(args.json):
+        summary = describe(read_log(source, config))
     text = json.dumps(summary, indent=2) if args.json else _text(summary)
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))

@@ -17,10 +17,7 @@ def main(argv: list[str]) -> None:
     add_policy_choice(parser)
     parser.add_argument("--json", action="store_true", help="print only JSON")
     args = parser.parse_intermixed_args(argv)
-    config, which = (
-        from_words(args.words, folder.read_config(args.run)),
-        "last" if args.last else "best",
-    )
+    config, which = from_words(args.words, folder.read_config(args.run)), args.which
     policy = folder.load_policy(args.run, args.policy_seed, which)
 
     returns, lengths, capped = [], [], 0

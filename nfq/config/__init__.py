@@ -12,7 +12,7 @@ from nfq.config.schema import (
     OptimizerConfig,
     StopConfig,
 )
-from nfq.config.words import from_words, replace
+from nfq.config.words import from_words, load_config, replace
 
 __all__ = [
     "BufferConfig",
@@ -26,5 +26,6 @@ __all__ = [
     "OptimizerConfig",
     "StopConfig",
     "from_words",
+    "load_config",
     "replace",
 ]

@@ -30,10 +30,9 @@ def resolve(config: Config, has_env_fn: bool = False, has_dataset: bool = False)
         raise InputError("collect.steps needs an environment to collect from: set env.id.")
     if not collect.steps and not has_log:
         raise InputError("collect.steps must be at least 1, unless data.path gives a log.")
-    if config.optimizer.lr is None:
-        config.optimizer.lr = LEARNING_RATES[config.optimizer.name]
-    if config.optimizer.lr * config.optimizer.weight_decay >= 1:
-        raise InputError("optimizer.lr times optimizer.weight_decay must be below 1.")
+    _resolve_fit(config, fixed_batch=not collect.steps)
+    if config.eval.every is None:
+        config.eval.every = 1 if env.id or has_env_fn else 10  # an estimate takes a fit of its own
     if not (stop.iterations or stop.minutes):
         if not collect.steps:
             stop.iterations = OFFLINE_ITERATIONS
@@ -48,6 +47,20 @@ def resolve(config: Config, has_env_fn: bool = False, has_dataset: bool = False)
     if not re.fullmatch(r"cpu|cuda(:\d+)?", config.device):
         raise InputError(f"device must be cpu, cuda or cuda:N, not {config.device!r}.")
     return config
+
+
+def _resolve_fit(config: Config, fixed_batch: bool) -> None:
+    """A fixed batch never corrects an overfit with new data, so it gets a smoother network."""
+    optimizer = config.optimizer
+    if optimizer.lr is None:
+        optimizer.lr = LEARNING_RATES[optimizer.name]
+    if optimizer.weight_decay is None:
+        # The amounts suit steps of about lr. Those of Rprop and SGD soon become far smaller.
+        is_adaptive = optimizer.name in ("adam", "rmsprop")
+        optimizer.weight_decay = is_adaptive * (0.3 if fixed_batch else 0.07)
+    if config.fit.batch_size == "auto":
+        # Rprop reads only the gradient's signs, and in a small minibatch those are noise.
+        config.fit.batch_size = 2048 if optimizer.name == "rprop" else 256 if fixed_batch else 64
 
 
 def _absolute(path: Any) -> Any:

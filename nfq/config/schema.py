@@ -29,7 +29,7 @@ class NetConfig(Section):
 class OptimizerConfig(Section):
     name: str = setting("adam", one_of=("adam", "rmsprop", "rprop", "sgd"))
     lr: float | None = setting(None, above=0)  # null is the optimizer's own default
-    weight_decay: float = setting(0.07, at_least=0)
+    weight_decay: float | None = setting(None, at_least=0)  # decoupled, as in AdamW
 
 
 @dataclass
@@ -37,7 +37,9 @@ class FitConfig(Section):
     k: int = setting(25, at_least=1)  # times that the targets are recomputed in an iteration
     # Targets that move with every step can drag the values up without bound.
     steps_per_target: int = setting(16, at_least=1)
-    batch_size: int | None = setting(64, at_least=1)  # null is the whole buffer
+    batch_size: int | str | None = setting(
+        "auto", at_least=1, one_of=("auto",)
+    )  # null is the whole buffer
     gamma: float = setting(0.996, at_least=0, at_most=1)
     engine: str = setting("auto", one_of=("auto", "reference", "fused", "compiled"))
     scale: bool = True  # find the scales of inputs and values from the data
@@ -57,6 +59,9 @@ class CollectConfig(Section):
     epsilon: float = setting(0.45, at_least=0, at_most=1)
     epsilon_steps: int = setting(0, at_least=0)  # steps over which it falls from 1 to epsilon
     hold: int = setting(1, at_least=1)  # the longest run of one random action
+    # Until some step pays differently or ends an episode, there is nothing to be greedy about:
+    # every action is then random, and held for up to this many steps. 0 turns that off.
+    search: int = setting(32, at_least=0)
     workers: int | str = setting("auto", at_least=0, one_of=("auto",))
     timeout: float = setting(60.0, above=0)  # seconds before a silent worker counts as stalled
 
@@ -68,7 +73,7 @@ class BufferConfig(Section):
 
 @dataclass
 class EvalConfig(Section):
-    every: int = setting(1, at_least=0)  # 0 evaluates at the end only
+    every: int | None = setting(None, at_least=0)  # 0 evaluates at the end only
     episodes: int = setting(10, at_least=1)
     max_steps: int = setting(10_000, at_least=1)  # for environments with no time limit
 

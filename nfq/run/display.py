@@ -17,9 +17,6 @@ class Display:
         self.bar: Any = None
         self.printed = -float("inf")
         self.told_of_cap = False
-        stop, steps = trainer.config.stop, trainer.config.collect.steps
-        budgets = [stop.iterations, stop.steps and steps and -(-stop.steps // steps)]
-        self.total = min(filter(None, budgets), default=None)
 
     def __enter__(self) -> None:
         for note in self.trainer.problem.offline.notes if self.trainer.problem.offline else ():
@@ -42,7 +39,12 @@ class Display:
             from tqdm import tqdm
 
             done = int(self.trainer.progress.iterations.max())
-            self.bar = tqdm(total=self.total, initial=done, file=sys.stdout, dynamic_ncols=True)
+            self.bar = tqdm(
+                total=self.trainer.planned_iterations,
+                initial=done,
+                file=sys.stdout,
+                dynamic_ncols=True,
+            )
 
     def __exit__(self, *_: object) -> None:
         if self.bar is not None:

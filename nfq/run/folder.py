@@ -1,8 +1,10 @@
 """Where things lie in a run folder, and how to read them. docs/runs.md has the format."""
 
+import contextlib
 import json
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -106,3 +108,19 @@ def load_policy(run_dir: AnyPath, seed: int | None = None, which: str = "best") 
     if seed not in seeds:
         raise InputError(f"{run_dir} has the seeds {min(seeds)} to {max(seeds)}, not {seed}.")
     return Policy.load(seed_dir(find(run_dir), seed) / f"{which}.npz")
+
+
+@contextlib.contextmanager
+def locked(run: Path) -> Iterator[None]:
+    import filelock
+
+    lock = filelock.FileLock(run / LOCK)
+    with storage.writing(run):
+        try:
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise InputError(f"Another process is training in {run}.") from None
+    try:
+        yield
+    finally:
+        lock.release()

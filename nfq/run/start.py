@@ -1,8 +1,7 @@
 """Starting and resuming a run. Nothing is written until the config and the task are known good."""
 
-import contextlib
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +49,7 @@ def train(
                 run.mkdir(parents=True, exist_ok=True)
         else:
             run = folder.new_folder(trainer.config.env.id or ("env" if env_fn else "log"))
-        with _locked(run):
+        with folder.locked(run):
             _check_unused(run)
             settings = _write_config(run, trainer.config, env_fn, dataset)
             return Session(trainer, run, Display(trainer, verbose)).train(settings)
@@ -66,7 +65,7 @@ def resume(
 ) -> Result:
     """Continue a run. `changes` maps dotted keys to values; a new budget replaces the old ones."""
     run, changes = folder.find(run_dir), dict(changes or {})
-    with _locked(run):
+    with folder.locked(run):
         saved = folder.read_config(run)
         cleared = dict.fromkeys(BUDGETS if set(BUDGETS) & set(changes) else ())
         config, before = replace(saved, cleared | changes), flatten(saved.to_dict())
@@ -96,22 +95,6 @@ def _check_unused(run: Path) -> None:
     taken = folder.METRICS, folder.SUMMARY, folder.CHECKPOINT, folder.TRACE, "seed_*"
     if run.is_file() or any(any(run.glob(pattern)) for pattern in taken):
         raise InputError(f"{run} holds files that a run would overwrite. Choose another run_dir.")
-
-
-@contextlib.contextmanager
-def _locked(run: Path) -> Iterator[None]:
-    import filelock
-
-    lock = filelock.FileLock(run / folder.LOCK)
-    with storage.writing(run):
-        try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout:
-            raise InputError(f"Another process is training in {run}.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _write_config(run: Path, config: Config, env_fn: Any, dataset: Any) -> dict[str, Any]:

@@ -61,6 +61,7 @@ class Job:
     seeds: np.ndarray  # positions on the seed axis
     size: int  # rows in each one's buffer
     iteration: int  # those done before this one
+    bounds: np.ndarray  # [P, 2], what a next state's value is clipped to, in the networks' units
 
     @property
     def steps(self) -> int:
@@ -83,7 +84,7 @@ class Job:
     @property
     def keep(self) -> float:
         """What weight decay leaves of a weight in one step."""
-        return 1 - self.lr * self.config.optimizer.weight_decay
+        return max(1 - self.lr * (self.config.optimizer.weight_decay or 0), 0)
 
     @property
     def blend(self) -> float:
@@ -93,12 +94,11 @@ class Job:
     @property
     def whole(self) -> bool:
         """Whether each step takes every row."""
-        batch_size = self.config.fit.batch_size
-        return batch_size is None or batch_size >= self.size
+        return self.batch == self.size
 
     @property
     def batch(self) -> int:
-        return min(self.size, self.config.fit.batch_size or self.size)
+        return batch_rows(self.config, self.size)
 
     def minibatches(self, seed: int) -> np.ndarray:
         """[steps, batch] row numbers, or [1, size] where every step takes them all."""
@@ -106,6 +106,10 @@ class Job:
             return np.arange(self.size, dtype=np.int32)[None]
         rng = seeding.generator(self.config.seed + seed, seeding.Purpose.MINIBATCH, self.iteration)
         return rng.integers(self.size, size=(self.steps, self.batch), dtype=np.int32)
+
+
+def batch_rows(config: Config, size: int) -> int:
+    return min(size, int(config.fit.batch_size or size))
 
 
 def shared_rows(data: Rows, size: int) -> np.ndarray:

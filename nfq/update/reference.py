@@ -57,7 +57,7 @@ class ReferenceEngine(TorchEngine):
                     future = best(q_values(self.layout, frozen, rows.next_obs), rows.next_mask)
                 q = q_values(self.layout, weights, rows.obs)
                 taken = q.gather(1, rows.action.long()[:, None])[:, 0]
-                target = rows.reward + rows.discount * future
+                target = rows.reward + rows.discount * future.clamp(*job.bounds[seed].tolist())
                 # Advantage learning (Bellemare et al., 2016) widens the gap below the best action.
                 target -= fit.advantage * (best(q, rows.mask) - taken).detach()
                 loss = 0.5 * (taken - target).square().mean()

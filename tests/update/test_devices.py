@@ -46,7 +46,9 @@ def trained(fitter):
 @pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "rprop", "sgd"])
 def test_the_k_loop_never_reads_back_to_the_host(recipe, optimizer):
     fitter = moved({**BASE, **recipe, "optimizer.name": optimizer}, "meta")
-    statistics = fitter.engine.k_loop(Job(fitter.config, np.arange(2), 150, 0))
+    statistics = fitter.engine.k_loop(
+        Job(fitter.config, np.arange(2), 150, 0, np.float32([[-1, 1]] * 2))
+    )
     assert (statistics.device.type, statistics.shape) == ("meta", (2, 4))
 
 

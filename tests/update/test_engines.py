@@ -89,7 +89,9 @@ def test_random_combinations_of_options(engine, case, monkeypatch):
         "optimizer.weight_decay": pick(0, 0.1),
     }
     problem = {"count": pick(1, 17, 301, 512), "features": pick(1, 4, 11), "actions": pick(1, 2, 7)}
-    assert_same_learning(engine, settings, masked=pick(False, True), **problem)
+    assert_same_learning(
+        engine, settings, masked=pick(False, True), bounded=pick(False, True), **problem
+    )
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -1,7 +1,7 @@
 """The compiled engine: the reference's arithmetic as Numba kernels, with no torch at all."""
 
-from concurrent.futures import ThreadPoolExecutor
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy import float32 as f32
@@ -14,7 +14,6 @@ from nfq.update.compiled import layers, loop
 from nfq.update.compiled.optimizers import OPTIMIZERS
 from nfq.update.compiled.simd import LANES
 from nfq.update.job import STATISTICS, Job, Learner, shared_rows
-
 
 TILE_PANELS = 8  # 128 rows go through forward and backward while they are in cache
 # Multiply-adds in one forward pass below which a thread costs more than it saves.
@@ -72,6 +71,8 @@ class CompiledEngine:
             keep=f32(job.keep),
             blend=f32(job.blend),
             advantage=f32(fit.advantage),
+            low=job.bounds[seed, 0],
+            high=job.bounds[seed, 1],
         )
         shared = shared_rows(data, job.size) if job.whole else np.zeros(0, bool)
         if job.whole:

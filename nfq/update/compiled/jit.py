@@ -7,7 +7,10 @@ from typing import Any
 
 import numba
 
-_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+# The kernels, and the files whose constants and tuples they take in.
+_HERE = Path(__file__).parent
+_SOURCES = sorted(_HERE.glob("*.py"))
+_SOURCES += [_HERE / name for name in ("../job.py", "../../network.py", "../../buffer.py")]
 _VERSION = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 _OPTIONS: dict[str, Any] = {

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from nfq.network import Layout
+from nfq.network import TANH_FIT, TANH_LIMIT, Layout
 from nfq.update.compiled.jit import entry, kernel
 from nfq.update.compiled.simd import LANES, add_outer, multiply
 
@@ -39,15 +39,12 @@ def new_panels(layout: Layout, count: int) -> np.ndarray:
 
 @kernel
 def tanh(x: f32) -> f32:
-    """A minimax rational fit on [-7.9, 7.9], as close as float32 rounding allows."""
-    x = f32(7.9) if x > f32(7.9) else x
-    x = f32(-7.9) if x < f32(-7.9) else x
-    s = x * x
-    p = (f32(1.54896355e-08) * s + f32(2.20669428e-05)) * s + f32(0.00358164327)
-    q = (f32(8.62371929e-07) * s + f32(0.000342798425)) * s + f32(0.0262023386)
-    p = (p * s + f32(0.134528587)) * s + f32(1)
-    q = (q * s + f32(0.467861884)) * s + f32(1)
-    return x * p / q
+    x = f32(TANH_LIMIT) if x > f32(TANH_LIMIT) else x
+    x = f32(-TANH_LIMIT) if x < f32(-TANH_LIMIT) else x
+    s, (p, q) = x * x, TANH_FIT
+    above = (((f32(p[0]) * s + f32(p[1])) * s + f32(p[2])) * s + f32(p[3])) * s + f32(p[4])
+    below = (((f32(q[0]) * s + f32(q[1])) * s + f32(q[2])) * s + f32(q[3])) * s + f32(q[4])
+    return x * above / below
 
 
 @kernel

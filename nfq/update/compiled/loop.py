@@ -23,6 +23,8 @@ class Recipe(NamedTuple):
     keep: f32
     blend: f32
     advantage: f32
+    low: f32
+    high: f32
 
 
 class Scratch(NamedTuple):
@@ -68,7 +70,7 @@ def _look_ahead(
 @kernel
 def _add_gradient(
     shape: Shape,
-    advantage: f32,
+    recipe: Recipe,
     net: Nets,
     data: Rows,
     rows: Any,
@@ -101,9 +103,11 @@ def _add_gradient(
                     future[i - 1] = best(h, q, actions, data.next_mask, rows[i - 1])[0]
                 taken, discount = np.uint64(q + data.action[row] * LANES), data.discount[row]
                 reward = (data.reward[row] - (f32(1) - discount) * net.value_offset) * per_unit
-                error = h[taken] - (reward + discount * future[i])
-                if advantage:
-                    error += advantage * (best(h, q, actions, data.mask, row)[0] - h[taken])
+                error = h[taken] - (
+                    reward + discount * min(max(future[i], recipe.low), recipe.high)
+                )
+                if recipe.advantage:
+                    error += recipe.advantage * (best(h, q, actions, data.mask, row)[0] - h[taken])
                 d[taken] = share * error
                 loss, total = loss + error * error, total + h[taken]
                 least, most = min(least, h[taken]), max(most, h[taken])
@@ -151,9 +155,7 @@ def fit(
                 frozen[i] = w[i]
         for i in range(size):
             grad[i] = 0
-        _add_gradient(
-            shape, recipe.advantage, net, data, rows, reuse, future, share, grad, totals, s
-        )
+        _add_gradient(shape, recipe, net, data, rows, reuse, future, share, grad, totals, s)
         wait_for_all(team.arrivals, threads)
 
         for other in range(1, threads):

@@ -41,7 +41,8 @@ class FusedEngine(TorchEngine):
             self.chunk_rows,
         ):
             self.passes = Passes(self.layout, len(seeds), self.chunk_rows, self.mirror.device)
-        inputs = [seeds, optimizers.schedule(job), *(x[seeds] for x in self.learner.nets[1:])]
+        inputs = [seeds, optimizers.schedule(job), job.bounds[seeds, :, None, None]]
+        inputs += [array[seeds] for array in self.learner.nets[1:]]
         if job.whole and not self.config.fit.cuda_graph:  # sharing changes shapes with the data
             data = self.mirror.buffer.rows
             shared = np.stack([shared_rows(Rows(*(x[p] for x in data)), job.size) for p in seeds])
@@ -57,8 +58,9 @@ class FusedEngine(TorchEngine):
     def _loop(self, inputs: list[Tensor]) -> Tensor:
         job, fit, passes = self.job, self.config.fit, self.passes
         assert passes
-        seeds, schedule, scales, rows = *inputs[:2], Nets(None, *inputs[2:6]), inputs[6:]  # type: ignore[arg-type]
+        seeds, schedule, bounds, *rest = inputs
         weights, average, moments = (state[seeds] for state in self.mirror.state)
+        scales, rows, (low, high) = Nets._make([weights, *rest[:4]]), rest[4:], bounds.unbind(1)
         frozen = weights.clone()
         layers, frozen_layers, (m, v) = passes.bind(weights), passes.bind(frozen), moments.unbind(1)
 
@@ -72,6 +74,10 @@ class FusedEngine(TorchEngine):
                 for p in picks
             )
 
+        def targets_of(chunk: Chunk, next_q: Tensor) -> Tensor:
+            future = _best(next_q, chunk.next_barred).clamp_(low, high)
+            return torch.addcmul(chunk.reward, chunk.discount, future)
+
         whole, targets = list(batch(0)) if job.whole else None, {}
         rates, epsilons, keeps, blends = (column.unbind() for column in schedule.unbind(1))
         for step in range(job.steps):
@@ -83,13 +89,13 @@ class FusedEngine(TorchEngine):
                     count = chunk.action.shape[2]
                     if is_fresh:  # the targets' weights are today's, so one pass serves both
                         outputs = passes.forward(layers, chunk.states)
-                        target = self._target(chunk, outputs[-1].gather(2, chunk.successor))
+                        target = targets_of(chunk, outputs[-1].gather(2, chunk.successor))
                     else:
                         if whole:
                             target = targets[number]
                         else:
                             next_states = chunk.states[:, :, count:]
-                            target = self._target(
+                            target = targets_of(
                                 chunk, passes.forward(frozen_layers, next_states)[-1]
                             )
                         outputs = passes.forward(layers, chunk.states[:, :, :count])
@@ -119,7 +125,3 @@ class FusedEngine(TorchEngine):
             state.index_copy_(0, seeds, result)
         taken, squares = (torch.cat(parts, 2)[:, 0] for parts in zip(*totals, strict=True))
         return torch.stack([squares.mean(1) / 2, taken.mean(1), taken.amin(1), taken.amax(1)], 1)
-
-    @staticmethod
-    def _target(chunk: Chunk, next_q: Tensor) -> Tensor:
-        return torch.addcmul(chunk.reward, chunk.discount, _best(next_q, chunk.next_barred))

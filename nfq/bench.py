@@ -1,0 +1,122 @@
+"""Times the update against the loop that most people would write, side by side."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from nfq import machine
+from nfq.buffer import Rows
+from nfq.config import load_config, replace
+from nfq.trainer import Trainer
+
+K = 40
+Name = TypeVar("Name", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Case:
+    hidden: tuple[int, ...]
+    rows: int
+    seeds: int = 1
+
+    def __str__(self) -> str:
+        many = f", {self.seeds} seeds" * (self.seeds > 1)
+        return f"{list(self.hidden)}, {self.rows:,} rows{many}"
+
+    @property
+    def flops(self) -> int:
+        """The least that the update needs: one forward and one backward pass over the rows."""
+        products = [a * b for a, b in itertools.pairwise((4, *self.hidden, 2))]
+        return 2 * (3 * sum(products) - products[0]) * self.rows * self.seeds * K
+
+
+CASES = Case((512, 128), 1024), Case((64, 64), 1024), Case((32, 32), 256), Case((32, 32), 256, 32)
+
+
+def race(contenders: Mapping[Name, Callable[[], object]], rounds: int) -> dict[Name, float]:
+    """Median seconds. They take turns, so that a noisy moment costs them all alike."""
+    times: dict[Name, list[float]] = {name: [] for name in contenders}
+    for _ in range(1 + rounds):  # the first round warms up
+        for name, run in contenders.items():
+            time.sleep(0.02)  # lets the last one's threads stop spinning
+            start = time.perf_counter()
+            run()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+
+
+def book_update(case: Case, *words: str) -> tuple[Callable[[], object], Rows]:
+    """The book's update on real CartPole transitions, and those transitions."""
+    sizes = {"net.hidden": case.hidden, "collect.steps": case.rows, "buffer.capacity": case.rows}
+    config = replace(
+        load_config("preset=book", "eval.every=0", *words), sizes | {"num_seeds": case.seeds}
+    )
+    with Trainer(config) as trainer:
+        trainer.iterate()
+    fitter, seeds = trainer.fitter, np.arange(case.seeds)
+    start = fitter.learner.nets.weights.copy()
+
+    def update() -> None:
+        fitter.learner.nets.weights[:] = start  # at gamma 1, values would grow for ever
+        fitter.fit(seeds, 1)
+
+    return update, fitter.buffer.rows
+
+
+def plain_update(case: Case, rows: Rows, threads: int) -> Callable[[], None]:
+    """nn.Sequential, autograd, torch.optim, and a forward pass of its own for the targets."""
+    layers: list[torch.nn.Module] = []
+    for fan_in, fan_out in itertools.pairwise((4, *case.hidden, 2)):
+        layers += [torch.nn.Linear(fan_in, fan_out), torch.nn.ReLU()]
+    net = torch.nn.Sequential(*layers[:-1])
+    optimizer = torch.optim.RMSprop(net.parameters(), lr=5e-4)
+    start = {name: value.clone() for name, value in net.state_dict().items()}
+
+    def update() -> None:
+        torch.set_num_threads(threads)
+        net.load_state_dict(start)
+        for seed in range(case.seeds):
+            obs, action, reward, next_obs, discount = (torch.from_numpy(x[seed]) for x in rows[:5])
+            action = action.long()[:, None]
+            for _ in range(K):
+                with torch.no_grad():
+                    target = reward + discount * net(next_obs).max(1).values
+                loss = (net(obs).gather(1, action)[:, 0] - target).pow(2).mul(0.5).mean()
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+
+    return update
+
+
+def time_case(
+    case: Case, engines: Mapping[str, list[str]], rounds: int
+) -> dict[str, tuple[float, int | None]]:
+    """Seconds for each engine with its own choice of threads, and for the plain loop at its best."""
+    contenders: dict[tuple[str, int | None], Callable[[], object]] = {}
+    for name, words in engines.items():
+        contenders[name, None], rows = book_update(case, *words)
+    for threads in sorted({1, min(2, machine.cores()), min(4, machine.cores()), machine.cores()}):
+        contenders["plain", threads] = plain_update(case, rows, threads)
+    slowest_first = sorted(race(contenders, rounds).items(), key=lambda item: -item[1])
+    return {name: (seconds, threads) for (name, threads), seconds in slowest_first}
+
+
+def multiply_rate() -> float:
+    """The machine's best float32 matrix-multiply rate, in FLOP/s, by NumPy or torch."""
+    size, best = 1024, 0.0
+    matrix = np.random.default_rng(0).random((size, size), np.float32)
+    torch.set_num_threads(machine.cores())
+    with threadpool_limits(machine.cores()):
+        for x in [matrix] * 8 + [torch.from_numpy(matrix)] * 8:
+            start = time.perf_counter()
+            x @ x
+            best = max(best, 2 * size**3 / (time.perf_counter() - start))
+    return best

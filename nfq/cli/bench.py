@@ -1,0 +1,60 @@
+import argparse
+import importlib.util
+import json
+
+from nfq.cli.arguments import at_least
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        "nfq bench", description="Time the update (k = 40) against a plain PyTorch loop on the CPU."
+    )
+    parser.add_argument("--rounds", type=at_least(1), default=7, metavar="N")
+    parser.add_argument("--json", action="store_true", help="print only JSON")
+    args = parser.parse_args(argv)
+
+    import torch
+
+    from nfq import bench, machine
+    from nfq.report.page import text_table
+
+    engines = {"fused": ["fit.engine=fused"]}
+    if importlib.util.find_spec("numba"):
+        engines["compiled"] = ["fit.engine=compiled"]
+    if torch.cuda.is_available():
+        engines["cuda"] = ["device=cuda"]
+    peak, results, table = bench.multiply_rate(), [], []
+    for case in bench.CASES:
+        times = bench.time_case(case, engines, args.rounds)
+        for name in "plain", *engines:
+            seconds, threads = times[name]
+            ratio, rate = times["plain"][0] / seconds, case.flops / seconds
+            results.append(
+                {
+                    **vars(case),
+                    "engine": name,
+                    "seconds": seconds,
+                    "ratio": ratio,
+                    "gflops": rate / 1e9,
+                }
+            )
+            table.append(
+                {
+                    "update": str(case) if threads else "",
+                    "engine": f"plain, threads={threads}" if threads else name,
+                    "median ms": f"{1000 * seconds:.2f}",
+                    "ratio": f"{ratio:.1f}x",
+                    "GFLOP/s": f"{rate / 1e9:.0f}",
+                    "of multiply rate": f"{rate / peak:.0%}",
+                }
+            )
+    if args.json:
+        print(
+            json.dumps(
+                {"cores": machine.cores(), "multiply_gflops": peak / 1e9, "results": results}
+            )
+        )
+    else:
+        print(
+            f"{machine.cores()} cores; matrices multiply at {peak / 1e9:.0f} GFLOP/s.\n{text_table(table)}"
+        )

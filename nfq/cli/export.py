@@ -1,0 +1,28 @@
+import argparse
+import re
+
+from nfq import storage
+from nfq.cli.arguments import add_policy_choice, output_path
+from nfq.errors import InputError
+from nfq.export.c_header import to_c
+from nfq.export.onnx_model import to_onnx
+from nfq.run import folder
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        "nfq export", description="Write a policy that runs without nfq."
+    )
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("--out", required=True, metavar="FILE", help=".onnx, or .h for C")
+    parser.add_argument("--prefix", default="nfq", help="of the names in a C header")
+    add_policy_choice(parser)
+    args = parser.parse_args(argv)
+    out = output_path(args.out, ".onnx", ".h")
+    if not re.fullmatch(r"[A-Za-z]\w*", args.prefix, re.ASCII):
+        raise InputError(f"--prefix must be a C name, such as valve, not {args.prefix!r}.")
+    policy = folder.load_policy(args.run, args.policy_seed, args.which)
+    content = to_c(policy, args.prefix).encode() if out.suffix.lower() == ".h" else to_onnx(policy)
+    with storage.atomic(out) as file:
+        file.write(content)
+    print(f"Wrote {out}. It takes float32 rows of: {', '.join(policy.spaces.feature_names()):.300}")

@@ -1,0 +1,28 @@
+import argparse
+import sys
+
+from nfq import storage
+from nfq.cli.arguments import output_path
+from nfq.report.page import html_page, text_table
+from nfq.report.runs import find_runs
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser("nfq report", description="Compare runs and seeds.")
+    parser.add_argument("runs", metavar="RUN", nargs="+", help="a run, or a folder of runs")
+    parser.add_argument("--out", metavar="FILE.html", help="without it, only the table is printed")
+    parser.add_argument(
+        "--dims",
+        nargs=2,
+        metavar=("X", "Y"),
+        help="columns for the policy's picture (the last two)",
+    )
+    args = parser.parse_args(argv)
+    out = args.out and output_path(args.out, ".html", ".htm")
+    runs, notes = find_runs(args.runs)
+    for note in notes:
+        print(note, file=sys.stderr)
+    print(text_table([run.row() for run in runs]))
+    if out:
+        storage.write_text(out, html_page(runs, notes, args.dims))
+        print(f"Wrote {out}")

@@ -1,0 +1,44 @@
+import argparse
+import json
+import sys
+
+from nfq.cli.arguments import add_policy_choice, only_json, split_files
+from nfq.config import from_words, replace
+from nfq.data import read_log
+from nfq.run import folder
+from nfq.score import score
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        "nfq score",
+        usage="nfq score RUN FILE... [KEY=VALUE ...] [--last] [--policy-seed S] [--json]",
+        description="Estimate a policy's discounted return from a log, with no environment.",
+    )
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("words", metavar="FILE", nargs="+", help="logs, data.* keys or fit.gamma")
+    add_policy_choice(parser)
+    parser.add_argument("--json", action="store_true", help="print only JSON")
+    args = parser.parse_intermixed_args(argv)
+    files, settings = split_files(args.words)
+    if not files:
+        parser.error("name a log file")
+    # The run's column names carry over; where it was computed does not.
+    here = {"device": "cpu", "threads": None, "fit.engine": "auto"}
+    config = from_words(settings, replace(folder.read_config(args.run), here))
+    policy = folder.load_policy(args.run, args.policy_seed, args.which)
+    policy.gamma = config.fit.gamma
+    with only_json(args.json):
+        result = score(config, policy, read_log(files, config.data))
+    if args.json:
+        print(json.dumps(result))
+        return
+    low, high = result["interval"]
+    print(
+        f"Discounted return (gamma {result['gamma']:g}), from {result['episodes']:,} episodes:\n"
+        f"  this policy, estimated  {result['estimate']:.4g}  (95% interval {low:.4g} to {high:.4g})\n"
+        f"  the log itself          {result['log_return']:.4g}\n"
+        f"The log covers the policy's choice in {result['coverage']:.0%} of its states."
+    )
+    for warning in result["warnings"]:
+        print(f"Warning: {warning}", file=sys.stderr)

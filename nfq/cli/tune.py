@@ -1,0 +1,63 @@
+import argparse
+import functools
+from pathlib import Path
+
+from nfq import storage, tune
+from nfq.cli.outcome import command
+from nfq.config import from_words
+from nfq.config.words import split_word
+from nfq.errors import InputError, require
+from nfq.run import folder
+from nfq.trainer import Trainer
+
+DEFAULTS = {"tune.trials": 30, "tune.confirm_seeds": 10}
+SEEDS_PER_TRIAL = 4
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        "nfq tune",
+        description=f"Search {', '.join(tune.SPACE)}. A key that you give is held fixed.",
+        epilog=f"Its own keys: {tune.words(DEFAULTS)}. num_seeds={SEEDS_PER_TRIAL} is for each "
+        "trial. The same command with the same run_dir continues a search.",
+    )
+    parser.add_argument("words", metavar="KEY=VALUE", nargs="*", help="as for nfq train")
+    own, words = dict(DEFAULTS), []
+    for word in parser.parse_args(argv).words:
+        key, _, text = word.lstrip("+").partition("=")
+        if not key.startswith("tune."):
+            words.append(word)
+        elif key in own and text.isdigit() and int(text):
+            own[key] = int(text)
+        else:
+            raise InputError(f"Expected {' or '.join(own)} with a whole number from 1, not {word}.")
+    base = from_words([f"num_seeds={SEEDS_PER_TRIAL}", *words])
+    if not (base.stop.steps or base.stop.iterations or base.stop.minutes):
+        base.stop.steps = tune.TRIAL_STEPS
+    require("optuna", "tune")
+    with Trainer(base):  # refuses a bad task before a folder is made
+        directory = Path(base.run_dir).expanduser() if base.run_dir else folder.new_folder("tune")
+    with storage.writing(directory):
+        directory.mkdir(parents=True, exist_ok=True)
+    if (directory / tune.PRESET).exists() and not (directory / tune.STUDY).exists():
+        raise InputError(f"{directory / tune.PRESET} would be overwritten. Choose another run_dir.")
+
+    with folder.locked(directory):
+        search = tune.Search(base, [split_word(word)[0] for word in words], directory)
+        try:
+            search.run(own["tune.trials"], functools.partial(print, flush=True))
+            winner, start = search.confirm(own["tune.confirm_seeds"])
+        except KeyboardInterrupt as error:
+            error.add_note(
+                f"Continue with: {command('nfq', 'tune', *argv, f'run_dir={directory}')}"
+            )
+            raise
+        verdict = (
+            f"On {len(winner)} fresh seeds the winner scores {winner.mean():.5g}, and the starting "
+            f"settings {start.mean():.5g}. It is ahead on {(winner > start).sum()}."
+        )
+        preset = search.write_preset(verdict)
+    print(f"Winner: {tune.words(search.study.best_params)}\n{verdict}")
+    if winner.mean() <= start.mean():
+        print("The gain is not confirmed: keep the starting settings, or raise num_seeds.")
+    print(f"Train with it: {command('nfq', 'train', f'preset={preset}')}")

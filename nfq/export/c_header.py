@@ -1,0 +1,158 @@
+"""A policy as one C99 header that includes nothing and allocates nothing."""
+
+import textwrap
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from nfq.export.layers import dense_layers
+from nfq.network import TANH_FIT, TANH_LIMIT, Layout, Nets
+from nfq.policy import Policy
+
+_ACTIVATIONS = {None: 0, "relu": 1, "tanh": 2, "sigmoid": 3}
+
+_HEADER = Template("""\
+/* A policy exported by nfq.
+ *
+ *   ${p}_act(obs)           the action, from ${p}_actions
+ *   ${p}_action_index(obs)  its place there
+ *   ${p}_q_values(obs, q)   each action's discounted return
+ *
+ * obs holds ${P}_INPUTS floats, in the order of ${p}_input_names. */
+#ifndef ${P}_POLICY_H
+#define ${P}_POLICY_H
+
+#define ${P}_INPUTS $inputs
+#define ${P}_ACTIONS $actions
+
+$tables
+static inline float ${p}_tanh(float x) {
+    x = x > $limit ? $limit : x < -$limit ? -$limit : x;
+    float s = x * x, above = 0, below = 0;
+    for (int i = 0; i < 5; i++) {
+        above = above * s + ${p}_tanh_fit[i];
+        below = below * s + ${p}_tanh_fit[5 + i];
+    }
+    return x * above / below;
+}
+
+/* kind: 0 linear, 1 ReLU, 2 tanh, 3 sigmoid. w holds each unit's weights, then its bias. */
+static inline void ${p}_dense(const float *w, int ins, int outs, int kind, const float *x, float *y) {
+    for (int o = 0; o < outs; o++, w += ins + 1) {
+        float sum = w[ins];
+        for (int i = 0; i < ins; i++) sum += w[i] * x[i];
+        if (kind == 1 && sum < 0) sum = 0;
+        if (kind == 2) sum = ${p}_tanh(sum);
+        if (kind == 3) sum = 0.5f + 0.5f * ${p}_tanh(0.5f * sum);
+        y[o] = sum;
+    }
+}
+
+static inline float ${p}_largest(const float *x) {
+    float most = x[0];
+    for (int a = 1; a < ${P}_ACTIONS; a++) most = x[a] > most ? x[a] : most;
+    return most;
+}
+
+$networks
+static inline void ${p}_q_values(const float *obs, float *q) {
+    ${p}_network(obs, q);
+    float best = ${p}_largest(q);
+    for (int a = 0; a < ${P}_ACTIONS; a++)
+        q[a] = $offset + $scale * (q[a] + $advantage * (best - q[a]));
+}
+
+static inline int ${p}_action_index(const float *obs) {
+    float q[${P}_ACTIONS];
+    int best = -1;
+    ${p}_network(obs, q);
+$guard    for (int a = 0; a < ${P}_ACTIONS; a++)
+        if (${allowed}(best < 0 || q[a] > q[best])) best = a;
+    return best;
+}
+
+static inline ${action_type}${p}_act(const float *obs) {
+    return ${p}_actions[${p}_action_index(obs)];
+}
+
+#endif
+""")
+
+_GUARD = Template("""\
+    float chance[${P}_ACTIONS]; /* of each action in the training log; rare ones are barred */
+    ${p}_guard(obs, chance);
+    float most = ${p}_largest(chance), least = most < 0 ? most : $support * most;
+""")
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, str):  # octal escapes leave no way out of the string
+        plain = "".join(
+            chr(byte) if (chr(byte).isalnum() and byte < 128) or byte in b"_-=." else f"\\{byte:03o}"
+            for byte in value.encode()
+        )
+        return f'"{plain}"'
+    if isinstance(value, list):
+        return "{" + ", ".join(map(_literal, value)) + "}"
+    return str(value) if isinstance(value, int) else f"{np.float32(value):.8e}f"
+
+
+def _table(declaration: str, values: list[Any]) -> str:
+    body = textwrap.fill(
+        _literal(values),
+        96,
+        subsequent_indent="    ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return f"static {declaration} =\n    {body};\n"
+
+
+def _network(prefix: str, name: str, layout: Layout, net: Nets) -> str:
+    layers, name = dense_layers(layout, net), f"{prefix}_{name}"
+    text = _table(f"const float {name}_mean[]", net.obs_mean[0].tolist())
+    text += _table(f"const float {name}_gain[]", net.obs_gain[0].tolist())
+    calls = ""
+    for depth, (matrix, bias, activation) in enumerate(layers):
+        text += _table(f"const float {name}_{depth}[]", np.c_[matrix, bias].ravel().tolist())
+        target = "out" if depth == len(layers) - 1 else f"x[{(depth + 1) % 2}]"
+        shape = f"{matrix.shape[1]}, {matrix.shape[0]}, {_ACTIVATIONS[activation]}"
+        calls += f"    {prefix}_dense({name}_{depth}, {shape}, x[{depth % 2}], {target});\n"
+    return (
+        f"{text}\nstatic inline void {name}(const float *obs, float *out) {{\n"
+        f"    float x[2][{max(layer.matrix.shape[1] for layer in layers)}];\n"
+        f"    for (int i = 0; i < {layout.features}; i++)\n"
+        f"        x[0][i] = (obs[i] - {name}_mean[i]) * {name}_gain[i];\n{calls}}}\n"
+    )
+
+
+def to_c(policy: Policy, prefix: str = "nfq") -> str:
+    names, actions = {"p": prefix, "P": prefix.upper()}, np.array(policy.spaces.actions)
+    kind = {"U": "char *const", "f": "float"}.get(actions.dtype.kind, "long")
+    action_type, shape = "const char *" if actions.dtype.kind == "U" else f"{kind} ", "[]"
+    if actions.ndim > 1:
+        actions = actions.reshape(len(actions), -1)
+        action_type, shape = f"const {kind} *", f"[][{actions.shape[1]}]"
+    tables = [
+        _table(f"const char *const {prefix}_input_names[]", policy.spaces.feature_names()),
+        _table(f"const {kind} {prefix}_actions{shape}", actions.tolist()),
+        _table(f"const float {prefix}_tanh_fit[]", [*TANH_FIT[0], *TANH_FIT[1]]),
+    ]
+    networks, guard = [_network(prefix, "network", policy.layout, policy.nets)], policy.guard
+    if guard:
+        networks.append(_network(prefix, "guard", guard.layout, guard.nets))
+    return _HEADER.substitute(
+        names,
+        inputs=policy.layout.features,
+        actions=policy.layout.actions,
+        tables="".join(tables),
+        limit=_literal(TANH_LIMIT),
+        networks="\n".join(networks),
+        offset=_literal(policy.nets.value_offset[0]),
+        scale=_literal(policy.nets.value_scale[0]),
+        advantage=_literal(float(policy.advantage)),
+        guard=_GUARD.substitute(names, support=_literal(float(guard.support))) if guard else "",
+        allowed="!(chance[a] < least) && " if guard else "",
+        action_type=action_type,
+    )

@@ -1,0 +1,73 @@
+"""A policy as one ONNX model, with its scaling and its guard inside."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from nfq.errors import require
+from nfq.export.layers import dense_layers
+from nfq.network import Layout, Nets
+from nfq.policy import Policy
+
+OPSET, IR_VERSION = 13, 7  # old enough for the runtimes on embedded boards
+
+
+class _Graph:
+    def __init__(self) -> None:
+        self.onnx = require("onnx", "export")
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def __call__(self, kind: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+        """Add a node. An input is another node's name, or a constant."""
+        names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
+        name = name or f"{kind}_{len(self.nodes)}"
+        self.nodes.append(self.onnx.helper.make_node(kind, names, [name], **attributes))
+        return name
+
+    def _constant(self, value: Any) -> str:
+        array = np.asarray(value)
+        array = array.astype({"f": np.float32, "U": object}.get(array.dtype.kind, np.int64))
+        self.constants.append(self.onnx.numpy_helper.from_array(array, f"c{len(self.constants)}"))
+        return str(self.constants[-1].name)
+
+    def network(self, layout: Layout, net: Nets) -> str:
+        x = self("Mul", self("Sub", "obs", net.obs_mean), net.obs_gain)
+        for matrix, bias, activation in dense_layers(layout, net):
+            x = self("Gemm", x, matrix, bias, transB=1)
+            x = self(activation.capitalize(), x) if activation else x
+        return x
+
+
+def to_onnx(policy: Policy) -> bytes:
+    node = _Graph()
+    helper, kinds = node.onnx.helper, node.onnx.TensorProto
+    q = ranked = node.network(policy.layout, policy.nets)
+    gap = node("Sub", node("ReduceMax", q, axes=[1]), q)
+    q = node("Add", q, node("Mul", gap, float(policy.advantage)))
+    node("Add", node("Mul", q, policy.nets.value_scale), policy.nets.value_offset, name="q_values")
+    if policy.guard:
+        chances = node.network(policy.guard.layout, policy.guard.nets)
+        most = node("ReduceMax", chances, axes=[1])
+        least = node("Min", most, node("Mul", most, float(policy.guard.support)))
+        ranked = node("Where", node("Less", chances, least), -np.inf, ranked)
+    node("ArgMax", ranked, axis=1, keepdims=0, name="action_index")
+    node("Gather", policy.spaces.actions, "action_index", name="action")
+
+    table, value = node.constants[-1], helper.make_tensor_value_info
+    outputs = [
+        value("q_values", kinds.FLOAT, ["batch", policy.layout.actions]),
+        value("action", table.data_type, ["batch", *table.dims[1:]]),
+        value("action_index", kinds.INT64, ["batch"]),
+    ]
+    inputs = [value("obs", kinds.FLOAT, ["batch", policy.layout.features])]
+    graph = helper.make_graph(node.nodes, "nfq policy", inputs, outputs, node.constants)
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(
+        graph, producer_name="nfq", opset_imports=opsets, ir_version=IR_VERSION
+    )
+    described = {"inputs": policy.spaces.feature_names(), "actions": policy.spaces.actions}
+    helper.set_model_props(model, {key: json.dumps(x) for key, x in described.items()})
+    node.onnx.checker.check_model(model)
+    return bytes(model.SerializeToString())

@@ -1,0 +1,1 @@
+"""Compares runs and their seeds, as a table and as one HTML page."""
