@@ -99,7 +99,7 @@ def plain_update(case: Case, rows: Rows, threads: int) -> Callable[[], None]:
 def time_case(
     case: Case, engines: Mapping[str, list[str]], rounds: int
 ) -> dict[str, tuple[float, int | None]]:
-    """Seconds for each engine with its own choice of threads, and for the plain loop at its best."""
+    """Seconds for each engine with its own choice of threads, and the plain loop at its best."""
     contenders: dict[tuple[str, int | None], Callable[[], object]] = {}
     for name, words in engines.items():
         contenders[name, None], rows = book_update(case, *words)

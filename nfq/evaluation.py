@@ -40,7 +40,8 @@ class Evaluator:
     def _play_together(
         self, actor: Actor, live: np.ndarray, seeds: np.ndarray, out: Played
     ) -> None:
-        slots, returns = self.slots.start + np.arange(len(live)), np.zeros(len(live))
+        slots: np.ndarray = self.slots.start + np.arange(len(live))
+        returns: np.ndarray = np.zeros(len(live))
         outcome = self._checked(self.envs.reset(slots, seeds), 0)
         obs, mask = self.spaces.first_state(outcome.raw), outcome.mask
         for step in range(1, self.max_steps + 1):

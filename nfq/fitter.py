@@ -9,7 +9,7 @@ from nfq.buffer import Buffer, Rows, join_steps, row_bytes
 from nfq.config import Config, replace
 from nfq.errors import InputError
 from nfq.network import Layout, Nets
-from nfq.scaling import Scaler, carry_over
+from nfq.scaling import LONGEST_HORIZON, Scaler, carry_over
 from nfq.stopwatch import Stopwatch
 from nfq.update.job import Engine, Job, Learner, batch_rows
 
@@ -32,7 +32,6 @@ class Fitter:
         self.learner = Learner.initial(config, layout)
         self.scaler = Scaler(config.num_seeds, is_amount, config.fit.gamma)
         self.watch = Stopwatch()
-        self.bounds = np.float32([-np.inf, np.inf])  # on the value of any state, in reward units
 
     @functools.cached_property
     def engine(self) -> Engine:
@@ -61,9 +60,19 @@ class Fitter:
             if before:
                 weights = carry_over(self.layout, before, nets.take(seeds))
                 nets.weights[seeds] = self.learner.average[seeds] = weights
-        nets, size = self.learner.nets, self.buffer.size(seeds[0])
-        bounds = (self.bounds - nets.value_offset[:, None]) / nets.value_scale[:, None]
-        return self.engine.fit(Job(self.config, seeds, size, iteration, bounds))
+        size = self.buffer.size(seeds[0])
+        return self.engine.fit(Job(self.config, seeds, size, iteration, self._clip_range()))
+
+    def output_bounds(self) -> np.ndarray:
+        """[P, 2], the values that the rewards so far allow, in the networks' units."""
+        nets = self.learner.nets
+        return (self.scaler.value_bounds() - nets.value_offset[:, None]) / nets.value_scale[:, None]
+
+    def _clip_range(self) -> np.ndarray:
+        bounds, fit = self.output_bounds(), self.config.fit
+        if fit.slack is None or 1 - fit.gamma < 1 / LONGEST_HORIZON:  # undiscounted: no bounds
+            return np.tile(np.array([-np.inf, np.inf], np.float32), (len(bounds), 1))
+        return bounds + fit.slack * np.diff(bounds) * np.array([-1, 1], np.float32)
 
     def _check_memory(self, capacity: int, batch: int, mask_width: int) -> None:
         config, layout, fit = self.config, self.layout, self.config.fit
@@ -80,6 +89,6 @@ class Fitter:
         need, have = sum(parts.values()), machine.memory_bytes()
         if need > have:
             raise InputError(
-                f"This run needs about {need / 1e9:,.1f} GB, and the machine has {have / 1e9:,.1f}. "
-                f"Lower {max(parts, key=parts.__getitem__)} or num_seeds."
+                f"This run needs about {need / 1e9:,.1f} GB, and the machine has "
+                f"{have / 1e9:,.1f}. Lower {max(parts, key=parts.__getitem__)} or num_seeds."
             )

@@ -33,6 +33,7 @@ _RECIPE = {
     "optimizer.weight_decay": 0,
     "fit.batch_size": 128,
     "fit.value_range": 1,
+    "fit.slack": 0,  # unbounded, an off-policy evaluation often diverges
     "fit.advantage": 0,
     "fit.average": 0.98,
     "fit.anneal_steps": 2000,
@@ -40,20 +41,20 @@ _RECIPE = {
 
 
 def _fit(
-    config: Config, spaces: Spaces, rows: Rows, changes: dict[str, Any]
+    config: Config, spaces: Spaces, rows: Rows, changes: dict[str, Any], steps: Rows
 ) -> tuple[Layout, Nets]:
-    """One network for each seed of rows, where and how `config` says to compute."""
+    """One network for each seed of rows, where and how `config` says to compute.
+
+    The scales and bounds come from `steps`, which are rows of one step each.
+    """
     engine = "auto" if config.fit.engine == "reference" else config.fit.engine
     place = {"device": config.device, "threads": config.threads, "fit.engine": engine}
     config = replace(Config(seed=config.seed, num_seeds=len(rows.obs)), _RECIPE | place | changes)
     layout = Layout.of(config.net, spaces.features, len(spaces.actions))
     fitter = Fitter(config, layout, spaces.is_amount(), *rows.mask.shape[1:])
-    # No policy does better than the best step for ever or the best ending, nor worse likewise.
-    # Unbounded, an off-policy evaluation often diverges.
-    forever = rows.reward / np.maximum(1 - rows.discount, 1e-9)
-    fitter.bounds = np.array([forever.min(), forever.max()], np.float32)
     seeds = np.arange(config.num_seeds)
-    fitter.add(seeds, rows)
+    fitter.scaler.add(seeds, steps)
+    fitter.buffer.add(seeds, rows)
     for iteration in range(ITERATIONS):
         fitter.fit(seeds, iteration)
     return layout, fitter.averaged
@@ -68,9 +69,9 @@ def fit_behaviour(config: Config, spaces: Spaces, logged: Rows, support: float) 
     rows = empty_rows((1, len(pairs)), spaces.features, 0)
     rows.obs[0], rows.action[0] = logged.obs[0, row], action
     rows.reward[0] = logged.action[0, row] == action
-    changes = {"seed": 0, "fit.gamma": 0, "fit.k": 300, "fit.steps_per_target": 1}
+    changes: dict[str, Any] = {"seed": 0, "fit.gamma": 0, "fit.k": 300, "fit.steps_per_target": 1}
     changes |= {"fit.batch_size": 256, "optimizer.weight_decay": 0.05}
-    return Guard(*_fit(config, spaces, rows, changes), support)
+    return Guard(*_fit(config, spaces, rows, changes, rows), support)
 
 
 def start_values(config: Config, policy: Policy, data: Logged, samples: np.ndarray) -> np.ndarray:
@@ -87,7 +88,9 @@ def start_values(config: Config, policy: Policy, data: Logged, samples: np.ndarr
     # Each set of targets looks a step further. Five horizons leave out under 1% of the value.
     k = math.ceil(max(5 * horizon(policy.gamma), 600) / ITERATIONS)
     changes = {"fit.gamma": policy.gamma, "fit.k": k, "fit.steps_per_target": 8}
-    layout, nets = _fit(config, policy.spaces, Rows(*(x[0, samples] for x in rows)), changes)
+    layout, nets = _fit(
+        config, policy.spaces, Rows(*(x[0, samples] for x in rows)), changes, data.rows
+    )
     starts = rows.obs[0, data.starts]
     q = forward(layout, nets, starts[None])[
         :, np.arange(len(starts)), policy.choose(starts, no_mask)

@@ -74,7 +74,7 @@ class Problem:
             dynamics: Any = self.task and self.task.dynamics
             rows = empty_rows((len(seeds), count), self.spaces.features, self.mask_width)
             rows.action[:] = np.arange(count) % len(self.spaces.actions)
-            for seed in seeds:
+            for seed in seeds.tolist():
                 rng = seeding.generator(self.config.seed + seed, seeding.Purpose.HINTS)
                 raw = dynamics.observe(dynamics.goal_states(rng.random((dynamics.size, count))))
                 rows.obs[seed] = rows.next_obs[seed] = self.spaces.first_state(raw)

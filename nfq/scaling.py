@@ -45,25 +45,34 @@ class Moments:
         return mean, np.where(spread > 1e-7 * np.abs(mean), spread, 0)
 
 
+class Extremes:
+    def __init__(self, seeds: int) -> None:
+        self.ends = np.full((seeds, 2), np.nan, np.float32)  # least, most; NaN before any value
+
+    def add(self, seeds: np.ndarray, values: np.ndarray, counted: np.ndarray) -> None:
+        new = np.broadcast_to(np.where(counted, values, np.nan), (len(seeds), values.shape[1]))
+        known = np.hstack([self.ends[seeds], new])
+        self.ends[seeds] = np.stack([np.fmin.reduce(known, 1), np.fmax.reduce(known, 1)], 1)
+
+
 class Scaler:
     def __init__(self, seeds: int, is_amount: np.ndarray, gamma: float) -> None:
         self.is_amount = is_amount  # [features]; the others are one-hot, and stay 0 or 1
         self.horizon = horizon(gamma)
         self.obs = Moments(seeds, int(is_amount.sum()))
         self.reward = Moments(seeds, 1)  # of the steps that did not terminate
-        self.endings = np.tile(np.float32([np.inf, -np.inf]), (seeds, 1))  # least, most reward
+        self.step_rewards, self.endings = (Extremes(seeds) for _ in range(2))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {"obs": self.obs.totals, "reward": self.reward.totals, "endings": self.endings}
+        totals = {"obs": self.obs.totals, "reward": self.reward.totals}
+        return {**totals, "step_rewards": self.step_rewards.ends, "endings": self.endings.ends}
 
     def add(self, seeds: np.ndarray, rows: Rows) -> None:
         ended = rows.discount == 0
         self.obs.add(seeds, rows.obs[..., self.is_amount], np.ones_like(ended))
         self.reward.add(seeds, rows.reward[..., None], ~ended)
-        least = np.where(ended, rows.reward, np.inf).min(1)
-        most = np.where(ended, rows.reward, -np.inf).max(1)
-        self.endings[seeds, 0] = np.minimum(self.endings[seeds, 0], least)
-        self.endings[seeds, 1] = np.maximum(self.endings[seeds, 1], most)
+        self.step_rewards.add(seeds, rows.reward, ~ended)
+        self.endings.add(seeds, rows.reward, ended)
 
     def apply(self, seeds: np.ndarray, nets: Nets, value_range: float | None) -> None:
         """Write the scaling into nets. With no value_range, that of the inputs only."""
@@ -75,7 +84,7 @@ class Scaler:
             return
 
         offset, spread = (self.horizon * x[:, 0] for x in self.reward.mean_and_spread(seeds))
-        departures = np.nan_to_num(np.abs(self.endings[seeds] - offset[:, None]), posinf=0)
+        departures = np.nan_to_num(np.abs(self.endings.ends[seeds] - offset[:, None]))
         scale = np.maximum(departures.max(1), spread)
         # With nothing but equal rewards so far, any scale fits.
         scale = np.where(scale > 1e-6 * np.abs(offset), scale, np.abs(offset))
@@ -83,19 +92,14 @@ class Scaler:
         nets.value_scale[seeds] = np.where(scale > 1e-30, scale, 1) / value_range
 
     def all_alike(self, seeds: np.ndarray) -> np.ndarray:
-        """Whether there are rows, but with one reward among them and no ending to tell them apart."""
-        has_rows, spread = (
-            self.reward.totals[0, seeds, 0] > 0,
-            self.reward.mean_and_spread(seeds)[1],
-        )
-        return has_rows & (spread[:, 0] == 0) & np.isinf(self.endings[seeds, 0])
+        """Whether there are rows, but with one reward and no ending to tell them apart."""
+        least, most = self.step_rewards.ends[seeds].T
+        return (least == most) & np.isnan(self.endings.ends[seeds, 0])
 
-    def largest_value(self, seeds: np.ndarray, nets: Nets) -> np.ndarray:
-        """Roughly the largest output that the rewards seen so far can justify, and at least 1."""
-        mean, spread = (x[:, 0] for x in self.reward.mean_and_spread(seeds))
-        ending = np.nan_to_num(np.abs(self.endings[seeds]), posinf=0).max(1)
-        largest = self.horizon * (np.abs(mean) + spread) + ending
-        return np.maximum(largest / nets.value_scale[seeds], 1)
+    def value_bounds(self) -> np.ndarray:
+        """[P, 2]. No return beats the best step for ever or the best ending; nor the reverse."""
+        known = np.hstack([self.horizon * self.step_rewards.ends, self.endings.ends])
+        return np.stack([np.fmin.reduce(known, 1), np.fmax.reduce(known, 1)], 1)
 
 
 def carry_over(layout: Layout, old: Nets, new: Nets) -> np.ndarray:

@@ -137,7 +137,7 @@ class Trainer:
 
     def _fit(self, seeds: np.ndarray, iteration: int, records: dict[int, Record]) -> None:
         statistics, nets = self.fitter.fit(seeds, iteration), self.fitter.averaged
-        limit = DIVERGED_FROM * self.fitter.scaler.largest_value(seeds, nets)
+        limit = DIVERGED_FROM * np.abs(self.fitter.output_bounds()[seeds]).max(1, initial=1)
         sound = np.isfinite(statistics).all(1) & np.isfinite(nets.weights[seeds]).all(1)
         sound &= np.abs(statistics[:, 1]) < limit
         self.progress.diverged[seeds] = ~sound
@@ -154,11 +154,8 @@ class Trainer:
     def _evaluate(self, seeds: np.ndarray, records: dict[int, Record]) -> None:
         if not len(seeds):
             return
-        progress, episodes, threshold = (
-            self.progress,
-            self.config.eval.episodes,
-            self.problem.threshold,
-        )
+        progress, threshold = self.progress, self.problem.threshold
+        episodes = self.config.eval.episodes
         with self.watch("eval"):
             if not self.evaluator:
                 for seed in seeds.tolist():

@@ -126,7 +126,8 @@ class Search:
 
     def write_preset(self, comment: str) -> Path:
         """Only the differences from the defaults, like the presets that ship."""
-        defaults, preset = flatten(Config().to_dict()), {}
+        defaults = flatten(Config().to_dict())
+        preset: dict[str, dict[str, Any]] = {}
         winner = replace(self.base, self.study.best_params).to_dict()
         for key, value in flatten(winner).items():
             section, _, name = key.partition(".")

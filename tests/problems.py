@@ -20,6 +20,7 @@ PLAIN = {
     "fit.steps_per_target": 1,
     "fit.batch_size": None,
     "fit.scale": False,
+    "fit.slack": None,
     "fit.average": 0,
     "fit.anneal_steps": 0,
     "fit.advantage": 0,
@@ -53,15 +54,13 @@ def random_rows(seeds, count, features, actions, masked):
     return rows
 
 
-def random_fitter(settings, count=150, features=5, actions=3, masked=False, bounded=False):
+def random_fitter(settings, count=150, features=5, actions=3, masked=False):
     rows = random_rows(settings.get("num_seeds", 1), count, features, actions, masked)
     fitter = make_fitter({"fit.gamma": 0.9, "fit.k": 3, **settings}, rows, actions)
     weights = fitter.learner.nets.weights
     # No weight is left at zero, where it would hide the gradients behind it.
     weights += 0.1 * np.random.default_rng(8).normal(size=weights.shape).astype(np.float32)
     fitter.learner.average[:] = weights
-    if bounded:
-        fitter.bounds = np.float32([-0.5, 0.5])
     return fitter
 
 

@@ -8,6 +8,7 @@ fit:
   batch_size: null
   gamma: 1
   scale: false
+  slack: null
   average: 0
   anneal_steps: 0
   advantage: 0

@@ -49,12 +49,8 @@ def main(argv: list[str]) -> None:
                 }
             )
     if args.json:
-        print(
-            json.dumps(
-                {"cores": machine.cores(), "multiply_gflops": peak / 1e9, "results": results}
-            )
-        )
+        about = {"cores": machine.cores(), "multiply_gflops": peak / 1e9}
+        print(json.dumps({**about, "results": results}))
     else:
-        print(
-            f"{machine.cores()} cores; matrices multiply at {peak / 1e9:.0f} GFLOP/s.\n{text_table(table)}"
-        )
+        print(f"{machine.cores()} cores; matrices multiply at {peak / 1e9:.0f} GFLOP/s.")
+        print(text_table(table))

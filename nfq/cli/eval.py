@@ -28,11 +28,8 @@ def main(argv: list[str]) -> None:
             lengths.append(len(outcomes))
             capped += not (outcomes[-1].terminated[0] or outcomes[-1].truncated[0])
     threshold = player.task.threshold if config.stop.reward is None else config.stop.reward
-    mean, spread, length = (
-        statistics.fmean(returns),
-        statistics.pstdev(returns),
-        statistics.fmean(lengths),
-    )
+    mean, length = statistics.fmean(returns), statistics.fmean(lengths)
+    spread = statistics.pstdev(returns)
     if args.json:
         result = {"env": config.env.id, "policy": which, "episodes": args.episodes}
         result |= {"mean_return": mean, "std_return": spread, "mean_length": length}
@@ -43,8 +40,7 @@ def main(argv: list[str]) -> None:
         f"(standard deviation {spread:.3g}), mean length {length:.5g}."
     )
     if threshold is not None:
-        print(
-            f"That is {'at or above' if mean >= threshold else 'below'} the threshold, {threshold:g}."
-        )
+        verdict = "at or above" if mean >= threshold else "below"
+        print(f"That is {verdict} the threshold, {threshold:g}.")
     if capped:
         print(f"{capped} episodes were cut at eval.max_steps={config.eval.max_steps}.")

@@ -33,10 +33,10 @@ def main(argv: list[str]) -> None:
     if args.json:
         print(json.dumps(result))
         return
-    low, high = result["interval"]
+    estimate, (low, high) = result["estimate"], result["interval"]
     print(
         f"Discounted return (gamma {result['gamma']:g}), from {result['episodes']:,} episodes:\n"
-        f"  this policy, estimated  {result['estimate']:.4g}  (95% interval {low:.4g} to {high:.4g})\n"
+        f"  this policy, estimated  {estimate:.4g}  (95% interval {low:.4g} to {high:.4g})\n"
         f"  the log itself          {result['log_return']:.4g}\n"
         f"The log covers the policy's choice in {result['coverage']:.0%} of its states."
     )

@@ -66,7 +66,8 @@ class Task:
             return serial, "in-process (auto: the environment cannot be sent to workers)"
 
     def _step_seconds(self) -> float:
-        row, times = np.zeros(1, int), []
+        row = np.zeros(1, int)
+        times: list[float] = []
         with contextlib.closing(SerialEnvs(self.make, self.spaces, self.mask_width)) as envs:
             outcome = envs.reset(row, row)
             while len(times) < 9 and sum(times) < 0.2:

@@ -38,7 +38,8 @@ static inline float ${p}_tanh(float x) {
 }
 
 /* kind: 0 linear, 1 ReLU, 2 tanh, 3 sigmoid. w holds each unit's weights, then its bias. */
-static inline void ${p}_dense(const float *w, int ins, int outs, int kind, const float *x, float *y) {
+static inline void ${p}_dense(const float *w, int ins, int outs, int kind,
+                              const float *x, float *y) {
     for (int o = 0; o < outs; o++, w += ins + 1) {
         float sum = w[ins];
         for (int i = 0; i < ins; i++) sum += w[i] * x[i];
@@ -89,7 +90,9 @@ _GUARD = Template("""\
 def _literal(value: Any) -> str:
     if isinstance(value, str):  # octal escapes leave no way out of the string
         plain = "".join(
-            chr(byte) if (chr(byte).isalnum() and byte < 128) or byte in b"_-=." else f"\\{byte:03o}"
+            chr(byte)
+            if (chr(byte).isalnum() and byte < 128) or byte in b"_-=."
+            else f"\\{byte:03o}"
             for byte in value.encode()
         )
         return f'"{plain}"'

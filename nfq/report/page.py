@@ -51,8 +51,8 @@ def html_page(runs: list[Run], notes: list[str], dims: list[str] | None) -> str:
         _picture(plots.share_solved(runs), "Share of seeds solved over steps"),
         "<h2>Where the time went</h2>",
         _picture(plots.time_spent(runs), "Seconds spent in each phase"),
-        "<h2>Policy and value</h2><p>Each run's best policy. The other amounts are at their means in"
-        " the data, and the other labels at their first.</p>",
+        "<h2>Policy and value</h2><p>Each run's best policy. The other amounts are at their means"
+        " in the data, and the other labels at their first.</p>",
     ]
     for run in runs:
         parts.append(f"<h3>{escape(run.name)}</h3>")

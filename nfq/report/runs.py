@@ -86,7 +86,8 @@ def find_runs(paths: list[str]) -> tuple[list[Run], list[str]]:
             found[folder.find(path)] = True
         else:
             found |= {run: found.get(run, False) for run in inside}
-    runs, notes, root = [], [], os.path.commonpath([path.parent for path in found])
+    runs, root = [], os.path.commonpath([path.parent for path in found])
+    notes: list[str] = []
     for path, is_named in found.items():
         try:
             settings = flatten(folder.read_config(path).to_dict())

@@ -23,14 +23,11 @@ class Display:
             self.warn(f"Note: {note}")
         if not self.verbose:
             return
-        config, problem, choice = (
-            self.trainer.config,
-            self.trainer.problem,
-            self.trainer.fitter.choice,
-        )
+        config, problem = self.trainer.config, self.trainer.problem
+        choice = self.trainer.fitter.choice
         parts = [
-            problem.offline and problem.offline.description,
-            problem.task and f"{config.env.id or 'env_fn'}, {problem.stepping}",
+            problem.offline.description if problem.offline else "",
+            f"{config.env.id or 'env_fn'}, {problem.stepping}" if problem.task else "",
             f"{count(config.num_seeds, 'seed')}, {choice.name} engine on {config.device}, "
             + count(choice.threads, "thread"),
         ]

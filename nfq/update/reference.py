@@ -44,7 +44,7 @@ class ReferenceEngine(TorchEngine):
         weights, average, moments = (state[seed] for state in self.mirror.state)
         weights = torch.nn.Parameter(weights)  # the same memory
         optimizer = self._optimizer(weights, moments, job)
-        net = Nets(*(tensor(array[seed, ...]) for array in self.learner.nets))
+        net = Nets._make(tensor(array[seed, ...]) for array in self.learner.nets)
         data = scaled(Rows(*(column[seed, : job.size] for column in self.mirror.rows)), net)
         batches = tensor(job.minibatches(seed))
 
@@ -65,7 +65,7 @@ class ReferenceEngine(TorchEngine):
                 optimizer.zero_grad()
                 loss.backward()
             with self.phase("optimizer"), torch.no_grad():
-                weights *= job.keep
+                weights.mul_(job.keep)
                 optimizer.step()
                 average.lerp_(weights, job.blend)
         return torch.stack([loss, taken.mean(), taken.min(), taken.max()]).detach()

@@ -39,6 +39,18 @@ def test_one_step_worked_by_hand(engine):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(("weight", "target"), [(100, 1 + 0.5 * 2.2), (-100, 1 + 0.5 * -0.2)])
+def test_a_next_value_is_clipped_to_what_the_rewards_allow(engine, weight, target):
+    # Reward 1 for ever is worth 2, and the one ending 0. A tenth of slack makes that -0.2 to 2.2.
+    rows = empty_rows((1, 2), 1, 0)
+    rows.next_obs[:], rows.reward[0], rows.discount[0] = 1, [1, 0], [0.5, 0]
+    settings = {"net.hidden": [], "fit.k": 1, "fit.gamma": 0.5, "fit.slack": 0.1}
+    fitter = make_fitter({**PLAIN, **settings, "fit.engine": engine}, rows, 1)
+    fitter.learner.nets.weights[0] = [weight, 0]
+    assert fit(fitter)[0, 0] == pytest.approx(target**2 / 4)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
 def test_a_masked_action_never_enters_a_target(engine):
     rows = empty_rows((1, 1), 1, 2)
     rows.obs[:], rows.next_obs[:], rows.discount[:], rows.mask[:] = 1, 3, 1, True
@@ -89,9 +101,7 @@ def test_random_combinations_of_options(engine, case, monkeypatch):
         "optimizer.weight_decay": pick(0, 0.1),
     }
     problem = {"count": pick(1, 17, 301, 512), "features": pick(1, 4, 11), "actions": pick(1, 2, 7)}
-    assert_same_learning(
-        engine, settings, masked=pick(False, True), bounded=pick(False, True), **problem
-    )
+    assert_same_learning(engine, settings, masked=pick(False, True), **problem)
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -1,4 +1,4 @@
-"""A barrier for threads that share one seed's rows. Going back to Python would cost a step's time."""
+"""A barrier for threads that share one seed's rows. A trip to Python would cost a step's time."""
 
 import sys
 from typing import Any
@@ -13,7 +13,6 @@ _yield = types.ExternalFunction(
 )
 
 
-@intrinsic
 def _fetch_add(_: Any, counter: Any, amount: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = context.make_array(counter)(context, builder, values[0]).data
@@ -22,9 +21,12 @@ def _fetch_add(_: Any, counter: Any, amount: Any) -> Any:
     return types.int64(counter, types.int64), emit
 
 
+fetch_add: Any = intrinsic(_fetch_add)
+
+
 @kernel
 def wait_for_all(arrivals: Any, threads: int) -> None:
     """`arrivals[0]` only ever counts up, so each meeting ends at the next multiple of threads."""
-    goal = (_fetch_add(arrivals, 1) // threads + 1) * threads
-    while _fetch_add(arrivals, 0) < goal:
+    goal = (fetch_add(arrivals, 1) // threads + 1) * threads
+    while fetch_add(arrivals, 0) < goal:
         _yield()  # rather than spin, in case the thread that we wait for needs this core

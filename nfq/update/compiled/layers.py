@@ -154,7 +154,7 @@ def act(
     mask: Any,
     out: Any,
 ) -> None:
-    """out[n] = the best action for obs[n] under network owner[n]. Plain arguments dispatch fastest."""
+    """out[n] = the best action for obs[n] under network owner[n]. Flat arguments call fastest."""
     shape = Shape(widths, activation, shrink, len(panel) - (widths[-1] + 1) * LANES)
     first = 0
     while first < len(obs):
@@ -165,4 +165,4 @@ def act(
         forward(shape, weights[net], panel)
         for row in range(rows):
             out[first + row] = best(panel, shape.outputs + row, widths[-1], mask, first + row)[1]
-        first += rows
+        first += int(rows)

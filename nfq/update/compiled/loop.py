@@ -64,7 +64,7 @@ def _look_ahead(
             for lane in range(queued):
                 at = s.queue[lane]
                 future[at] = best(panel, shape.outputs + lane, actions, data.next_mask, rows[at])[0]
-            queued = 0
+            queued = np.int64(0)
 
 
 @kernel

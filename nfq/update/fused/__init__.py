@@ -60,7 +60,8 @@ class FusedEngine(TorchEngine):
         assert passes
         seeds, schedule, bounds, *rest = inputs
         weights, average, moments = (state[seeds] for state in self.mirror.state)
-        scales, rows, (low, high) = Nets._make([weights, *rest[:4]]), rest[4:], bounds.unbind(1)
+        scales, rows = Nets._make([weights, *rest[:4]]), rest[4:]
+        low, high = bounds[:, 0], bounds[:, 1]
         frozen = weights.clone()
         layers, frozen_layers, (m, v) = passes.bind(weights), passes.bind(frozen), moments.unbind(1)
 
@@ -75,10 +76,11 @@ class FusedEngine(TorchEngine):
             )
 
         def targets_of(chunk: Chunk, next_q: Tensor) -> Tensor:
-            future = _best(next_q, chunk.next_barred).clamp_(low, high)
+            future = _best(next_q, chunk.next_barred).clamp(low, high)
             return torch.addcmul(chunk.reward, chunk.discount, future)
 
-        whole, targets = list(batch(0)) if job.whole else None, {}
+        whole = list(batch(0)) if job.whole else None
+        targets: dict[int, Tensor] = {}
         rates, epsilons, keeps, blends = (column.unbind() for column in schedule.unbind(1))
         for step in range(job.steps):
             is_fresh, totals, grad = step % fit.steps_per_target == 0, [], None
