@@ -1,5 +1,5 @@
 import sys
 
-from nfq.cli import main
+from nfq.cli import program
 
-sys.exit(main())
+sys.exit(program())

@@ -1,5 +1,7 @@
 """The transitions of every seed, as one preallocated array for each column."""
 
+import math
+import mmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,13 +35,21 @@ def row_bytes(features: int, mask_width: int) -> int:
     return sum(column.nbytes for column in empty_rows((1,), features, mask_width))
 
 
+def _untouched(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeros that take memory as they are written. NumPy's would take 2 MB at each seed's start."""
+    count = math.prod(shape)
+    memory = mmap.mmap(-1, max(count * dtype.itemsize, 1), access=mmap.ACCESS_COPY)
+    return np.frombuffer(memory, dtype, count).reshape(shape)
+
+
 class Buffer:
     """A ring for each seed, after `kept` rows (a log, hints) that are never overwritten."""
 
     def __init__(
         self, seeds: int, capacity: int, features: int, mask_width: int = 0, kept: int = 0
     ) -> None:
-        self.rows = empty_rows((seeds, capacity), features, mask_width)
+        one = empty_rows((), features, mask_width)
+        self.rows = Rows(*(_untouched((seeds, capacity, *x.shape), x.dtype) for x in one))
         self.capacity = capacity
         self.kept = kept
         self.added = np.zeros(seeds, np.int64)

@@ -48,9 +48,10 @@ def random_rows(seeds, count, features, actions, masked):
     rows.reward[:] = rng.normal(size=(seeds, count))
     rows.discount[:] = 0.9 * (rng.random((seeds, count)) > 0.1)
     if masked:
-        for mask in rows.mask, rows.next_mask:
-            mask[:] = rng.random(mask.shape) < 0.5
-            np.put_along_axis(mask, rows.action[..., None], True, 2)
+        rows.mask[:] = rng.random(rows.mask.shape) < 0.5
+        np.put_along_axis(rows.mask, rows.action[..., None], True, 2)
+        rows.next_mask[:] = np.roll(rows.mask, -1, 1)
+        rows.next_mask[rng.random((seeds, count)) < 0.1] = True
     return rows
 
 

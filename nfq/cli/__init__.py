@@ -1,6 +1,7 @@
 """The `nfq` command. Each subcommand is a module with `main(argv)`, imported when it is run."""
 
 import difflib
+import gc
 import importlib
 import sys
 
@@ -31,8 +32,17 @@ def describe_failure(error: BaseException) -> str:
     return "\n".join([f"nfq: {cause}", *getattr(error, "__notes__", ())])
 
 
-def main(argv: list[str] | None = None) -> int:
-    command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+def program() -> int:
+    """`main`, for a process that does nothing else."""
+    # Searching the imported modules for garbage, as they load and at exit, is a sixth of a run.
+    gc.set_threshold(100_000)
+    status = main(sys.argv[1:])
+    gc.freeze()
+    return status
+
+
+def main(argv: list[str]) -> int:
+    command, *arguments = argv or ["--help"]
     if command in ("-h", "--help"):
         print(usage())
         return 0

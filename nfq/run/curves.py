@@ -2,13 +2,14 @@
 
 import json
 import os
+import struct
 import time
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.plugins.hparams import plugin_data_pb2
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 from nfq import storage
 from nfq.run import folder
@@ -63,10 +64,20 @@ class Curves:
         for seed, events in self.events.items():
             if events:
                 with storage.writing(self.files[seed]), open(self.files[seed], "ab") as out:
-                    for event in events:
-                        RecordWriter(out).write(event.SerializeToString())
+                    out.writelines(map(_framed, events))
                 events.clear()
         self.flushed = time.monotonic()
+
+
+def _framed(event: Event) -> bytes:
+    """A TFRecord. TensorBoard's own writer is slow to import, and sums its checks in Python."""
+
+    def checked(data: bytes) -> bytes:
+        crc = google_crc32c.value(data)
+        return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+    data = event.SerializeToString()
+    return checked(struct.pack("<Q", len(data))) + checked(data)
 
 
 def _event(record: dict[str, Any]) -> Event:

@@ -115,7 +115,9 @@ def batch_rows(config: Config, size: int) -> int:
 def shared_rows(data: Rows, size: int) -> np.ndarray:
     """[..., size]: whether a row's next state is the next row's state, as within an episode."""
     shared = np.zeros(data.discount[..., :size].shape, bool)
-    shared[..., :-1] = (data.next_obs[..., : size - 1, :] == data.obs[..., 1:size, :]).all(-1)
+    shared[..., :-1] = True
+    for later, now in (data.next_obs, data.obs), (data.next_mask, data.mask):
+        shared[..., :-1] &= (later[..., : size - 1, :] == now[..., 1:size, :]).all(-1)
     return shared
 
 

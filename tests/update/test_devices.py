@@ -55,7 +55,7 @@ def test_the_k_loop_never_reads_back_to_the_host(recipe, optimizer):
 @recipes
 def test_another_device_gives_the_cpus_weights(recipe):
     # Few steps: the lazy device's graph can grow exponentially with in-place updates.
-    settings = {**BASE, "fit.steps_per_target": 2, **recipe, "fit.k": 2}
+    settings = {**BASE, **recipe, "fit.steps_per_target": 2, "fit.k": 1}
     expected = trained(moved(settings, "cpu"))
     assert_allclose(trained(moved(settings, lazy_device())), expected, atol=1e-5)
 

@@ -15,14 +15,14 @@ from nfq.update.compiled.optimizers import OPTIMIZERS
 from nfq.update.compiled.simd import LANES
 from nfq.update.job import STATISTICS, Job, Learner, shared_rows
 
-TILE_PANELS = 8  # 128 rows go through forward and backward while they are in cache
+TILE_PANELS = 128 // LANES  # these rows go through forward and backward while they are in cache
 # Multiply-adds in one forward pass below which a thread costs more than it saves.
 WORK_PER_THREAD = 500_000
 
 
 def useful_threads(layout: Layout, rows: int) -> int:
     """For one seed."""
-    return max(min(rows * layout.size // WORK_PER_THREAD, rows // (4 * LANES)), 1)
+    return max(min(rows * layout.size // WORK_PER_THREAD, rows // 64), 1)
 
 
 class CompiledEngine:
@@ -36,7 +36,7 @@ class CompiledEngine:
                 h=layers.new_panels(layout, TILE_PANELS),
                 d=layers.new_panels(layout, TILE_PANELS),
                 zeros=np.zeros(max(layout.widths), f32),
-                queue=np.zeros(LANES, np.int64),
+                queue=np.zeros((2, LANES), np.int32),
             )
             for _ in range(config.threads or 1)
         ]
@@ -101,10 +101,11 @@ def in_threads(work: Callable[[int], None], count: int) -> None:
 
 def make_actor(layout: Layout, nets: Nets, width: int) -> Actor:
     """`network.make_actor`, compiled."""
-    fixed = *layers.Shape.of(layout)[:3], *nets[:3], layers.new_panels(layout, 1)[0]
+    scratch = layers.new_panels(layout, 1)[0], np.arange(LANES, dtype=np.int32)
+    fixed = *layers.Shape.of(layout)[:3], *nets[:3], *scratch
 
     def actor(rows: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        actions = np.empty(len(rows), np.int64)
+        actions = np.zeros(len(rows), np.int64)
         layers.act(*fixed, rows // width, *map(np.ascontiguousarray, (obs, mask)), actions)
         return actions
 

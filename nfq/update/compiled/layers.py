@@ -1,12 +1,14 @@
 """Forward and backward passes on panels of LANES rows.
 
-A panel holds the inputs, then each layer's outputs, then one unit of ones for the biases.
+A panel holds the inputs, then each layer's outputs, a spare unit, and ones for the biases.
+The inner loops run along a unit's lanes, which lets LLVM turn them into vector instructions.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32 as f32
+from numpy import uint64 as u64  # as an index, it spares the check for a negative one
 
 from nfq.network import TANH_FIT, TANH_LIMIT, Layout
 from nfq.update.compiled.jit import entry, kernel
@@ -29,8 +31,8 @@ class Shape(NamedTuple):
 
 
 def new_panels(layout: Layout, count: int) -> np.ndarray:
-    size = (sum(layout.widths) + 1) * LANES
-    memory = np.zeros(count * size + LANES, f32)
+    size = (sum(layout.widths) + 2) * LANES
+    memory = np.zeros(count * size + 16, f32)
     start = -memory.ctypes.data % 64 // 4  # no vector then straddles two cache lines
     panels = memory[start : start + count * size].reshape(count, size)
     panels[:, -LANES:] = 1
@@ -78,20 +80,31 @@ def _shrink(q: Any, actions: int, shrink: f32) -> None:
     """Pull the actions towards their mean. The map is symmetric, so it is its own backward."""
     if shrink == 1:
         return
-    share = f32(1) / f32(actions)
-    for row in range(LANES):
-        mean = f32(0)
-        for action in range(actions):
-            mean += q[action * LANES + row]
-        mean *= share
-        for action in range(actions):
-            q[action * LANES + row] = mean + shrink * (q[action * LANES + row] - mean)
+    base, share = q[actions * LANES :], (f32(1) - shrink) / f32(actions)
+    for lane in range(LANES):
+        base[lane] = 0
+    for action in range(actions):
+        values = q[action * LANES :]
+        for lane in range(LANES):
+            base[lane] += share * values[lane]
+    for action in range(actions):
+        values = q[action * LANES :]
+        for lane in range(LANES):
+            values[lane] = base[lane] + shrink * values[lane]
 
 
 @kernel
-def load_row(panel: Any, row: int, obs: Any, mean: Any, gain: Any) -> None:
+def load(panel: Any, table: Any, rows: Any, mean: Any, gain: Any) -> None:
+    """Scale up to LANES rows of table into the panel. Spare lanes repeat the last one."""
+    last = len(rows) - 1
+    for lane in range(LANES):
+        row = u64(rows[u64(min(lane, last))])
+        for feature in range(len(mean)):
+            panel[u64(feature * LANES + lane)] = table[row, u64(feature)]
     for feature in range(len(mean)):
-        panel[np.uint64(feature * LANES + row)] = (obs[feature] - mean[feature]) * gain[feature]
+        x, shift, factor = panel[feature * LANES :], mean[feature], gain[feature]
+        for lane in range(LANES):
+            x[lane] = (x[lane] - shift) * factor
 
 
 @kernel
@@ -128,16 +141,19 @@ def backward(
 
 
 @kernel
-def best(panel: Any, at: int, actions: int, masks: Any, row: int) -> tuple[f32, int]:
-    """The highest value that masks[row] allows in the lane that starts at `at`, and its action."""
-    highest, choice = f32(-np.inf), 0
+def best(top: Any, q: Any, actions: int, masks: Any, rows: Any) -> None:
+    """top[lane] = the highest of the values q that masks[rows[lane]] allows."""
+    for lane in range(LANES):
+        top[lane] = -np.inf
     for action in range(actions):
-        value = panel[np.uint64(at + action * LANES)]
-        if masks.shape[1] and not masks[row, action]:
-            continue
-        choice = action if value > highest else choice
-        highest = value if value > highest else highest
-    return highest, choice
+        values = q[action * LANES :]
+        if masks.shape[1]:
+            for lane in range(len(rows)):
+                if masks[rows[lane], action] and values[lane] > top[lane]:
+                    top[lane] = values[lane]
+        else:
+            for lane in range(LANES):
+                top[lane] = values[lane] if values[lane] > top[lane] else top[lane]
 
 
 @entry
@@ -149,20 +165,30 @@ def act(
     mean: Any,
     gain: Any,
     panel: Any,
+    count: Any,
     owner: Any,
     obs: Any,
     mask: Any,
     out: Any,
 ) -> None:
-    """out[n] = the best action for obs[n] under network owner[n]. Flat arguments call fastest."""
-    shape = Shape(widths, activation, shrink, len(panel) - (widths[-1] + 1) * LANES)
-    first = 0
-    while first < len(obs):
-        net, rows = owner[first], np.int64(0)
-        while rows < LANES and first + rows < len(obs) and owner[first + rows] == net:
-            load_row(panel, rows, obs[first + rows], mean[net], gain[net])
-            rows += 1
+    """out[n] = the best action for obs[n] under network owner[n]. `count` is 0, 1, ... LANES - 1.
+
+    The arguments are flat, since tuples take Numba longer to unpack than this takes to run.
+    """
+    actions, end = widths[-1], 0
+    shape = Shape(widths, activation, shrink, len(panel) - (actions + 2) * LANES)
+    q, top = panel[shape.outputs :], panel[-2 * LANES :]
+    while end < len(obs):
+        first, net = end, owner[end]
+        while end < min(first + LANES, len(obs)) and owner[end] == net:
+            end += 1
+        rows = count[: end - first]
+        load(panel, obs[first:], rows, mean[net], gain[net])
         forward(shape, weights[net], panel)
-        for row in range(rows):
-            out[first + row] = best(panel, shape.outputs + row, widths[-1], mask, first + row)[1]
-        first += int(rows)
+        best(top, q, actions, mask[first:], rows)
+        choice = out[first:end]
+        for action in range(actions - 1, -1, -1):  # a tie goes to the first
+            values = q[action * LANES :]
+            for lane in range(len(choice)):
+                allowed = not mask.shape[1] or mask[first + lane, action]
+                choice[lane] = action if allowed & (values[lane] == top[lane]) else choice[lane]

@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32 as f32
+from numpy import uint64 as u64
 
 from nfq.buffer import Rows
 from nfq.network import Nets
 from nfq.update.compiled.barrier import wait_for_all
 from nfq.update.compiled.jit import entry, kernel
-from nfq.update.compiled.layers import Shape, backward, best, forward, load_row
+from nfq.update.compiled.layers import Shape, backward, best, forward, load
 from nfq.update.compiled.optimizers import descend
 from nfq.update.compiled.simd import LANES
 
@@ -33,7 +34,7 @@ class Scratch(NamedTuple):
     h: np.ndarray  # [panels, units * LANES], the activations of a tile
     d: np.ndarray  # the same shape, the loss's slope at each
     zeros: np.ndarray  # the backward product's bias
-    queue: np.ndarray  # [LANES], the places in the batch that a panel is valuing
+    queue: np.ndarray  # [2, LANES], the places in the batch and the rows that a panel is valuing
 
 
 class Team(NamedTuple):
@@ -51,20 +52,20 @@ def _look_ahead(
     shape: Shape, net: Nets, weights: Any, data: Rows, rows: Any, skip: Any, future: Any, s: Scratch
 ) -> None:
     """Fill `future` for the rows whose next state needs a forward pass of its own."""
-    panel, queued, actions = s.h[0], np.int64(0), shape.widths[-1]
+    panel, places, waiting, queued = s.h[0], s.queue[0], s.queue[1], 0
+    q, top = panel[shape.outputs :], panel[-2 * LANES :]
     for i in range(len(rows)):
-        if data.discount[rows[i]] == 0:
+        places[u64(queued)], waiting[u64(queued)] = i, rows[i]
+        if not (len(skip) and skip[i]):
             future[i] = 0
-        elif not (len(skip) and skip[i]):
-            load_row(panel, queued, data.next_obs[rows[i]], net.obs_mean, net.obs_gain)
-            s.queue[queued] = i
-            queued += 1
+            queued += data.discount[u64(rows[i])] != 0
         if queued == LANES or (queued and i == len(rows) - 1):
+            load(panel, data.next_obs, waiting[:queued], net.obs_mean, net.obs_gain)
             forward(shape, weights, panel)
+            best(top, q, shape.widths[-1], data.next_mask, waiting[:queued])
             for lane in range(queued):
-                at = s.queue[lane]
-                future[at] = best(panel, shape.outputs + lane, actions, data.next_mask, rows[at])[0]
-            queued = np.int64(0)
+                future[u64(places[lane])] = top[lane]
+            queued = 0
 
 
 @kernel
@@ -83,34 +84,32 @@ def _add_gradient(
 ) -> None:
     """Rows are taken last to first: where `shared[i]`, row i + 1 then gives row i its future."""
     actions, tile, per_unit = shape.widths[-1], len(s.h) * LANES, f32(1) / net.value_scale
+    top = s.h[0, -2 * LANES :]
     loss, total, least, most = f32(0), f32(0), f32(np.inf), f32(-np.inf)
     for first in range((len(rows) - 1) // tile * tile, -1, -tile):
         panels = (min(tile, len(rows) - first) + LANES - 1) // LANES
         for p in range(panels - 1, -1, -1):
-            start, h, d = first + p * LANES, s.h[p], s.d[p]
-            lanes = min(LANES, len(rows) - start)
-            for lane in range(LANES):  # spare lanes repeat a row, and get no slope
-                row = rows[start + min(lane, lanes - 1)]
-                load_row(h, lane, data.obs[row], net.obs_mean, net.obs_gain)
-            forward(shape, net.weights, h)
-            slopes = d[shape.outputs :]
-            for at in range(actions * LANES):
-                slopes[at] = 0
-            for lane in range(lanes - 1, -1, -1):
-                i, q = start + lane, shape.outputs + lane
-                row = rows[i]
-                if len(shared) and i and shared[i - 1]:
-                    future[i - 1] = best(h, q, actions, data.next_mask, rows[i - 1])[0]
-                taken, discount = np.uint64(q + data.action[row] * LANES), data.discount[row]
+            start = first + p * LANES
+            part, ahead = rows[start : start + LANES], future[start:]
+            q, slopes = s.h[p, shape.outputs :], s.d[p, shape.outputs :]
+            load(s.h[p], data.obs, part, net.obs_mean, net.obs_gain)
+            forward(shape, net.weights, s.h[p])
+            best(top, q, actions, data.mask, part)
+            for i in range(max(start, 1), min(start + LANES, len(shared))):
+                future[i - 1] = top[i - start] if shared[i - 1] else future[i - 1]
+            for i in range(actions * LANES):
+                slopes[i] = 0
+            for lane in range(len(part)):
+                row = u64(part[lane])
+                at, discount = u64(data.action[row] * LANES + lane), data.discount[row]
+                taken, later = q[at], ahead[lane]
+                later = recipe.low if later < recipe.low else later
+                later = recipe.high if later > recipe.high else later
                 reward = (data.reward[row] - (f32(1) - discount) * net.value_offset) * per_unit
-                error = h[taken] - (
-                    reward + discount * min(max(future[i], recipe.low), recipe.high)
-                )
-                if recipe.advantage:
-                    error += recipe.advantage * (best(h, q, actions, data.mask, row)[0] - h[taken])
-                d[taken] = share * error
-                loss, total = loss + error * error, total + h[taken]
-                least, most = min(least, h[taken]), max(most, h[taken])
+                error = taken - (reward + discount * later - recipe.advantage * (top[lane] - taken))
+                slopes[at] = share * error
+                loss, total = loss + error * error, total + taken
+                least, most = taken if taken < least else least, taken if taken > most else most
         backward(shape, net.weights, grad, s.h, s.d, s.zeros, panels)
     totals[0], totals[1], totals[2], totals[3] = share * loss / 2, share * total, least, most
 
@@ -142,10 +141,8 @@ def fit(
     m, v, total = moments[0, low:high], moments[1, low:high], team.grads[0, low:high]
     share = f32(1 / batch)
     for step in range(recipe.steps):
-        rows, is_fresh = (
-            batches[step % len(batches), first:last],
-            step % recipe.steps_per_target == 0,
-        )
+        rows = batches[step % len(batches), first:last]
+        is_fresh = step % recipe.steps_per_target == 0
         reuse = shared[first:last] if is_fresh else shared[:0]
         if is_fresh or not len(shared):  # the whole buffer keeps its targets between refreshes
             source = net.weights if is_fresh else team.frozen

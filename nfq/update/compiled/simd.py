@@ -8,12 +8,21 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic
 
 from nfq.update.compiled.jit import kernel
 
-LANES = 16
+
+def _cpu_features() -> str:
+    """Those that Numba compiles for, which NUMBA_CPU_NAME=generic switches off."""
+    chosen = getattr(config, "CPU_FEATURES", None)
+    return str(codegen.get_host_cpu_features() if chosen is None else chosen)
+
+
+# Floats in a register. With AVX-512 there are also 32 registers rather than 16.
+WIDTH = 16 if "+avx512f" in _cpu_features() else 8
+LANES = 2 * WIDTH
 
 
 class _Vectors:
@@ -49,6 +58,20 @@ class _Vectors:
         name = f"llvm.fmuladd.v{self.width}f32"
         fma = cgutils.get_or_insert_function(self.builder.module, signature, name)
         self.builder.store(self.builder.call(fma, [a, b, self.builder.load(total)]), total)
+
+    def sum_each(self, vectors: list[Any]) -> list[Any]:
+        """The sums of a multiple of four vectors, packed in order. Each fold joins two into one."""
+        width = self.width
+        # Shuffles within groups of four lanes are the cheap ones, so they do most of the work.
+        near = [group + n for group in range(0, width, 4) for n in (0, 2, width, width + 2)]
+        far = [group + n for group in range(0, 2 * width, 8) for n in range(4)]
+        for lanes, gap in [(near, 1)] * 2 + [(far, 4)] * (width // 8):
+            others, vectors = [n + gap for n in lanes], vectors + vectors[: len(vectors) % 2]
+            vectors = [
+                self.builder.fadd(self.pick(a, b, lanes), self.pick(a, b, others))
+                for a, b in zip(vectors[::2], vectors[1::2], strict=True)
+            ]
+        return vectors
 
 
 def _unpack(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
@@ -89,28 +112,25 @@ def _outer_block(outs: int, ins: int) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         grad, fan_in, d, x, stride, panels, o, i = _unpack(context, builder, signature, values)
-        v, result = _Vectors(builder, 8), _Vectors(builder, ins)
+        v, result = _Vectors(builder, WIDTH), _Vectors(builder, ins)
         d, x = v.at(d, o, LANES), v.at(x, i, LANES)
         totals = [[v.accumulator() for _ in range(ins)] for _ in range(outs)]
-        with cgutils.for_range(builder, builder.mul(panels, panels.type(2))) as loop:
-            panel, half = builder.lshr(loop.index, o.type(1)), builder.and_(loop.index, o.type(1))
-            at = builder.add(builder.mul(panel, stride), builder.mul(half, o.type(8)))
-            deltas = [v.load(v.at(v.at(d, at), unit, LANES)) for unit in range(outs)]
-            for unit in range(ins):
-                inputs = v.load(v.at(v.at(x, at), unit, LANES))
-                for row, delta in zip(totals, deltas, strict=True):
-                    v.add_product(row[unit], delta, inputs)
+        with cgutils.for_range(builder, panels) as loop:
+            for half in 0, WIDTH:
+                at = builder.add(builder.mul(loop.index, stride), stride.type(half))
+                deltas = [v.load(v.at(v.at(d, at), unit, LANES)) for unit in range(outs)]
+                for unit in range(ins):
+                    inputs = v.load(v.at(v.at(x, at), unit, LANES))
+                    for row, delta in zip(totals, deltas, strict=True):
+                        v.add_product(row[unit], delta, inputs)
 
-        def fold(a: Any, b: Any, lanes: list[int], gap: int) -> Any:
-            return builder.fadd(v.pick(a, b, lanes), v.pick(a, b, [n + gap for n in lanes]))
-
-        pairs = [0, 2, 8, 10, 4, 6, 12, 14]  # neighbours, within each half of a register
-        for unit, row in enumerate(totals):
-            a, b, c, e = ([builder.load(total) for total in row] * 4)[:4]
-            sums = fold(fold(a, b, pairs, 1), fold(c, e, pairs, 1), pairs, 1)
-            sums = fold(sums, sums, list(range(ins)), 4)
+        padded = [builder.load(total) for row in totals for total in (row * 4)[:4]]
+        sums = v.sum_each(padded)
+        for unit in range(outs):
+            vector, lane = divmod(4 * unit, WIDTH)
+            part = v.pick(sums[vector], sums[vector], list(range(lane, lane + ins)))
             entry = v.at(v.at(v.at(grad, builder.mul(o, fan_in)), fan_in, unit), i)
-            result.store(builder.fadd(result.load(entry), sums), entry)
+            result.store(builder.fadd(result.load(entry), part), entry)
 
     def block(_: Any, grad: Any, n: Any, d: Any, x: Any, s: Any, p: Any, o: Any, i: Any) -> Any:
         return types.void(grad, n, d, x, s, p, o, i), emit
@@ -118,9 +138,11 @@ def _outer_block(outs: int, ins: int) -> Any:
     return intrinsic(block)
 
 
-# The largest blocks keep 12 of AVX2's 16 registers as accumulators; the others finish the edges.
-_multiply_6, _multiply_2, _multiply_1 = _multiply_block(6), _multiply_block(2), _multiply_block(1)
-_outer_3x4, _outer_1x4, _outer_1x1 = _outer_block(3, 4), _outer_block(1, 4), _outer_block(1, 1)
+# The largest blocks keep enough sums going to hide the latency of a multiply-add, and still fit
+# the registers. The others finish the edges.
+UNITS, OUTS = (8, 4) if WIDTH == 16 else (6, 3)
+_multiply_many, _multiply_2, _multiply_1 = map(_multiply_block, (UNITS, 2, 1))
+_outer_many, _outer_1x4, _outer_1x1 = map(_outer_block, (OUTS, 1, 1), (4, 4, 1))
 
 
 @kernel
@@ -128,9 +150,9 @@ def multiply(
     out: Any, units: int, w: Any, bias: Any, along: int, across: int, x: Any, depth: int
 ) -> None:
     """out[u, row] = bias[u] + sum over j < depth of w[u * across + j * along] * x[j, row]."""
-    for unit in range(0, units - 5, 6):
-        _multiply_6(out, w, bias, along, across, x, depth, unit)
-    for unit in range(units - units % 6, units - 1, 2):
+    for unit in range(0, units - UNITS + 1, UNITS):
+        _multiply_many(out, w, bias, along, across, x, depth, unit)
+    for unit in range(units - units % UNITS, units - 1, 2):
         _multiply_2(out, w, bias, along, across, x, depth, unit)
     if units % 2:
         _multiply_1(out, w, bias, along, across, x, depth, units - 1)
@@ -140,9 +162,9 @@ def multiply(
 def add_outer(grad: Any, d: Any, fan_out: int, x: Any, fan_in: int, stride: int, n: int) -> None:
     """grad[o, i] += sum over rows of d[o, row] * x[i, row], on n panels that lie `stride` apart."""
     for i in range(0, fan_in - 3, 4):
-        for o in range(0, fan_out - 2, 3):
-            _outer_3x4(grad, fan_in, d, x, stride, n, o, i)
-        for o in range(fan_out - fan_out % 3, fan_out):
+        for o in range(0, fan_out - OUTS + 1, OUTS):
+            _outer_many(grad, fan_in, d, x, stride, n, o, i)
+        for o in range(fan_out - fan_out % OUTS, fan_out):
             _outer_1x4(grad, fan_in, d, x, stride, n, o, i)
     for i in range(fan_in - fan_in % 4, fan_in):
         for o in range(fan_out):

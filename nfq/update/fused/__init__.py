@@ -52,7 +52,8 @@ class FusedEngine(TorchEngine):
                 inputs += chunks.share_columns(first, shared[:, part], continues[:, part])
         else:
             inputs.append(np.stack([job.minibatches(seed) for seed in seeds], 1))
-        with torch.no_grad():
+        # Inference mode takes a fifth off each small operation. The stand-in for a GPU lacks it.
+        with torch.inference_mode(self.mirror.device.type == "cpu"), torch.no_grad():
             return self._run([self.mirror.tensor(array) for array in inputs])
 
     def _loop(self, inputs: list[Tensor]) -> Tensor:
@@ -62,7 +63,7 @@ class FusedEngine(TorchEngine):
         weights, average, moments = (state[seeds] for state in self.mirror.state)
         scales, rows = Nets._make([weights, *rest[:4]]), rest[4:]
         low, high = bounds[:, 0], bounds[:, 1]
-        frozen = weights.clone()
+        frozen, spare, grad = weights.clone(), torch.empty_like(weights), passes.grad
         layers, frozen_layers, (m, v) = passes.bind(weights), passes.bind(frozen), moments.unbind(1)
 
         def batch(step: int) -> Iterable[Chunk]:
@@ -76,14 +77,15 @@ class FusedEngine(TorchEngine):
             )
 
         def targets_of(chunk: Chunk, next_q: Tensor) -> Tensor:
-            future = _best(next_q, chunk.next_barred).clamp(low, high)
+            future = _best(next_q, chunk.next_barred)
+            future = future if fit.slack is None else future.clamp(low, high)
             return torch.addcmul(chunk.reward, chunk.discount, future)
 
         whole = list(batch(0)) if job.whole else None
         targets: dict[int, Tensor] = {}
         rates, epsilons, keeps, blends = (column.unbind() for column in schedule.unbind(1))
         for step in range(job.steps):
-            is_fresh, totals, grad = step % fit.steps_per_target == 0, [], None
+            is_fresh, totals = step % fit.steps_per_target == 0, []
             if is_fresh and fit.steps_per_target > 1:
                 frozen.copy_(weights)
             for number, chunk in enumerate(whole or batch(step)):
@@ -112,13 +114,15 @@ class FusedEngine(TorchEngine):
                 with self.phase("backward"):
                     slope = torch.zeros_like(q).scatter_(1, chunk.action, error.div_(job.batch))
                     part = passes.backward(layers, outputs, slope)
-                    grad = part if grad is None else grad.add_(part)
+                    if number:
+                        grad.add_(part)
+                    else:
+                        grad = part if count == job.batch else part.clone()
             with self.phase("optimizer"):
-                assert grad is not None
                 if self.config.optimizer.weight_decay:
                     weights.mul_(keeps[step])
                 name = self.config.optimizer.name
-                optimizers.descend(name, rates[step], epsilons[step], weights, grad, m, v)
+                optimizers.descend(name, rates[step], epsilons[step], weights, grad, m, v, spare)
                 if fit.average:
                     average.lerp_(weights, blends[step])
 

@@ -1,6 +1,7 @@
 """One optimizer step on flat weights, with torch.optim's arithmetic but not its import."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from nfq.update.job import ADAM_BETAS, EPSILON, RMSPROP_DECAY, RPROP_FACTORS, RPROP_STEPS, Job
@@ -21,25 +22,20 @@ def schedule(job: Job) -> np.ndarray:
 
 
 def descend(
-    name: str, rate: Tensor, eps: Tensor, w: Tensor, g: Tensor, m: Tensor, v: Tensor
+    name: str, rate: Tensor, eps: Tensor, w: Tensor, g: Tensor, m: Tensor, v: Tensor, spare: Tensor
 ) -> None:
+    """Overwrites g and spare, since a new tensor of this size costs more than the arithmetic."""
     if name == "adam":
         m.lerp_(g, 1 - ADAM_BETAS[0])
         v.lerp_(g.square_(), 1 - ADAM_BETAS[1])
-        w.addcdiv_(m * rate, v.sqrt().add_(eps), value=-1)
+        w.addcdiv_(torch.mul(m, rate, out=g), torch.sqrt(v, out=spare).add_(eps), value=-1)
     elif name == "rmsprop":
-        v.lerp_(g.square(), 1 - RMSPROP_DECAY)
-        w.addcdiv_(g.mul_(rate), v.sqrt().add_(eps), value=-1)
+        v.lerp_(torch.mul(g, g, out=spare), 1 - RMSPROP_DECAY)
+        w.addcdiv_(g.mul_(rate), torch.sqrt(v, out=spare).add_(eps), value=-1)
     elif name == "rprop":
-        agreement = g * m
-        turned = agreement < 0
-        v.mul_(
-            (agreement > 0)
-            .float()
-            .mul_(RPROP_FACTORS[1] - 1)
-            .add_(1)
-            .masked_fill_(turned, RPROP_FACTORS[0])
-        )
+        agreement = torch.mul(g, m, out=spare)
+        turned, (shrink, grow) = agreement < 0, RPROP_FACTORS
+        v.mul_((agreement > 0).float().mul_(grow - 1).add_(1).masked_fill_(turned, shrink))
         v.clamp_(*RPROP_STEPS)
         m.copy_(g.masked_fill_(turned, 0))
         w.addcmul_(m.sign(), v, value=-1)

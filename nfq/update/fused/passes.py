@@ -4,6 +4,7 @@ Activations are [P, units, rows], so that picking among actions is a reduction o
 """
 
 import itertools
+import math
 from typing import Any
 
 import torch
@@ -12,6 +13,23 @@ from torch import Tensor
 from nfq.network import Layout
 
 _ACTIVATE = {"relu": Tensor.relu_, "tanh": Tensor.tanh_, "sigmoid": Tensor.sigmoid_}
+# Multiply-adds from which oneDNN's set-up for a product pays.
+ONEDNN_FROM = 8_000_000
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(
+    torch.ops.mkldnn, "_linear_pointwise"
+)
+
+
+def _product(a: Tensor, b: Tensor, out: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.bmm(a, b, out=out) if bias is None else torch.baddbmm(bias, a, b, out=out)
+
+
+def _onednn_product(a: Tensor, b: Tensor, _: Tensor, bias: Tensor | None = None) -> Tensor:
+    """For one seed. On AMD processors, torch's usual BLAS has half the rate of oneDNN."""
+    # With gaps between rows, oneDNN falls back on a kernel that is a thousand times slower.
+    right = b[0].T if b[0].is_contiguous() else b[0].T.contiguous()
+    result = torch.ops.mkldnn._linear_pointwise(a[0], right, None, "none", [], "")[None]
+    return result if bias is None else result.add_(bias)
 
 
 def _times_slope(activation: str, delta: Tensor, h: Tensor) -> None:
@@ -34,7 +52,18 @@ class Passes:
             for fan_in, fan_out in itertools.pairwise(layout.widths)
             for shape in ((fan_out, fan_in), (fan_out,))
         ]
-        self.flat_parts = [part.view(seeds, -1) for part in self.parts]
+        fits_onednn = _HAS_ONEDNN and seeds == 1 and device.type == "cpu"
+        self.products = [
+            _onednn_product
+            if fits_onednn and min(shape) >= 16 and math.prod(shape) >= ONEDNN_FROM
+            else _product
+            for shape in ((*pair, rows) for pair in itertools.pairwise(layout.widths))
+        ]
+        if _onednn_product in self.products:
+            # Its results are new tensors. Once glibc has freed a block this large, it keeps
+            # smaller ones for reuse, and they no longer cost a page fault for every 4 KB.
+            torch.empty(30 * 2**20, dtype=torch.uint8)
+        self.grad = torch.empty(seeds, layout.size, device=device)
 
     def bind(self, weights: Tensor) -> list[tuple[Tensor, Tensor, Tensor]]:
         """Each layer's matrix, its transpose and its bias, as views that last."""
@@ -64,19 +93,24 @@ class Passes:
         for depth, (matrix, _, bias) in enumerate(layers):
             if depth:
                 _ACTIVATE[self.layout.activation](outputs[depth])
-            torch.baddbmm(bias, matrix, outputs[depth], out=outputs[depth + 1])
+            outputs[depth + 1] = self.products[depth](
+                matrix, outputs[depth], outputs[depth + 1], bias
+            )
         self._shrink(outputs[-1])
         return outputs
 
     def backward(self, layers: list[Any], outputs: list[Tensor], slope: Tensor) -> Tensor:
-        """The flat gradient, from the loss's slope [P, actions, N] at the first N rows."""
-        rows = slope.shape[2]
+        """The flat gradient, from the loss's slope [P, actions, N] at the first N rows.
+
+        It lasts until the next backward pass.
+        """
+        rows, parts = slope.shape[2], self.parts.copy()
         delta, deltas = self._shrink(slope), self._scratch(rows, True)
         for depth in reversed(range(len(layers))):
-            h = outputs[depth].narrow(2, 0, rows)
-            torch.bmm(delta, h.mT, out=self.parts[2 * depth])
-            torch.sum(delta, 2, out=self.parts[2 * depth + 1])
+            h, product = outputs[depth].narrow(2, 0, rows), self.products[depth]
+            parts[2 * depth] = product(delta, h.mT, parts[2 * depth]).flatten(1)
+            torch.sum(delta, 2, out=parts[2 * depth + 1])
             if depth:
-                delta = torch.bmm(layers[depth][1], delta, out=deltas[depth - 1])
+                delta = product(layers[depth][1], delta, deltas[depth - 1])
                 _times_slope(self.layout.activation, delta, h)
-        return torch.cat(self.flat_parts, 1)
+        return torch.cat(parts, 1, out=self.grad)
