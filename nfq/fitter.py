@@ -51,28 +51,25 @@ class Fitter:
 
     def fit(self, seeds: np.ndarray, iteration: int) -> np.ndarray:
         """Returns [seeds, STATISTICS], in the networks' units."""
-        if self.config.fit.scale:
-            nets = self.learner.nets
+        fit, nets = self.config.fit, self.learner.nets
+        if fit.scale:
             before = nets.take(seeds) if self.config.init_from and not iteration else None
-            self.scaler.apply(
-                seeds, nets, None if self.layout.paper else self.config.fit.value_range
-            )
+            self.scaler.apply(seeds, nets, None if self.layout.paper else fit.value_range)
             if before:
                 weights = carry_over(self.layout, before, nets.take(seeds))
                 nets.weights[seeds] = self.learner.average[seeds] = weights
+        if fit.slack is not None and 1 - fit.gamma >= 1 / LONGEST_HORIZON:
+            nets.value_bounds[seeds] = self.scaler.value_bounds()[seeds]
+        limits = self.in_outputs(nets.value_bounds)
+        if fit.slack:
+            limits += float(fit.slack) * np.diff(limits) * np.array([-1, 1], np.float32)
         size = self.buffer.size(seeds[0])
-        return self.engine.fit(Job(self.config, seeds, size, iteration, self._clip_range()))
+        return self.engine.fit(Job(self.config, seeds, size, iteration, limits))
 
-    def output_bounds(self) -> np.ndarray:
-        """[P, 2], the values that the rewards so far allow, in the networks' units."""
+    def in_outputs(self, values: np.ndarray) -> np.ndarray:
+        """[P, N] returns, in the networks' units."""
         nets = self.learner.nets
-        return (self.scaler.value_bounds() - nets.value_offset[:, None]) / nets.value_scale[:, None]
-
-    def _clip_range(self) -> np.ndarray:
-        bounds, fit = self.output_bounds(), self.config.fit
-        if fit.slack is None or 1 - fit.gamma < 1 / LONGEST_HORIZON:  # undiscounted: no bounds
-            return np.tile(np.array([-np.inf, np.inf], np.float32), (len(bounds), 1))
-        return bounds + fit.slack * np.diff(bounds) * np.array([-1, 1], np.float32)
+        return (values - nets.value_offset[:, None]) / nets.value_scale[:, None]
 
     def _check_memory(self, capacity: int, batch: int, mask_width: int) -> None:
         config, layout, fit = self.config, self.layout, self.config.fit

@@ -77,6 +77,7 @@ class Nets(NamedTuple):
     obs_gain: np.ndarray  # [P, features]
     value_offset: np.ndarray  # [P]
     value_scale: np.ndarray  # [P]
+    value_bounds: np.ndarray  # [P, 2], the least and most that the rewards allow; may be infinite
 
     def take(self, seeds: np.ndarray) -> "Nets":
         return Nets(*(array[seeds] for array in self))
@@ -85,6 +86,10 @@ class Nets(NamedTuple):
         """Copy the given seeds from a stack of the same size."""
         for mine, theirs in zip(self, source, strict=True):
             mine[seeds] = theirs[seeds]
+
+
+def unbounded(count: int) -> np.ndarray:
+    return np.tile(np.array([-np.inf, np.inf], np.float32), (count, 1))
 
 
 def forward(layout: Layout, nets: Nets, obs: np.ndarray) -> np.ndarray:

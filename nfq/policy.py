@@ -66,10 +66,17 @@ class Policy:
 
     def values(self, states: np.ndarray) -> np.ndarray:
         """`q_values` for flat rows: [N, features] -> [N, actions]."""
-        q = forward_one(self.layout, self.nets, states)
-        # Advantage learning widened every gap below the best action by 1 / (1 - advantage).
-        q += self.advantage * (q.max(1, keepdims=True) - q)
-        return self.nets.value_offset + self.nets.value_scale * q
+        nets, q = self.nets, forward_one(self.layout, self.nets, states)
+        allowed = self.guard.allowed(states, np.zeros(0, bool)) if self.guard else True
+        best = q.max(1, keepdims=True, where=allowed, initial=-np.inf)
+        # A value that has drifted past what the rewards allow is brought back, gaps intact.
+        value = (nets.value_offset + nets.value_scale * best).clip(*nets.value_bounds[0])
+        return value + self.gap_scale * (q - best)
+
+    @property
+    def gap_scale(self) -> np.float32:
+        """Advantage learning widened each gap below the best action by 1 / (1 - advantage)."""
+        return np.float32(self.nets.value_scale[0] * (1 - self.advantage))
 
     def choose(self, states: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """`act` for flat rows, as positions in `actions`. An empty mask allows all."""

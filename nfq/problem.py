@@ -40,6 +40,7 @@ class Problem:
 
             self.offline = offline.Offline(config, dataset, self.task)
             self.spaces, self.mask_width = self.offline.spaces, self.offline.mask_width
+        self.has_env_mask = bool(self.task and self.task.mask_width)
         limits = config.stop.reward, self.task and self.task.threshold
         self.threshold = next((limit for limit in limits if isinstance(limit, float | int)), np.inf)
         self.max_steps = (self.task and self.task.time_limit) or config.eval.max_steps

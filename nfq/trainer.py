@@ -15,7 +15,7 @@ from nfq.config import Config
 from nfq.config.resolve import resolve
 from nfq.evaluation import Evaluator
 from nfq.fitter import Fitter
-from nfq.network import Actor, Layout, Nets
+from nfq.network import Actor, Layout, Nets, unbounded
 from nfq.policy import Policy
 from nfq.problem import Problem
 from nfq.progress import Progress
@@ -34,6 +34,9 @@ class Trainer:
     ) -> None:
         self.config = config = resolve(config, env_fn is not None, dataset is not None)
         self.problem = problem = Problem(config, env_fn, dataset)
+        if problem.has_env_mask:
+            # Undoing it takes the best allowed value, and `Policy.q_values` is given no mask.
+            config.fit.advantage = 0.0
         self.layout = Layout.of(config.net, problem.spaces.features, len(problem.spaces.actions))
         shape = problem.capacity, problem.mask_width, problem.kept_rows
         self.fitter = Fitter(config, self.layout, problem.spaces.is_amount(), *shape)
@@ -137,7 +140,8 @@ class Trainer:
 
     def _fit(self, seeds: np.ndarray, iteration: int, records: dict[int, Record]) -> None:
         statistics, nets = self.fitter.fit(seeds, iteration), self.fitter.averaged
-        limit = DIVERGED_FROM * np.abs(self.fitter.output_bounds()[seeds]).max(1, initial=1)
+        allowed = self.fitter.in_outputs(self.fitter.scaler.value_bounds())[seeds]
+        limit = DIVERGED_FROM * np.abs(allowed).max(1, initial=1)
         sound = np.isfinite(statistics).all(1) & np.isfinite(nets.weights[seeds]).all(1)
         sound &= np.abs(statistics[:, 1]) < limit
         self.progress.diverged[seeds] = ~sound
@@ -194,6 +198,8 @@ class Trainer:
         )
         nets = self.progress.nets(at, which)
         fit, problem = self.config.fit, self.problem
+        if problem.has_env_mask:
+            nets = nets._replace(value_bounds=unbounded(1))
         return Policy(problem.spaces, self.layout, nets, fit.gamma, fit.advantage, problem.guard)
 
     def _arrays(self) -> dict[str, np.ndarray]:

@@ -58,6 +58,9 @@ def _resolve_fit(config: Config, fixed_batch: bool) -> None:
         # The amounts suit steps of about lr. Those of Rprop and SGD soon become far smaller.
         is_adaptive = optimizer.name in ("adam", "rmsprop")
         optimizer.weight_decay = is_adaptive * (0.3 if fixed_batch else 0.07)
+    if config.fit.slack == "auto":
+        # Room above the bound keeps a slope towards safer states, which new data keeps honest.
+        config.fit.slack = 0.1 if fixed_batch else 2.0
     if config.fit.batch_size == "auto":
         # Rprop reads only the gradient's signs, and in a small minibatch those are noise.
         config.fit.batch_size = 2048 if optimizer.name == "rprop" else 256 if fixed_batch else 64

@@ -45,7 +45,7 @@ class FitConfig(Section):
     scale: bool = True  # find the scales of inputs and values from the data
     value_range: float = setting(0.25, above=0)  # the size of scaled values
     # Targets are clipped to the values that the rewards allow, widened by this share. null: never.
-    slack: float | None = setting(0.1, at_least=0)
+    slack: float | str | None = setting("auto", at_least=0, one_of=("auto",))
     average: float = setting(0.95, at_least=0, below=1)  # the policy averages recent weights
     anneal_steps: int = setting(4000, at_least=0)  # gradient steps until the rate halves; 0: never
     advantage: float = setting(0.7, at_least=0, below=1)  # advantage learning's share

@@ -107,7 +107,7 @@ def _convert(key: str, value: Any, annotation: Any, limits: Mapping[str, Any]) -
     if str in kinds and (isinstance(value, str | os.PathLike) or (is_number and int not in kinds)):
         allowed = limits.get("one_of")
         if allowed and value not in allowed:
-            also = " or a whole number" if int in kinds else ""
+            also = "".join(f" or {_KINDS[kind]}" for kind in (int, float) if kind in kinds)
             raise InputError(f"{key} must be one of {', '.join(allowed)}{also}, not {value!r}.")
         return str(value)
     raise InputError(f"{key} must be {' or '.join(_KINDS[kind] for kind in kinds)}, not {value!r}.")

@@ -77,7 +77,7 @@ def split_word(word: str) -> tuple[str, str]:
 def is_text(key: str) -> bool:
     """Whether values of this key are names or paths, which must not be read as numbers."""
     kinds = options(all_keys().get(key))
-    return int not in kinds and any(kind in (str, list[str], Any) for kind in kinds)
+    return not {int, float} & set(kinds) and any(kind in (str, list[str], Any) for kind in kinds)
 
 
 def parse_value(key: str, text: str) -> Any:

@@ -50,27 +50,25 @@ static inline void ${p}_dense(const float *w, int ins, int outs, int kind,
     }
 }
 
-static inline float ${p}_largest(const float *x) {
-    float most = x[0];
-    for (int a = 1; a < ${P}_ACTIONS; a++) most = x[a] > most ? x[a] : most;
-    return most;
-}
-
 $networks
-static inline void ${p}_q_values(const float *obs, float *q) {
-    ${p}_network(obs, q);
-    float best = ${p}_largest(q);
-    for (int a = 0; a < ${P}_ACTIONS; a++)
-        q[a] = $offset + $scale * (q[a] + $advantage * (best - q[a]));
-}
-
-static inline int ${p}_action_index(const float *obs) {
-    float q[${P}_ACTIONS];
+/* Fills q with the network's own outputs, and returns the place of the best allowed one. */
+static inline int ${p}_choose(const float *obs, float *q) {
     int best = -1;
     ${p}_network(obs, q);
 $guard    for (int a = 0; a < ${P}_ACTIONS; a++)
         if (${allowed}(best < 0 || q[a] > q[best])) best = a;
     return best;
+}
+
+static inline void ${p}_q_values(const float *obs, float *q) {
+    float best = q[${p}_choose(obs, q)], value = $offset + $scale * best;
+    value = value < $low ? $low : value > $high ? $high : value;
+    for (int a = 0; a < ${P}_ACTIONS; a++) q[a] = value + $gap_scale * (q[a] - best);
+}
+
+static inline int ${p}_action_index(const float *obs) {
+    float q[${P}_ACTIONS];
+    return ${p}_choose(obs, q);
 }
 
 static inline ${action_type}${p}_act(const float *obs) {
@@ -83,7 +81,9 @@ static inline ${action_type}${p}_act(const float *obs) {
 _GUARD = Template("""\
     float chance[${P}_ACTIONS]; /* of each action in the training log; rare ones are barred */
     ${p}_guard(obs, chance);
-    float most = ${p}_largest(chance), least = most < 0 ? most : $support * most;
+    float most = chance[0];
+    for (int a = 1; a < ${P}_ACTIONS; a++) most = chance[a] > most ? chance[a] : most;
+    float least = most < 0 ? most : $support * most;
 """)
 
 
@@ -145,6 +145,7 @@ def to_c(policy: Policy, prefix: str = "nfq") -> str:
     networks, guard = [_network(prefix, "network", policy.layout, policy.nets)], policy.guard
     if guard:
         networks.append(_network(prefix, "guard", guard.layout, guard.nets))
+    low, high = policy.nets.value_bounds[0].clip(-3e38, 3e38)  # infinity would need math.h
     return _HEADER.substitute(
         names,
         inputs=policy.layout.features,
@@ -154,7 +155,9 @@ def to_c(policy: Policy, prefix: str = "nfq") -> str:
         networks="\n".join(networks),
         offset=_literal(policy.nets.value_offset[0]),
         scale=_literal(policy.nets.value_scale[0]),
-        advantage=_literal(float(policy.advantage)),
+        low=_literal(low),
+        high=_literal(high),
+        gap_scale=_literal(policy.gap_scale),
         guard=_GUARD.substitute(names, support=_literal(float(guard.support))) if guard else "",
         allowed="!(chance[a] < least) && " if guard else "",
         action_type=action_type,

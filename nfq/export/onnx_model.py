@@ -44,24 +44,25 @@ def to_onnx(policy: Policy) -> bytes:
     node = _Graph()
     helper, kinds = node.onnx.helper, node.onnx.TensorProto
     q = ranked = node.network(policy.layout, policy.nets)
-    gap = node("Sub", node("ReduceMax", q, axes=[1]), q)
-    q = node("Add", q, node("Mul", gap, float(policy.advantage)))
-    node("Add", node("Mul", q, policy.nets.value_scale), policy.nets.value_offset, name="q_values")
     if policy.guard:
         chances = node.network(policy.guard.layout, policy.guard.nets)
         most = node("ReduceMax", chances, axes=[1])
         least = node("Min", most, node("Mul", most, float(policy.guard.support)))
         ranked = node("Where", node("Less", chances, least), -np.inf, ranked)
+    net, best = policy.nets, node("ReduceMax", ranked, axes=[1])
+    value = node("Add", node("Mul", best, net.value_scale), net.value_offset)
+    value = node("Min", node("Max", value, net.value_bounds[:, 0]), net.value_bounds[:, 1])
+    node("Add", value, node("Mul", node("Sub", q, best), policy.gap_scale), name="q_values")
     node("ArgMax", ranked, axis=1, keepdims=0, name="action_index")
     node("Gather", policy.spaces.actions, "action_index", name="action")
 
-    table, value = node.constants[-1], helper.make_tensor_value_info
+    table, port = node.constants[-1], helper.make_tensor_value_info
     outputs = [
-        value("q_values", kinds.FLOAT, ["batch", policy.layout.actions]),
-        value("action", table.data_type, ["batch", *table.dims[1:]]),
-        value("action_index", kinds.INT64, ["batch"]),
+        port("q_values", kinds.FLOAT, ["batch", policy.layout.actions]),
+        port("action", table.data_type, ["batch", *table.dims[1:]]),
+        port("action_index", kinds.INT64, ["batch"]),
     ]
-    inputs = [value("obs", kinds.FLOAT, ["batch", policy.layout.features])]
+    inputs = [port("obs", kinds.FLOAT, ["batch", policy.layout.features])]
     graph = helper.make_graph(node.nodes, "nfq policy", inputs, outputs, node.constants)
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(

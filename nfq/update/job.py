@@ -8,7 +8,7 @@ import numpy as np
 from nfq import seeding
 from nfq.buffer import Buffer, Rows
 from nfq.config import Config
-from nfq.network import Layout, Nets
+from nfq.network import Layout, Nets, unbounded
 from nfq.stopwatch import Stopwatch
 
 # torch.optim's defaults, which the hand-written optimizers must share with the reference.
@@ -46,7 +46,7 @@ class Learner(NamedTuple):
         inputs = np.ones((count, layout.features), np.float32)
         # The paper's sigmoid stands for minus a cost between 0 and 1.
         offset = np.full(count, -1 if layout.paper else 0, np.float32)
-        nets = Nets(weights, 0 * inputs, inputs, offset, np.ones(count, np.float32))
+        nets = Nets(weights, 0 * inputs, inputs, offset, np.ones_like(offset), unbounded(count))
         moments = np.zeros((count, 2, layout.size), np.float32)
         if config.optimizer.name == "rprop":
             moments[:, 1] = config.optimizer.lr

@@ -61,7 +61,7 @@ class FusedEngine(TorchEngine):
         assert passes
         seeds, schedule, bounds, *rest = inputs
         weights, average, moments = (state[seeds] for state in self.mirror.state)
-        scales, rows = Nets._make([weights, *rest[:4]]), rest[4:]
+        scales, rows = Nets._make([weights, *rest[:5]]), rest[5:]
         low, high = bounds[:, 0], bounds[:, 1]
         frozen, spare, grad = weights.clone(), torch.empty_like(weights), passes.grad
         layers, frozen_layers, (m, v) = passes.bind(weights), passes.bind(frozen), moments.unbind(1)

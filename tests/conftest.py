@@ -1,0 +1,36 @@
+import sys
+
+import pytest
+from helpers import train
+
+from nfq.cli import main
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+
+@pytest.fixture
+def cli(capsys):
+    """`nfq WORDS` in this process. Returns stdout, or stderr where a failing status is expected."""
+
+    def call(*words, status=0):
+        capsys.readouterr()
+        try:
+            found = main(list(map(str, words)))
+        except SystemExit as stop:
+            found = stop.code or 0
+        out, err = capsys.readouterr()
+        assert found == status, err
+        assert "Traceback" not in err
+        return err if status else out
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def cartpole(tmp_path_factory):
+    """The default run, for two seeds. Tests must not change it."""
+    return train("num_seeds=2", f"run_dir={tmp_path_factory.mktemp('cartpole')}")

@@ -1,0 +1,118 @@
+import errno
+import os
+import signal
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import QUICK, assert_same_checkpoint, finish, start, toy, train
+from machine_task import random_log
+from problems import ENGINES
+
+import nfq
+from nfq.run import folder
+
+
+def learning(run):
+    """The metrics, less the times."""
+    return [
+        {tag: x for tag, x in record.items() if "time" not in tag and tag != "seconds"}
+        for record in folder.read_metrics(run)
+    ]
+
+
+def assert_same_run(run, other):
+    assert_same_checkpoint(run, other)
+    assert learning(run) == learning(other)
+    assert folder.read_summary(run)["seeds"] == folder.read_summary(other)["seeds"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        *([f"fit.engine={engine}"] for engine in ENGINES),
+        [toy("Noisy"), "env.history=2", "eval.every=3"],
+        [toy("Masked"), "buffer.capacity=90", "optimizer=rprop"],
+        ["env.id=nfq/PoleBalancing-v0", "fit.n_step=3", "collect.hold=4"],
+        ["env.id=LunarLander-v3", "eval.every=0", "collect.workers=0"],
+        ["stop.reward=11"],
+    ],
+    ids=" ".join,
+)
+def test_ten_iterations_equal_five_and_five(words):
+    words = *QUICK, "num_seeds=2", *words
+    train(*words, "stop.iterations=10", "run_dir=whole")
+    train(*words, "stop.iterations=5", "run_dir=parts")
+    nfq.resume("parts", {"stop.iterations": 10})
+    assert_same_run("whole", "parts")
+
+
+def test_an_offline_run_resumes_on_the_same_log_only():
+    log, words = random_log(20, 10), (*QUICK[:2], "fit.gamma=0.5", "eval.every=2")
+    train(*words, "stop.iterations=4", "run_dir=whole", dataset=log)
+    train(*words, "stop.iterations=3", "run_dir=parts", dataset=log)
+    with pytest.raises(nfq.NfqError, match="log has changed"):
+        nfq.resume("parts", dataset=random_log(20, 10, seed=1))
+    nfq.resume("parts", {"stop.iterations": 4}, dataset=log)
+    assert_same_run("whole", "parts")
+
+
+def test_a_run_moves_between_engines():
+    train(*QUICK, "stop.iterations=2", "fit.engine=fused", "run_dir=run")
+    summary = nfq.resume("run", {"stop.iterations": 3, "fit.engine": "reference"}).summary
+    assert (summary["engine"], summary["iterations"]) == ("reference", 3)
+
+
+def test_an_environment_that_cannot_be_restored_goes_on_afresh():
+    train(toy("Noisy"), "env.kwargs.honest=false", *QUICK, "stop.iterations=1", "run_dir=run")
+    with pytest.warns(RuntimeWarning, match="fresh episodes"):
+        assert nfq.resume("run", {"stop.iterations": 2}).summary["iterations"] == 2
+
+
+def test_what_cannot_change_or_was_not_saved_is_refused():
+    def make():
+        return gym.make("CartPole-v1")
+
+    train(*QUICK, "stop.iterations=1", "run_dir=run", env_fn=make)
+    with pytest.raises(nfq.NfqError, match="env_fn"):
+        nfq.resume("run")
+    with pytest.raises(nfq.NfqError, match=r"net\.hidden cannot change"):
+        nfq.resume("run", {"net.hidden": [4]}, env_fn=make)
+    assert nfq.resume("run", {"stop.steps": 80}, env_fn=make).summary["iterations"] == 2
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_process_resumes_to_the_same_run(number):
+    words = toy("Noisy"), *QUICK, "collect.workers=0"
+    process = start("train", *words, "stop.minutes=3", "run_dir=my run", "checkpoint_seconds=0.1")
+    while process.poll() is None and not Path("my run/summary.json").exists():
+        time.sleep(0.01)
+    with pytest.raises(nfq.NfqError, match="Another process"):
+        nfq.resume("my run")
+    process.send_signal(number)
+    status, _, err = finish(process)
+    if number != signal.SIGKILL:
+        assert status == 128 + number
+        assert err.splitlines()[-1] == "The run is saved. Continue with: nfq resume 'my run'"
+    iterations = len(folder.read_metrics("my run")) + 2
+    nfq.resume("my run", {"stop.iterations": iterations})
+    assert_same_run("my run", train(*words, f"stop.iterations={iterations}").run_dir)
+
+
+def test_a_full_disk_leaves_the_last_good_checkpoint(monkeypatch):
+    train(*QUICK, "stop.iterations=2", "run_dir=run")
+    before = Path("run/checkpoint.npz").read_bytes()
+
+    def fill_up(file, **arrays):
+        file.write(b"half a file")
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(nfq.NfqError, match="No space left"):
+        patch.setattr(np, "savez", fill_up)
+        nfq.resume("run", {"stop.iterations": 4})
+    assert Path("run/checkpoint.npz").read_bytes() == before
+    assert not list(Path("run").rglob("*.partial"))
+    nfq.resume("run")
+    assert_same_run("run", train(*QUICK, "stop.iterations=4").run_dir)

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from helpers import QUICK, iterated, toy, train
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nfq
+from nfq.buffer import empty_rows, join_steps
+from nfq.collector import exploration_plan
+
+
+@pytest.mark.parametrize("steps", [12, 13, 1])
+def test_no_reset_step_is_stored_and_a_reused_array_is_copied(steps):
+    words = toy("Counter"), *QUICK, f"collect.steps={steps}", "collect.num_envs=2"
+    with nfq.Trainer(nfq.load_config(*words)) as trainer:
+        records = [trainer.iterate()[0] for _ in range(3)]
+    buffer = trainer.fitter.buffer
+    obs, next_obs = (x[0, : buffer.size(0), 0] for x in (buffer.rows.obs, buffer.rows.next_obs))
+    assert len(obs) == 3 * steps
+    assert_array_equal(next_obs, obs + 1)
+    assert set(next_obs) == {1, 2, 3}
+    assert records[-1]["rollout/ep_len_mean"] == 3
+
+
+def test_float64_is_cast_on_entry():
+    trainer = iterated(toy("Noisy"), *QUICK, "stop.iterations=1")
+    arrays = *trainer.fitter.buffer.rows, *trainer.fitter.learner.nets
+    assert {array.dtype for array in arrays if array.dtype.kind == "f"} == {np.dtype("float32")}
+    assert trainer.policy().q_values(np.zeros(1)).dtype == np.float32
+
+
+@pytest.mark.parametrize(("fault", "field"), [("obs", "obs_0"), ("reward", "reward")])
+@pytest.mark.parametrize("value", ["nan", "-inf", "1e39"])
+def test_a_value_that_does_not_fit_is_named_and_the_run_is_kept(fault, field, value):
+    kwargs = f"env.kwargs={{fault:{fault},value:'{value}'}}"
+    with pytest.raises(nfq.NfqError, match=f"step 50 of seed 0 .*{field} is -?(nan|inf)"):
+        train(toy("Faulty"), kwargs, *QUICK, "collect.num_envs=1", "run_dir=run")
+    assert np.isfinite(nfq.load_policy("run").q_values([0])).all()
+    open("cured", "w").close()
+    assert nfq.resume("run", {"stop.steps": 120}).summary["iterations"] == 3
+
+
+def test_each_evaluation_episode_counts_once():
+    with nfq.Trainer(nfq.load_config(toy("ShortOrLong"))) as trainer:
+        played = trainer.evaluator.play(lambda _: lambda rows, *_: 0 * rows, np.array([[0, 1]]))
+    assert played.lengths.mean() == played.returns.mean() == 51
+
+
+def test_an_endless_evaluation_is_capped_and_reported(cli):
+    with pytest.warns(RuntimeWarning, match="eval.max_steps=30"):
+        result = train(toy("Endless"), *QUICK, "stop.iterations=1", "eval.max_steps=30")
+    assert result.summary["seeds"][0]["best_return"] == 30
+    assert "2 episodes were cut" in cli("eval", result.run_dir, "--episodes", 2)
+
+
+def test_solved_takes_a_hundred_episodes():
+    words = toy("ShortOrLong"), *QUICK, "eval.episodes=1", "stop.iterations=8", "stop.reward=90"
+    seed = train(*words).summary["seeds"][0]
+    assert seed["solved_at"] is None
+    assert 35 < seed["best_return"] < 70  # a lucky single episode would say 100
+
+
+@pytest.mark.parametrize("hold", [1, 16])
+def test_the_share_of_random_steps_is_epsilon(hold):
+    explore, choice = exploration_plan(np.random.default_rng(0), 100_000, 0.3, hold)
+    assert explore.mean() == pytest.approx(0.3, abs=0.02)
+    assert (np.diff(choice) == 0).any() == (hold > 1)
+
+
+def test_joined_rows_stop_at_the_end_of_an_episode():
+    rows = empty_rows((1, 4), 1, 0)
+    rows.reward[0], rows.discount[0] = [1, 2, 4, 8], [0.5, 0.5, 0, 0.5]
+    rows.next_obs[0, :, 0] = [10, 20, 30, 40]
+    joined = join_steps(rows, np.array([[True, True, False, False]]), 2)
+    assert_allclose(joined.reward[0], [2, 4, 4, 8])
+    assert_allclose(joined.discount[0], [0.25, 0, 0, 0.5])
+    assert_allclose(joined.next_obs[0, :, 0], [20, 30, 30, 40])
