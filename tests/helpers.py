@@ -47,7 +47,9 @@ def finish(process):
 
 
 def assert_same_checkpoint(run, other):
-    first, second = (storage.load(Path(x) / "checkpoint.npz", "checkpoint")[1] for x in (run, other))
+    first, second = (
+        storage.load(Path(x) / "checkpoint.npz", "checkpoint")[1] for x in (run, other)
+    )
     assert first.keys() == second.keys()
     for name, array in first.items():
         np.testing.assert_array_equal(second[name], array, err_msg=name)

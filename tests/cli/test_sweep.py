@@ -1,0 +1,52 @@
+from pathlib import Path
+
+import pytest
+import yaml
+from helpers import QUICK, assert_same_checkpoint, finish, start, train
+from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
+
+import nfq
+from nfq.run import folder
+
+TWICE = *QUICK[1:], "stop.iterations=2"
+LAUNCHERS = ["basic", "joblib", "submitit_local"]
+
+
+def sweep(launcher, *words):
+    return finish(start("train", "-m", f"hydra/launcher={launcher}", *TWICE, *words, "run_dir=s"))
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_sweep_is_one_folder_and_a_failed_job_loses_no_other(cli, launcher):
+    status, _, err = sweep(launcher, "fit.k=1,0,3")
+    assert status != 0
+    assert "fit.k must be at least 1" in err
+    assert "Traceback" not in err
+    runs = sorted(EventMultiplexer().AddRunsFromDirectory("s").Runs())
+    assert runs == ["0_fit.k=1/seed_0", "2_fit.k=3/seed_0"]
+    assert_same_checkpoint("s/2_fit.k=3", train(*TWICE, "fit.k=3").run_dir)
+    assert len(cli("report", "s").splitlines()) == 3
+    if launcher != "basic":
+        assert folder.read_config("s/0_fit.k=1").threads == 1
+
+
+def test_groups_and_lists_can_be_swept_and_the_folder_is_not_reused(cli):
+    words = "train", "-m", "optimizer=adam,rprop", "net.hidden=[4],[4,4]", *TWICE, "run_dir=s"
+    assert "nfq report s" in cli(*words)
+    configs = [folder.read_config(run.parent) for run in sorted(Path("s").glob("*/config.yaml"))]
+    found = [(config.optimizer.name, config.net.hidden) for config in configs]
+    assert found == [("adam", [4]), ("adam", [4, 4]), ("rprop", [4]), ("rprop", [4, 4])]
+    assert "earlier work" in cli(*words, status=2)
+
+
+def test_tuning_resumes_confirms_and_writes_a_preset(cli):
+    words = "tune", *TWICE, "fit.k=2", "num_seeds=2", "tune.confirm_seeds=3", "run_dir=it's 100%"
+    first, second = cli(*words, "tune.trials=2"), cli(*words, "tune.trials=3")
+    assert [line[:7] for line in first.splitlines()[:2]] == ["trial 0", "trial 1"]
+    assert (second[:7], second.count("trial ")) == ("trial 2", 1)
+    assert "On 3 fresh seeds" in second
+    preset = Path("it's 100%/best.yaml")
+    config = nfq.load_config(f"preset={preset}")
+    assert config.fit.k == 2
+    assert config.optimizer.lr == yaml.safe_load(preset.read_text())["optimizer"]["lr"]
+    assert "began with fit.gamma" in cli(*words, "fit.gamma=0.5", status=2)

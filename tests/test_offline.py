@@ -1,0 +1,107 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import QUICK, iterated, toy, train
+from machine_task import ACTIONS, GAMMA, STATES, exact_q, random_log
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nfq
+from nfq.data import read_log
+
+BRIEF = "fit.k=10", "fit.gamma=0.5", "stop.iterations=3"
+
+
+def test_a_solved_problem_gives_its_optimal_policy_and_its_value(cli):
+    pd.DataFrame(random_log()).to_csv("log.csv", index=False)
+    assert "Score:" in cli("train", "data.path=log.csv", f"fit.gamma={GAMMA}", "run_dir=run")
+    policy, exact = nfq.load_policy("run"), exact_q()
+    assert policy.actions == ACTIONS
+    assert [policy.act([wear]) for wear in range(STATES)] == [ACTIONS[a] for a in exact.argmax(1)]
+    result = json.loads(cli("score", "run", "log.csv", "--json"))
+    assert result["estimate"] == pytest.approx(exact[0].max(), rel=0.05)
+    assert result["interval"][0] < exact[0].max() < result["interval"][1]
+    assert (result["coverage"], result["warnings"]) == (1, [])
+    log = pd.read_csv("log.csv")
+    discounted = log.reward * GAMMA ** log.groupby("episode").cumcount()
+    assert result["log_return"] == pytest.approx(discounted.sum() / 400, rel=1e-5)
+
+
+def test_an_action_never_logged_is_never_chosen():
+    rng = np.random.default_rng(0)
+    action = rng.choice([0, 2, 3], 600)
+    obs = np.zeros((600, 1))
+    log = {"obs": obs, "action": action, "reward": -1.0 - (action != 2), "next_obs": obs}
+    policy = train(*BRIEF, "stop.iterations=15", dataset=log).policy(which="last")
+    assert (policy.actions, policy.act([0])) == ([0, 2, 3], 2)
+    assert_allclose(policy.q_values([0]), [-3, -2, -3], rtol=0.03)
+
+
+def test_an_action_never_logged_is_not_tried_in_the_environment_either():
+    log = {"obs": np.arange(8.0)[:, None] % 4, "action": [0, 1] * 4, "reward": [0, -1] * 4}
+    result = train(*BRIEF, toy("Offset"), "eval.episodes=1", dataset=log)
+    assert result.policy().actions == [0, 1]
+    assert result.summary["seeds"][0]["best_return"] == 0  # -1 would have paid
+
+
+def test_the_guard_bars_an_action_where_the_log_did_not_try_it(cli):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 2000)
+    bold = (x < 0) & (rng.random(2000) < 0.5)
+    log = pd.DataFrame({"x": x, "action": np.where(bold, "bold", "calm"), "reward": 1.0 * bold})
+    log.assign(terminated=1).to_csv("log.csv", index=False)
+    guarded = train(*BRIEF, "data.path=log.csv").policy()
+    assert [guarded.act([-0.5]), guarded.act([0.5])] == ["bold", "calm"]
+    free = train(*BRIEF, "data.path=log.csv", "data.support=0")
+    assert free.policy().act([0.5]) == "bold"
+    result = json.loads(cli("score", free.run_dir, "log.csv", "--json"))
+    assert result["coverage"] == pytest.approx(0.5, abs=0.05)
+    assert "does not cover" in result["warnings"][0]
+
+
+def test_whole_episodes_are_held_out_and_choose_the_policy():
+    trainer = iterated(*BRIEF, "eval.every=1", dataset=random_log(30, 10))
+    held = trainer.problem.offline.held_out.reshape(30, 10)
+    assert sorted(held.sum(1).tolist()) == [0] * 27 + [10] * 3
+    assert trainer.fitter.buffer.size(0) == 270
+    assert trainer.progress.best_score[0] >= trainer.progress.last_score[0]
+
+
+def test_history_works_on_a_log(cli):
+    cli("collect", "toy_envs:Delayed-v0", "--steps", 800, "--out", "log.csv")
+    cli("train", "data.path=log.csv", "data.history=1", *BRIEF, "stop.iterations=10", "run_dir=run")
+    assert json.loads(cli("eval", "run", toy("Delayed"), "--json"))["mean_return"] == 7
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "npz"])
+@pytest.mark.parametrize("env", ["CartPole-v1", "toy_envs:Nested-v0", "toy_envs:Dial-v0"])
+def test_a_collected_log_trains_a_policy_for_its_environment(cli, env, suffix):
+    for name in f"log.{suffix}", "twin.npz":
+        cli("collect", env, "--steps", 60, "--out", name, "--seed", 3)
+    log, twin = read_log(f"log.{suffix}"), read_log("twin.npz")
+    assert len(log.action) == 60
+    for name in "obs", "action", "reward", "next_obs", "terminated":
+        assert_array_equal(getattr(log, name), getattr(twin, name))
+    cli("train", f"data.path=log.{suffix}", f"env.id={env}", *BRIEF, "data.support=0", "run_dir=r")
+    assert json.loads(cli("eval", "r", "--json", "--episodes", 2))["mean_length"] >= 1
+
+
+def test_collect_keeps_offsets_follows_a_policy_and_never_overwrites(cli):
+    run = train(toy("Offset"), *BRIEF).run_dir
+    words = "collect", "toy_envs:Offset-v0", "--steps", 900, "--policy", run, "--epsilon", 0.3
+    cli(*words, "--out", "log.csv")
+    counts = json.loads(cli("data", "log.csv", "--json"))["action_counts"]
+    assert counts == pytest.approx({"-1": 720, "0": 90, "1": 90}, abs=40)
+    before = Path("log.csv").read_bytes()
+    cli(*words, "--out", "log.csv", status=2)
+    assert Path("log.csv").read_bytes() == before
+
+
+def test_a_log_stays_in_the_buffer_while_training_goes_on_online(cli):
+    cli("collect", "CartPole-v1", "--steps", 100, "--out", "log.csv")
+    words = "data.path=log.csv", "env.id=CartPole-v1", "buffer.capacity=150", "stop.iterations=4"
+    trainer = iterated(*QUICK, *words)
+    assert trainer.steps(0) == 160
+    assert_array_equal(trainer.fitter.buffer.rows.obs[0, :100], read_log("log.csv").obs)
