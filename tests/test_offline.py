@@ -40,8 +40,8 @@ def test_an_action_never_logged_is_never_chosen():
 
 
 def test_an_action_never_logged_is_not_tried_in_the_environment_either():
-    log = {"obs": np.arange(8.0)[:, None] % 4, "action": [0, 1] * 4, "reward": [0, -1] * 4}
-    result = train(*BRIEF, toy("Offset"), "eval.episodes=1", dataset=log)
+    log = {"obs": np.arange(10.0)[:, None] % 5, "action": [0, 1] * 5, "reward": [0, -1] * 5}
+    result = train(*BRIEF, toy("Offset"), "data.support=0", "eval.episodes=1", dataset=log)
     assert result.policy().actions == [0, 1]
     assert result.summary["seeds"][0]["best_return"] == 0  # -1 would have paid
 

@@ -1,5 +1,6 @@
 """What a run shows as it goes: a bar on a terminal, plain lines elsewhere."""
 
+import shutil
 import statistics
 import sys
 import time
@@ -40,7 +41,9 @@ class Display:
                 total=self.trainer.planned_iterations,
                 initial=done,
                 file=sys.stdout,
-                dynamic_ncols=True,
+                # tqdm would draw nothing on a terminal that gives its size as 0 x 0.
+                ncols=shutil.get_terminal_size().columns - 1,
+                nrows=2,
             )
 
     def __exit__(self, *_: object) -> None:

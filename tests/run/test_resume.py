@@ -75,7 +75,7 @@ def test_what_cannot_change_or_was_not_saved_is_refused():
     def make():
         return gym.make("CartPole-v1")
 
-    train(*QUICK, "stop.iterations=1", "run_dir=run", env_fn=make)
+    train(*QUICK, "stop.iterations=1", "stop.solved=false", "run_dir=run", env_fn=make)
     with pytest.raises(nfq.NfqError, match="env_fn"):
         nfq.resume("run")
     with pytest.raises(nfq.NfqError, match=r"net\.hidden cannot change"):

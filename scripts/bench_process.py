@@ -1,0 +1,82 @@
+"""Whole processes against their peers, in turns. Needs the `peers` extra and a quiet machine.
+
+usage: python scripts/bench_process.py {solve,book,together}
+"""
+
+import contextlib
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from measure import spread
+
+from nfq.machine import cores
+
+NFQ = [sys.executable, "-m", "nfq", "train"]
+PEERS = [sys.executable, str(Path(__file__).resolve().with_name("peers.py"))]
+THREADS = sorted({1, cores()})
+
+
+def timed(*commands: list[str]) -> tuple[float, str]:
+    """Seconds until all have ended, side by side, and what the last one printed."""
+    start = time.perf_counter()
+    running = [subprocess.Popen(words, stdout=subprocess.PIPE, text=True) for words in commands]
+    printed = [process.communicate()[0] for process in running]
+    assert not any(process.returncode for process in running)
+    return time.perf_counter() - start, printed[-1]
+
+
+def solve() -> None:
+    times: dict[str, list[float]] = {}
+    steps: dict[str, list[float]] = {}
+    for seed in range(5):
+        hundred = [*NFQ, "num_seeds=100", f"seed={100 * seed}"]
+        for name, words in ("nfq", [*NFQ, f"seed={seed}"]), ("nfq, 100 seeds", hundred):
+            seconds, text = timed(words)
+            assert "Solved after" in text or "Solved 100 of 100" in text
+            times.setdefault(name, []).append(seconds)
+        for peer in "ppo", "dqn":
+            for threads in THREADS:
+                seconds, text = timed([*PEERS, peer, str(seed), str(threads)])
+                times.setdefault(f"{peer}, threads={threads}", []).append(seconds)
+                steps.setdefault(f"{peer}, threads={threads}", []).append(int(text))
+    for name, found in times.items():
+        print(f"{name}: {spread(found)} s", *(steps.get(name, ())))
+    fastest = min(statistics.median(times[name]) for name in steps)
+    for name in "nfq", "nfq, 100 seeds":
+        print(f"{name}: {statistics.median(times[name]) / fastest:.2f} of the faster peer's time")
+
+
+def book() -> None:
+    for seed in range(2):
+        words = "preset=book", "stop.iterations=100", "stop.solved=false", f"seed={seed}"
+        ours, _ = timed([*NFQ, *words, f"run_dir={seed}"])
+        plain = [timed([*PEERS, "book", str(seed), str(threads)]) for threads in THREADS]
+        seconds, tested = min(plain)
+        print(f"Seed {seed}: nfq {ours:.1f} s, plain {seconds:.1f} s, {seconds / ours:.1f}x")
+        print(f"  evaluation steps: nfq {evaluation_steps(str(seed)):,}, plain {int(tested):,}")
+
+
+def evaluation_steps(run: str) -> int:
+    """At least this many: it counts 10 episodes for each evaluation."""
+    from nfq.run.folder import read_metrics
+
+    return round(sum(10 * record["eval/mean_ep_length"] for record in read_metrics(run)))
+
+
+def together() -> None:
+    """Whether two runs fight over the cores."""
+    for engine in "compiled", "fused":
+        words = [*NFQ, "preset=book", "stop.iterations=20", f"fit.engine={engine}"]
+        pairs = [(2 * timed(words)[0], timed(words, words)[0]) for _ in range(3)]
+        apart, at_once = (statistics.median(column) for column in zip(*pairs, strict=True))
+        print(f"{engine}: one after the other {apart:.1f} s, side by side {at_once:.1f} s")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        timed(NFQ)  # fills the cache of compiled kernels
+        {"solve": solve, "book": book, "together": together}[sys.argv[1]]()
