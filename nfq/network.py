@@ -37,6 +37,7 @@ class Layout:
 
     @classmethod
     def of(cls, net: NetConfig, features: int, actions: int) -> "Layout":
+        assert net.shrink is not None
         return cls(features, tuple(net.hidden), actions, net.activation, net.shrink, net.paper)
 
     @property

@@ -1,5 +1,6 @@
 """What a run learns from: an environment, a log, or both."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -85,10 +86,11 @@ class Problem:
         from nfq.run.folder import load_policy
 
         policy, mine = load_policy(run), self.spaces
+        shrink = (policy if policy.layout.paper else fitter).layout.shrink
         pairs: dict[str, tuple[Any, Any]] = {
             "labels": (policy.spaces.categories, mine.categories),
             "actions": (policy.spaces.action_labels(), mine.action_labels()),
-            "network": (policy.layout, fitter.layout),
+            "network": (dataclasses.replace(policy.layout, shrink=shrink), fitter.layout),
         }
         if mine.leaves is None and policy.spaces.leaves is None:
             pairs["columns"] = policy.spaces.columns, mine.columns
@@ -97,6 +99,10 @@ class Problem:
                 raise InputError(
                     f"init_from={run} has the {name} {theirs}, but this run has {ours}."
                 )
+        if shrink != policy.layout.shrink:  # its default differs for a fixed batch
+            matrix, bias = policy.layout.layers(policy.nets.weights)[-1]
+            for view in matrix[0], bias[0, 0]:
+                view += (policy.layout.shrink / shrink - 1) * (view - view.mean(0))
         for array, start in zip(fitter.learner.nets, policy.nets, strict=True):
             array[:] = start
         fitter.learner.average[:] = policy.nets.weights

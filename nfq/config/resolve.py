@@ -11,7 +11,7 @@ from nfq.errors import InputError
 LEARNING_RATES = {"adam": 6e-3, "rmsprop": 1e-3, "rprop": 1e-2, "sgd": 0.1}
 STEPS_PER_ITERATION = 256
 ONLINE_STEPS = 100_000
-OFFLINE_ITERATIONS = 40
+OFFLINE_ITERATIONS = 30
 RING_ROWS = 100_000
 
 
@@ -58,6 +58,8 @@ def _resolve_fit(config: Config, fixed_batch: bool) -> None:
         # The amounts suit steps of about lr. Those of Rprop and SGD soon become far smaller.
         is_adaptive = optimizer.name in ("adam", "rmsprop")
         optimizer.weight_decay = is_adaptive * (0.3 if fixed_batch else 0.07)
+    if config.net.shrink is None:
+        config.net.shrink = 0.07 if fixed_batch else 0.15
     if config.fit.slack == "auto":
         # Room above the bound keeps a slope towards safer states, which new data keeps honest.
         config.fit.slack = 0.1 if fixed_batch else 2.0

@@ -1,0 +1,69 @@
+"""Each page's `sh` and `python` blocks run in order, in a folder of their own."""
+
+import importlib
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from helpers import ROOT
+
+import nfq
+from nfq.config.words import all_keys, flatten
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These install, serve until stopped, or run these tests. CI runs the first two scripts itself.
+NOT_RUN = "scripts/train", "scripts/test", "scripts/setup", "pip", "tensorboard", "."
+
+
+def read(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(cli, page):
+    sys.path.insert(0, str(Path.cwd()))
+    names = {}
+    for kind, code in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S):
+        if kind == "sh":
+            for program, *words in (shlex.split(x, comments=True) for x in code.splitlines()):
+                assert program in ("nfq", *NOT_RUN)
+                if program == "nfq":
+                    cli(*words)
+        elif file := re.match(r"# (\w+\.py)\n", code):
+            Path(file[1]).write_text(code)
+            importlib.invalidate_caches()
+        else:
+            exec(code, names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_named_files_exist(page):
+    text = page.read_text()
+    for path, anchor in re.findall(r"]\(([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w-]", "", x.replace(" ", "-")) for x in titles]
+    for path in re.findall(r"\b(?:scripts|tests)/[\w/.]*\w", text):
+        assert (ROOT / path).exists(), path
+
+
+def test_every_key_is_listed_with_its_default():
+    rows = dict(re.findall(r"^\| `([\w.]+)` \| `(.*?)` \|", read("keys.md"), re.M))
+    assert list(rows) == list(all_keys())
+    defaults = flatten(nfq.Config().to_dict())
+    assert {key: yaml.safe_load(text) for key, text in rows.items()} == defaults
+    for preset in (ROOT / "conf" / "preset").iterdir():
+        assert f"`{preset.stem}`" in read("keys.md")
+
+
+def test_every_metric_and_public_name_is_listed():
+    source = "".join(path.read_text() for path in (ROOT / "nfq").rglob("*.py"))
+    for tag in re.findall(r'"((?:rollout|eval|train|time)/\w+)"', source):
+        assert f"`{tag}`" in read("runs.md")
+    for name in nfq.__all__:
+        assert f"`{name}" in read("python.md")
