@@ -149,9 +149,11 @@ def test_a_fresh_batch_holds_only_the_latest_rows():
     assert_array_equal(obs[0, :, 0], np.arange(80, 120))
 
 
-def test_a_run_starts_from_another_runs_values(cartpole):
+@pytest.mark.parametrize("shrink", ["null", 0.5])
+def test_a_run_starts_from_another_runs_values(cartpole, shrink):
     words = f"init_from={cartpole.run_dir}", "optimizer.lr=1e-9", "stop.iterations=1"
-    started, obs = iterated(*QUICK, *words).policy(), np.array([0.1, 0.2, 0.15, 1.5])
+    started = iterated(*QUICK, *words, f"net.shrink={shrink}").policy()
+    obs = np.array([0.1, 0.2, 0.15, 1.5])
     gaps = [np.diff(policy.q_values(obs)) for policy in (started, cartpole.policy())]
     assert_allclose(*gaps, rtol=1e-3)
     with pytest.raises(nfq.NfqError, match="has the network"):
