@@ -28,11 +28,16 @@ def choose(config: Config, layout: Layout, rows: int) -> Choice:
     fast on the networks that NFQ uses, so on a CPU it wins for short runs and long ones alike.
     """
     name, on_cpu = config.fit.engine, config.device == "cpu"
+    able = ["compiled", "fused", "reference"]
+    if layout.paper:  # the compiled engine sees only the action that was taken
+        able = ["compiled"] * (layout.shrink == 1 and not config.fit.advantage) + ["reference"]
     if name == "auto":
         can_compile = on_cpu and importlib.util.find_spec("numba")
-        name = "reference" if layout.paper else "compiled" if can_compile else "fused"
-    if layout.paper and name != "reference":
-        raise InputError(f"fit.engine={name} cannot train net.paper=true. Use fit.engine=auto.")
+        name = next(name for name in able if can_compile or name != "compiled")
+    if name not in able:
+        raise InputError(
+            f"fit.engine={name} cannot train this net.paper=true. Use fit.engine=auto."
+        )
     if config.fit.cuda_graph and (on_cpu or name != "fused"):
         raise InputError("fit.cuda_graph=true needs device=cuda and the fused engine.")
     if name == "compiled":
@@ -43,6 +48,10 @@ def choose(config: Config, layout: Layout, rows: int) -> Choice:
 
         useful = config.num_seeds * compiled.useful_threads(layout, rows)
         threads = config.threads or min(useful, cores())
+        if layout.paper:
+            from nfq.update.compiled.paper import PaperEngine
+
+            return Choice(name, threads, PaperEngine, network.make_actor)
         return Choice(name, threads, compiled.CompiledEngine, compiled.make_actor)
 
     from nfq.update import device, fused, reference

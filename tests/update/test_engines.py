@@ -104,6 +104,21 @@ def test_random_combinations_of_options(engine, case, monkeypatch):
     assert_same_learning(engine, settings, masked=pick(False, True), **problem)
 
 
+@pytest.mark.parametrize("optimizer", ["sgd", "rprop", "adam"])
+@pytest.mark.parametrize("batch", [None, 40])
+def test_the_papers_network_compiled(optimizer, batch):
+    pytest.importorskip("numba")
+    settings = {**PLAIN, "net.paper": True, "net.hidden": [5, 5], "net.activation": "sigmoid"}
+    settings |= {"optimizer.name": optimizer, "fit.batch_size": batch, "fit.steps_per_target": 2}
+    settings |= {"fit.scale": True, "fit.slack": 0, "num_seeds": 2}
+    assert_same_learning("compiled", settings, masked=True, tolerance=1e-3)
+
+
+def test_the_fused_engines_large_products():
+    settings = {**PLAIN, **SGD, "net.hidden": [256, 128], "fit.batch_size": None}
+    assert_same_learning("fused", settings, count=300)
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_seeds_left_out_are_untouched_and_do_not_affect_the_rest(engine):
     settings = {**SGD, "num_seeds": 3, "fit.engine": engine, "fit.batch_size": 32}
@@ -159,7 +174,7 @@ def test_auto_follows_its_rule(monkeypatch):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"fit.engine": "fused", "net.paper": True}, "cannot train net.paper"),
+        ({"fit.engine": "fused", "net.paper": True}, "cannot train this net.paper"),
         ({"fit.engine": "compiled", "device": "cuda"}, "CPU only"),
         ({"fit.cuda_graph": True}, "needs device=cuda"),
         ({"device": "cuda:99"}, "CUDA GPUs"),

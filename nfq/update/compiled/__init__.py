@@ -59,13 +59,18 @@ class CompiledEngine:
         return statistics
 
     def _fit_seed(self, job: Job, seed: int, scratch: list[loop.Scratch]) -> list[float]:
-        fit, optimizer, threads = self.config.fit, self.config.optimizer, len(scratch)
         data = Rows(*(column[seed] for column in self.buffer.rows))
         net = Nets(*(array[seed] for array in self.learner.nets))
+        return self._take_steps(job, seed, scratch, data, net, range(job.steps))
+
+    def _take_steps(
+        self, job: Job, seed: int, scratch: list[loop.Scratch], data: Rows, net: Nets, steps: range
+    ) -> list[float]:
+        fit, optimizer, threads = self.config.fit, self.config.optimizer, len(scratch)
         recipe = loop.Recipe(
-            steps=job.steps,
+            steps=len(steps),
             steps_per_target=fit.steps_per_target,
-            steps_before=job.steps_before,
+            steps_before=job.steps_before + steps.start,
             optimizer=OPTIMIZERS.index(optimizer.name),
             lr=job.lr,
             keep=f32(job.keep),
@@ -85,7 +90,8 @@ class CompiledEngine:
             arrivals=np.zeros(1, np.int64),
         )
         state = net, self.learner.average[seed], self.learner.moments[seed]
-        arguments = self.shape, recipe, *state, data, job.minibatches(seed), shared, team
+        batches = job.minibatches(seed)[0 if job.whole else steps.start :]
+        arguments = self.shape, recipe, *state, data, batches, shared, team
         in_threads(lambda thread: loop.fit(*arguments, thread, scratch[thread]), threads)
         loss, mean, least, most = team.totals.T
         return [loss.sum(), mean.sum(), least.min(), most.max()]

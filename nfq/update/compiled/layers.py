@@ -23,11 +23,13 @@ class Shape(NamedTuple):
     activation: int
     shrink: np.float32
     outputs: int  # where a panel's Q-values begin
+    squashed: bool  # whether they pass through a sigmoid
 
     @classmethod
     def of(cls, layout: Layout) -> "Shape":
         widths, activation = np.array(layout.widths), ACTIVATIONS.index(layout.activation)
-        return cls(widths, activation, f32(layout.shrink), int(widths[:-1].sum()) * LANES)
+        outputs = int(widths[:-1].sum()) * LANES
+        return cls(widths, activation, f32(layout.shrink), outputs, layout.paper)
 
 
 def new_panels(layout: Layout, count: int) -> np.ndarray:
@@ -114,8 +116,9 @@ def forward(shape: Shape, weights: Any, panel: Any) -> None:
         fan_in, fan_out = widths[layer - 1], widths[layer]
         out = x[fan_in * LANES : (fan_in + fan_out) * LANES]
         multiply(out, fan_out, w, w[fan_in * fan_out :], np.int64(1), fan_in, x, fan_in)
-        if layer < len(widths) - 1:
-            _activate(out, shape.activation)
+        is_hidden = layer < len(widths) - 1
+        if is_hidden or shape.squashed:
+            _activate(out, shape.activation if is_hidden else SIGMOID)
         w, x = w[(fan_in + 1) * fan_out :], x[fan_in * LANES :]
     _shrink(x, widths[-1], shape.shrink)
 
@@ -129,6 +132,8 @@ def backward(
     out, end = shape.outputs, len(weights)
     for p in range(panels):
         _shrink(d[p, out:], widths[-1], shape.shrink)
+        if shape.squashed:
+            _times_slope(d[p, out : -2 * LANES], h[p, out:], np.int64(SIGMOID))
     for layer in range(len(widths) - 1, 0, -1):
         fan_in, fan_out = widths[layer - 1], widths[layer]
         start, x = end - (fan_in + 1) * fan_out, out - fan_in * LANES
@@ -176,7 +181,7 @@ def act(
     The arguments are flat, since tuples take Numba longer to unpack than this takes to run.
     """
     actions, end = widths[-1], 0
-    shape = Shape(widths, activation, shrink, len(panel) - (actions + 2) * LANES)
+    shape = Shape(widths, activation, shrink, len(panel) - (actions + 2) * LANES, False)
     q, top = panel[shape.outputs :], panel[-2 * LANES :]
     while end < len(obs):
         first, net = end, owner[end]
