@@ -22,7 +22,7 @@ class NetConfig(Section):
     # Q = mean + shrink * (output - mean) over actions. The gaps between actions are tiny beside
     # the values, so without this a noisy gradient step reorders them.
     shrink: float | None = setting(None, above=0, at_most=1)
-    paper: bool = False  # the 2005 network: the action is an input, the one output a sigmoid
+    paper: bool = False  # the 2005 network: see docs/paper.md
 
 
 @dataclass

@@ -47,10 +47,14 @@ class Learner(NamedTuple):
         # The paper's sigmoid stands for minus a cost between 0 and 1.
         offset = np.full(count, -1 if layout.paper else 0, np.float32)
         nets = Nets(weights, 0 * inputs, inputs, offset, np.ones_like(offset), unbounded(count))
-        moments = np.zeros((count, 2, layout.size), np.float32)
-        if config.optimizer.name == "rprop":
-            moments[:, 1] = config.optimizer.lr
-        return cls(nets, weights.copy(), moments)
+        return cls(nets, weights.copy(), np.tile(first_moments(config, layout), (count, 1, 1)))
+
+
+def first_moments(config: Config, layout: Layout) -> np.ndarray:
+    moments = np.zeros((2, layout.size), np.float32)
+    if config.optimizer.name == "rprop":
+        moments[1] = config.optimizer.lr
+    return moments
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,15 @@ class Job:
     @property
     def batch(self) -> int:
         return batch_rows(self.config, self.size)
+
+    def new_network(self, layout: Layout, seed: int, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Weights and moments for net.paper, where a new network fits each set of targets.
+
+        One that trains on under Rprop reaches weights of 100,000, and its sigmoids stick.
+        """
+        counter = 1 + self.steps_before + step
+        rng = seeding.generator(self.config.seed + seed, seeding.Purpose.WEIGHTS, counter)
+        return layout.initial_weights(rng), first_moments(self.config, layout)
 
     def minibatches(self, seed: int) -> np.ndarray:
         """[steps, batch] row numbers, or [1, size] where every step takes them all."""

@@ -51,6 +51,10 @@ class ReferenceEngine(TorchEngine):
         for step in range(job.steps):
             if step % fit.steps_per_target == 0:
                 frozen = weights.detach().clone()
+                if self.layout.paper:
+                    weights.data[:], moments[:] = map(
+                        tensor, job.new_network(self.layout, seed, step)
+                    )
             rows = data if job.whole else Rows(*(column[batches[step]] for column in data))
             with self.phase("forward"):
                 if not job.whole or step % fit.steps_per_target == 0:

@@ -26,6 +26,7 @@ class PaperEngine(CompiledEngine):
             best = q[np.arange(job.size), greedy(q, data.next_mask)].clip(*job.bounds[seed])
             future = net.value_offset + net.value_scale * best
             patterns.reward[:] = data.reward + data.discount * future
+            net.weights[:], self.learner.moments[seed] = job.new_network(self.layout, seed, first)
             steps = range(first, first + held)
             statistics = self._take_steps(job, seed, scratch, patterns, wider, steps)
         return statistics
