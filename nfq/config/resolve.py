@@ -8,7 +8,7 @@ from nfq.config.schema import Config
 from nfq.config.words import replace
 from nfq.errors import InputError
 
-LEARNING_RATES = {"adam": 6e-3, "rmsprop": 1e-3, "rprop": 1e-2, "sgd": 0.1}
+LEARNING_RATES = {"adam": 6e-3, "rmsprop": 1e-3, "rprop": 1e-2, "sgd": 1.0}
 STEPS_PER_ITERATION = 256
 ONLINE_STEPS = 100_000
 OFFLINE_ITERATIONS = 30
@@ -54,6 +54,8 @@ def _resolve_fit(config: Config, fixed_batch: bool) -> None:
     optimizer = config.optimizer
     if optimizer.lr is None:
         optimizer.lr = LEARNING_RATES[optimizer.name]
+        if optimizer.name == "sgd" and not config.fit.scale:  # only its step grows with the values
+            optimizer.lr /= 1000
     if optimizer.weight_decay is None:
         # The amounts suit steps of about lr. Those of Rprop and SGD soon become far smaller.
         is_adaptive = optimizer.name in ("adam", "rmsprop")
