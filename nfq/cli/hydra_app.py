@@ -115,7 +115,7 @@ def _override(word: str, sweeping: bool) -> str:
 
 def _stored(group: str, choice: str) -> str:
     """A group's choice by name. The user's own file is given one."""
-    if not choice.endswith((".yaml", ".yml")):
+    if not words.is_yaml_path(choice):
         return choice
     name = re.sub(r"\W", "_", choice, flags=re.ASCII)
     values, package = (

@@ -58,9 +58,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
         values = yaml.load(path.read_bytes(), _Loader)
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read {path}: {error}") from None
-    if not isinstance(values, dict | None):
+    if not isinstance(values, dict):
         raise InputError(f"{path} must hold keys and values, such as 'seed: 1'.")
-    return values or {}
+    return values
 
 
 def split_word(word: str) -> tuple[str, str]:
@@ -99,9 +99,13 @@ def _unquote(text: str) -> str:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
 
 
+def is_yaml_path(name: str) -> bool:
+    return name.lower().endswith((".yaml", ".yml"))
+
+
 def group_file(group: str, name: str) -> Path:
     """A shipped choice by name, or the user's own YAML file by path."""
-    if name.endswith((".yaml", ".yml")):
+    if is_yaml_path(name):
         return Path(name).expanduser()
     names = sorted(path.stem for path in (conf_dir() / group).glob("*.yaml"))
     if name not in names:

@@ -122,6 +122,13 @@ def test_a_users_own_preset_loads_by_path_or_from_a_config_folder(cli):
     assert [folder.read_config(run).optimizer.lr for run in "ab"] == [2e-3, 2e-3]
 
 
+def test_a_preset_file_may_have_any_case_but_must_not_be_empty(cli):
+    Path("MINE.YAML").write_text("\ufeffseed: 4\r\n")
+    assert nfq.load_config("preset=MINE.YAML").seed == 4
+    Path("MINE.YAML").write_text("")
+    assert "must hold keys" in cli("train", "preset=MINE.YAML", status=2)
+
+
 def test_eval_scores_the_chosen_policy(cli, cartpole):
     result = json.loads(cli("eval", cartpole.run_dir, "--episodes", 3, "--last", "--json"))
     assert (result["policy"], len(result["returns"])) == ("last", 3)

@@ -100,7 +100,7 @@ def test_a_run_of_every_format_opens_whole(cli, version, kind):
     shutil.copytree(saved / kind, "run")
     for which in "best", "last":
         policy = nfq.load_policy("run", which=which)
-        assert_allclose(policy.q_values(expected["obs"]), expected[which], rtol=1e-4)
+        assert_allclose(policy.q_values(expected["obs"]), expected[which], rtol=1e-5, atol=1e-6)
     assert "run" in cli("report", "run")
     changes = {"data.path": str(saved / "log.csv")} if kind == "offline" else {}
     assert nfq.resume("run", {"stop.iterations": 3, **changes}).summary["iterations"] == 3
