@@ -110,13 +110,18 @@ def time_case(
 
 
 def multiply_rate() -> float:
-    """The machine's best float32 matrix-multiply rate, in FLOP/s, by NumPy or torch."""
+    """The machine's best float32 matrix-multiply rate, in FLOP/s, by NumPy, torch or oneDNN."""
     size, best = 1024, 0.0
     matrix = np.random.default_rng(0).random((size, size), np.float32)
+    tensor = torch.from_numpy(matrix)
+    ways: list[Callable[[], object]] = [lambda: matrix @ matrix, lambda: tensor @ tensor]
+    if torch.backends.mkldnn.is_available():
+        packed = tensor.to_mkldnn()
+        ways.append(lambda: torch.nn.functional.linear(packed, packed))
     torch.set_num_threads(machine.cores())
     with threadpool_limits(machine.cores()):
-        for x in [matrix] * 8 + [torch.from_numpy(matrix)] * 8:
+        for multiply, _ in itertools.product(ways, range(8)):
             start = time.perf_counter()
-            x @ x
+            multiply()
             best = max(best, 2 * size**3 / (time.perf_counter() - start))
     return best
