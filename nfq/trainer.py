@@ -22,6 +22,9 @@ from nfq.progress import Progress
 from nfq.seeding import Purpose
 
 SOLVE_EPISODES = 100
+# Of many policies just below the threshold, one soon passes by luck. So a pass by less than two
+# standard errors must be repeated, up to this many tests in all.
+SOLVE_TESTS = 4
 # In the network's units, as a multiple of the largest value that the rewards allow.
 DIVERGED_FROM = 1e4
 
@@ -158,38 +161,47 @@ class Trainer:
     def _evaluate(self, seeds: np.ndarray, records: dict[int, Record]) -> None:
         if not len(seeds):
             return
-        progress, threshold = self.progress, self.problem.threshold
-        episodes = self.config.eval.episodes
+        progress, episodes = self.progress, self.config.eval.episodes
         with self.watch("eval"):
             if not self.evaluator:
                 for seed in seeds.tolist():
                     policy = self.policy(self.config.seed + seed, "last")
                     records[seed] |= self.problem.judge(policy, self.config.seed + seed)
             else:
-                means = self._play(seeds, Purpose.CHECK_EPISODE, episodes, records)
-                passed = seeds[(means >= threshold) & ~progress.solved[seeds]]
-                if len(passed) and episodes != SOLVE_EPISODES:
-                    means = self._play(passed, Purpose.CONFIRM_EPISODE, SOLVE_EPISODES, records)
-                    passed = passed[means >= threshold]
-                progress.solved_at[passed] = self.steps(passed)
+                returns = self._play(seeds, Purpose.CHECK_EPISODE, range(episodes), records)
+                hopeful = (returns.mean(1) >= self.problem.threshold) & ~progress.solved[seeds]
+                self._confirm(seeds[hopeful], records)
             tag = "eval/mean_reward" if self.evaluator else "eval/estimated_return"
             progress.record(seeds, np.array([records[seed][tag] for seed in seeds.tolist()]))
 
+    def _confirm(self, seeds: np.ndarray, records: dict[int, Record]) -> None:
+        for test in range(SOLVE_TESTS):
+            if not len(seeds):
+                return
+            episodes = range(test * SOLVE_EPISODES, (test + 1) * SOLVE_EPISODES)
+            returns = self._play(seeds, Purpose.CONFIRM_EPISODE, episodes, records)
+            lead = returns.mean(1) - self.problem.threshold
+            sure = lead >= 2 * returns.std(1) / SOLVE_EPISODES**0.5 * (test < SOLVE_TESTS - 1)
+            self.progress.solved_at[seeds[sure]] = self.steps(seeds[sure])
+            seeds = seeds[(lead >= 0) & ~sure]
+
     def _play(
-        self, seeds: np.ndarray, purpose: Purpose, episodes: int, records: dict[int, Record]
+        self, seeds: np.ndarray, purpose: Purpose, episodes: range, records: dict[int, Record]
     ) -> np.ndarray:
+        """The returns, [seeds, episodes]. Their means go into the records."""
         assert self.evaluator
         column = seeds[:, None]
-        counters = self.progress.iterations[column], np.arange(episodes)
+        counters = self.progress.iterations[column], np.array(episodes)
         keys = episode_seeds(self.config.seed + column, purpose, *counters)
         actor = functools.partial(self._actor, self.progress.last.take(seeds))
-        returns, lengths, capped = (x.mean(1) for x in self.evaluator.play(actor, keys))
+        played = self.evaluator.play(actor, keys)
+        returns, lengths, capped = (x.mean(1) for x in played)
         for at, seed in enumerate(seeds.tolist()):
             records[seed]["eval/mean_reward"] = float(returns[at])
             records[seed]["eval/mean_ep_length"] = float(lengths[at])
             if capped[at]:
                 records[seed]["eval/capped"] = float(capped[at])
-        return returns
+        return played.returns
 
     def policy(self, seed: int | None = None, which: str = "best") -> Policy:
         """A copy of the "best" or "last" policy of a seed, by its value; by default the first."""

@@ -35,9 +35,12 @@ ABLATIONS = {
 
 def cartpole(*words: str) -> None:
     seeds, policies = trained("num_seeds=100", "stop.steps=19968", *words)
-    returns = [gymnasium_return(policy, "CartPole-v1") for policy in policies[:10]]
-    print(f"{steps_to_solve(seeds)}. The first ten in Gymnasium: {spread(returns)}", flush=True)
-    print(f"Trained on: {still_solving('num_seeds=100', *words)}")
+    returns = [gymnasium_return(policy, "CartPole-v1") for policy in policies]
+    print(f"{steps_to_solve(seeds)}. In Gymnasium: {spread(returns)}")
+    print(f"  {sum(x >= 475 for x in returns)} reach 475; the first ten: {spread(returns[:10])}")
+    for steps in 5120, 19_968:
+        late = still_solving("num_seeds=100", f"stop.steps={steps}", *words)
+        print(f"Trained on to {steps:,} steps: {late}", flush=True)
 
 
 def still_solving(*words: str) -> str:

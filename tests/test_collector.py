@@ -59,6 +59,23 @@ def test_solved_takes_a_hundred_episodes():
     assert 35 < seed["best_return"] < 70  # a lucky single episode would say 100
 
 
+@pytest.mark.parametrize(
+    ("means", "solved"),
+    [([480], True), ([476, 474], False), ([476, 480], True), ([476, 476, 476, 475], True)],
+)
+def test_a_narrow_pass_must_be_repeated(means, solved):
+    tests = iter([500, *means])
+
+    def play(_, keys):
+        returns = next(tests) + np.resize([-10.0, 10.0], keys.shape)  # a standard error of 1
+        return Played(returns, returns, 0 * returns)
+
+    with nfq.Trainer(nfq.load_config(*QUICK)) as trainer:
+        trainer.evaluator.play = play
+        assert trainer.iterate()[0]["eval/mean_reward"] == means[-1]
+    assert trainer.finished == solved
+
+
 @pytest.mark.parametrize("hold", [1, 16])
 def test_the_share_of_random_steps_is_epsilon(hold):
     explore, choice = exploration_plan(np.random.default_rng(0), 100_000, 0.3, hold)
