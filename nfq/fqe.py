@@ -4,7 +4,9 @@ Both are ordinary fits. Evaluation is Q-iteration with a mask that allows only t
 action, and the chances are the values of a one-step task that pays 1 for the logged action.
 """
 
+import itertools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,14 @@ from nfq.config import Config, replace
 from nfq.fitter import Fitter
 from nfq.guard import Guard
 from nfq.logged import Logged
-from nfq.network import Layout, Nets, forward
+from nfq.network import Layout, Nets, forward, forward_one
 from nfq.policy import Policy
 from nfq.scaling import horizon
 from nfq.spaces import Spaces
 
 MAX_BEHAVIOUR_ROWS = 1_000_000
+MAX_CHECKED_ROWS = 5000
+BEHAVIOUR_CHECKS = 60
 LONGEST_JOIN = 20  # steps in one row, while the log does what the policy would
 ITERATIONS = 20
 
@@ -40,10 +44,10 @@ _RECIPE = {
 }
 
 
-def _fit(
+def _fits(
     config: Config, spaces: Spaces, rows: Rows, changes: dict[str, Any], steps: Rows
-) -> tuple[Layout, Nets]:
-    """One network for each seed of rows, where and how `config` says to compute.
+) -> Iterator[tuple[Layout, Nets]]:
+    """After each iteration, a network for each seed of rows. `config` says where to compute.
 
     The scales and bounds come from `steps`, which are rows of one step each.
     """
@@ -55,23 +59,40 @@ def _fit(
     seeds = np.arange(config.num_seeds)
     fitter.scaler.add(seeds, steps)
     fitter.buffer.add(seeds, rows)
-    for iteration in range(ITERATIONS):
+    for iteration in itertools.count():
         fitter.fit(seeds, iteration)
-    return layout, fitter.averaged
+        yield layout, fitter.averaged.take(seeds)
 
 
 def fit_behaviour(config: Config, spaces: Spaces, logged: Rows, support: float) -> Guard:
-    actions = len(spaces.actions)
-    total, rng = logged.action.size * actions, seeding.generator(0, seeding.Purpose.LOG, 1)
+    """Of the networks on the way, the one that best predicts the actions of rows kept from it.
+
+    One that learned its rows by heart would bar actions at random.
+    """
+    actions, obs, taken = len(spaces.actions), logged.obs[0], logged.action[0]
+    rng = seeding.generator(0, seeding.Purpose.LOG, 1)
+    checked, fitted = np.split(rng.permutation(len(obs)), [min(len(obs) // 5, MAX_CHECKED_ROWS)])
+    total = len(fitted) * actions
     few = total <= MAX_BEHAVIOUR_ROWS
     pairs = np.arange(total) if few else rng.integers(total, size=MAX_BEHAVIOUR_ROWS)
-    row, action = np.divmod(pairs, actions)
+    row, action = fitted[pairs // actions], pairs % actions
     rows = empty_rows((1, len(pairs)), spaces.features, 0)
-    rows.obs[0], rows.action[0] = logged.obs[0, row], action
-    rows.reward[0] = logged.action[0, row] == action
-    changes: dict[str, Any] = {"seed": 0, "fit.gamma": 0, "fit.k": 300, "fit.steps_per_target": 1}
+    rows.obs[0], rows.action[0], rows.reward[0] = obs[row], action, taken[row] == action
+    changes: dict[str, Any] = {"seed": 0, "fit.gamma": 0, "fit.k": 100, "fit.steps_per_target": 1}
     changes |= {"fit.batch_size": 256, "optimizer.weight_decay": 0.05}
-    return Guard(*_fit(config, spaces, rows, changes, rows), support)
+    fits = list(itertools.islice(_fits(config, spaces, rows, changes, rows), BEHAVIOUR_CHECKS))
+    layout, first = fits[0]
+    blind = first._replace(weights=0 * first.weights)  # it gives each action's overall share
+    blind.weights[0, -actions:] = np.bincount(taken, minlength=actions) / len(taken)
+    truth = taken[checked, None] == np.arange(actions)
+
+    def errors(nets: Nets) -> np.ndarray:
+        return np.square(forward_one(layout, nets, obs[checked]) - truth).sum(1)
+
+    best = min((nets for _, nets in fits), key=lambda nets: errors(nets).sum())
+    gain = errors(blind) - errors(best)
+    is_real = gain.sum() > 2 * np.sqrt(np.square(gain).sum())  # by two standard errors
+    return Guard(layout, best if is_real else blind, support)
 
 
 def start_values(config: Config, policy: Policy, data: Logged, samples: np.ndarray) -> np.ndarray:
@@ -88,9 +109,8 @@ def start_values(config: Config, policy: Policy, data: Logged, samples: np.ndarr
     # Each set of targets looks a step further. Five horizons leave out under 1% of the value.
     k = math.ceil(max(5 * horizon(policy.gamma), 600) / ITERATIONS)
     changes = {"fit.gamma": policy.gamma, "fit.k": k, "fit.steps_per_target": 8}
-    layout, nets = _fit(
-        config, policy.spaces, Rows(*(x[0, samples] for x in rows)), changes, data.rows
-    )
+    fits = _fits(config, policy.spaces, Rows(*(x[0, samples] for x in rows)), changes, data.rows)
+    layout, nets = next(itertools.islice(fits, ITERATIONS - 1, None))
     starts = rows.obs[0, data.starts]
     q = forward(layout, nets, starts[None])[
         :, np.arange(len(starts)), policy.choose(starts, no_mask)

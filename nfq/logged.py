@@ -7,7 +7,7 @@ import numpy as np
 from nfq.buffer import Rows
 from nfq.data import Log
 from nfq.errors import InputError
-from nfq.spaces import Spaces, label_index
+from nfq.spaces import Spaces, column_order, label_index
 
 
 def log_spaces(log: Log, history: int) -> Spaces:
@@ -21,12 +21,10 @@ def match_actions(log: Log, spaces: Spaces) -> np.ndarray:
 
 def _match_columns(log: Log, spaces: Spaces, values: np.ndarray) -> np.ndarray:
     """[N, the log's columns] -> raw observations. By name, or by place for an environment."""
-    names = [name.lower() for name in log.obs_columns]
-    if all(name.lower() in names for name in spaces.columns):
-        order = [names.index(name.lower()) for name in spaces.columns]
-    elif spaces.leaves is not None and len(names) == len(spaces.columns):
-        order = list(range(len(names)))
-    else:
+    order = column_order(spaces.columns, log.obs_columns)
+    if not order and spaces.leaves is not None and len(log.obs_columns) == len(spaces.columns):
+        order = list(range(len(spaces.columns)))
+    if not order:
         raise InputError(
             f"The log's observation columns are {log.obs_columns!r:.200}, but "
             f"{spaces.columns!r:.200} are needed. Choose them with data.obs=[...]."

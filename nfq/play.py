@@ -17,7 +17,7 @@ from nfq.envs.serial import SerialEnvs
 from nfq.envs.task import load_task
 from nfq.errors import EnvError, InputError
 from nfq.policy import Policy
-from nfq.spaces import label_index
+from nfq.spaces import column_order, label_index
 
 _ROW = np.zeros(1, int)
 
@@ -55,6 +55,8 @@ class Player(contextlib.AbstractContextManager["Player"]):
         self.places = [
             label_index("An action", task.spaces.actions, a) for a in policy.spaces.actions
         ]
+        columns = policy.spaces.columns
+        self.order = column_order(columns, task.spaces.columns) or range(len(columns))
         # A policy from a log and one from an environment both understand a row of plain values.
         self.policy = copy.copy(policy)
         self.policy.spaces = dataclasses.replace(policy.spaces, leaves=None, action_dtype=None)
@@ -79,8 +81,8 @@ class Player(contextlib.AbstractContextManager["Player"]):
         spaces = self.task.spaces
         mask = last.mask[0] if last.mask.size else np.ones(len(spaces.actions), bool)
         if self.policy:
-            row = [column[0] for column in spaces.values(last.raw)]
-            chosen = self.policy.act(row, mask[self.places])
+            values = spaces.values(last.raw)
+            chosen = self.policy.act([values[at][0] for at in self.order], mask[self.places])
             action = self.places[self.policy.spaces.actions.index(chosen)]
         if not self.policy or (self.epsilon and self.rng.random() < self.epsilon):
             action = int(self.rng.choice(np.flatnonzero(mask)))

@@ -1,6 +1,5 @@
 """What a run learns from: an environment, a log, or both."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -64,10 +63,8 @@ class Problem:
         return capacity or self.kept_rows + (steps and max(steps, RING_ROWS))
 
     def prepare(self, fitter: Fitter) -> None:
-        """Put in what is there before the first iteration: a log, hints, an earlier policy."""
+        """Put in the rows that are there before the first iteration: a log, and hints."""
         seeds = np.arange(self.config.num_seeds)
-        if self.config.init_from:
-            self._start_from(self.config.init_from, fitter)
         if self.offline:
             self.guard = self.offline.fit_guard()
             fitter.add(seeds, *self.offline.training_rows(self.guard))
@@ -81,31 +78,6 @@ class Problem:
                 raw = dynamics.observe(dynamics.goal_states(rng.random((dynamics.size, count))))
                 rows.obs[seed] = rows.next_obs[seed] = self.spaces.first_state(raw)
             fitter.add(seeds, rows)
-
-    def _start_from(self, run: str, fitter: Fitter) -> None:
-        from nfq.run.folder import load_policy
-
-        policy, mine = load_policy(run), self.spaces
-        shrink = (policy if policy.layout.paper else fitter).layout.shrink
-        pairs: dict[str, tuple[Any, Any]] = {
-            "labels": (policy.spaces.categories, mine.categories),
-            "actions": (policy.spaces.action_labels(), mine.action_labels()),
-            "network": (dataclasses.replace(policy.layout, shrink=shrink), fitter.layout),
-        }
-        if mine.leaves is None and policy.spaces.leaves is None:
-            pairs["columns"] = policy.spaces.columns, mine.columns
-        for name, (theirs, ours) in pairs.items():
-            if theirs != ours:
-                raise InputError(
-                    f"init_from={run} has the {name} {theirs}, but this run has {ours}."
-                )
-        if shrink != policy.layout.shrink:  # its default differs for a fixed batch
-            matrix, bias = policy.layout.layers(policy.nets.weights)[-1]
-            for view in matrix[0], bias[0, 0]:
-                view += (policy.layout.shrink / shrink - 1) * (view - view.mean(0))
-        for array, start in zip(fitter.learner.nets, policy.nets, strict=True):
-            array[:] = start
-        fitter.learner.average[:] = policy.nets.weights
 
     def open_envs(self) -> tuple[Envs, range] | None:
         """The environments, and those of their slots that evaluation may use."""

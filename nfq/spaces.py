@@ -7,6 +7,7 @@ All of it is plain values, so that it can be saved with a policy.
 
 import functools
 import json
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -98,7 +99,8 @@ class Spaces:
         return parts
 
     def _row_parts(self, obs: Any) -> list[np.ndarray]:
-        if isinstance(obs, Mapping):
+        # A pandas Series is no Mapping, but may carry the names too.
+        if isinstance(obs, Mapping) or set(self.columns) <= set(getattr(obs, "keys", set)()):
             obs = [obs[name] for name in self.columns]
         values = np.array(obs, object).ravel()
         for at, name in enumerate(self.columns[: len(values)]):
@@ -171,4 +173,17 @@ def _plain(label: Any) -> Any:
     try:
         return np.float32(json.loads(label) if isinstance(label, str) else label).ravel().tolist()
     except (TypeError, ValueError):
-        return str(label).strip()
+        return spelling_key(str(label))
+
+
+def spelling_key(label: str) -> str:
+    """What is left of a label without its letter case, its spacing and a final period."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+
+
+def column_order(wanted: list[str], given: list[str]) -> list[int] | None:
+    """Where each wanted column stands among those given, if all are there by name."""
+    names = [name.lower() for name in given]
+    if not all(name.lower() in names for name in wanted):
+        return None
+    return [given.index(name) if name in given else names.index(name.lower()) for name in wanted]

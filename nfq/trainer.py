@@ -13,6 +13,7 @@ import numpy as np
 from nfq.collector import Collector, episode_seeds
 from nfq.config import Config
 from nfq.config.resolve import resolve
+from nfq.errors import InputError
 from nfq.evaluation import Evaluator
 from nfq.fitter import Fitter
 from nfq.network import Actor, Layout, Nets, unbounded
@@ -20,6 +21,7 @@ from nfq.policy import Policy
 from nfq.problem import Problem
 from nfq.progress import Progress
 from nfq.seeding import Purpose
+from nfq.warm_start import start_from
 
 SOLVE_EPISODES = 100
 # Of many policies just below the threshold, one soon passes by luck. So a pass by less than two
@@ -33,7 +35,12 @@ Record = dict[str, Any]  # one seed's metrics for one iteration
 
 class Trainer:
     def __init__(
-        self, config: Config, env_fn: Callable[[], Any] | None = None, dataset: Any = None
+        self,
+        config: Config,
+        env_fn: Callable[[], Any] | None = None,
+        dataset: Any = None,
+        *,
+        _restoring: bool = False,  # a checkpoint will follow, so init_from need not exist
     ) -> None:
         self.config = config = resolve(config, env_fn is not None, dataset is not None)
         self.problem = problem = Problem(config, env_fn, dataset)
@@ -44,6 +51,8 @@ class Trainer:
         shape = problem.capacity, problem.mask_width, problem.kept_rows
         self.fitter = Fitter(config, self.layout, problem.spaces.is_amount(), *shape)
         self.watch = self.fitter.watch
+        if config.init_from and not _restoring:
+            start_from(config.init_from, problem.spaces, self.layout, self.fitter.learner)
         problem.prepare(self.fitter)
         self.progress = Progress(config.num_seeds, self.fitter.averaged)
         self.collector: Collector | None = None
@@ -205,9 +214,10 @@ class Trainer:
 
     def policy(self, seed: int | None = None, which: str = "best") -> Policy:
         """A copy of the "best" or "last" policy of a seed, by its value; by default the first."""
-        at = range(self.config.seed, self.config.seed + self.config.num_seeds).index(
-            self.config.seed if seed is None else seed
-        )
+        first, count = self.config.seed, self.config.num_seeds
+        at = 0 if seed is None else seed - first
+        if not 0 <= at < count:
+            raise InputError(f"This run has the seeds {first} to {first + count - 1}, not {seed}.")
         nets = self.progress.nets(at, which)
         fit, problem = self.config.fit, self.problem
         if problem.has_env_mask:

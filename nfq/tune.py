@@ -127,12 +127,14 @@ class Search:
     def write_preset(self, comment: str) -> Path:
         """Only the differences from the defaults, like the presets that ship."""
         defaults = flatten(Config().to_dict())
-        preset: dict[str, dict[str, Any]] = {}
+        preset: dict[str, Any] = {}
         winner = replace(self.base, self.study.best_params).to_dict()
         for key, value in flatten(winner).items():
             section, _, name = key.partition(".")
             if name and value != defaults.get(key):
                 preset[section] = {**preset.get(section, {}), name: value}
+        if self.base.init_from:
+            preset["init_from"] = self.base.init_from
         text = f"# @package _global_\n# {comment}\n{yaml.safe_dump(preset, allow_unicode=True)}"
         storage.write_text(self.directory / PRESET, text)
         return self.directory / PRESET

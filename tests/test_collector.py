@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nfq
 from nfq.buffer import empty_rows, join_steps
 from nfq.collector import exploration_plan
+from nfq.evaluation import Played
 
 
 @pytest.mark.parametrize("steps", [12, 13, 1])

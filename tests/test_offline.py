@@ -61,6 +61,51 @@ def test_the_guard_bars_an_action_where_the_log_did_not_try_it(cli):
     assert "does not cover" in result["warnings"][0]
 
 
+@pytest.mark.parametrize("shape", [(1000, 10), (200, 4), (100, 1), (3, 1)])
+def test_the_guard_bars_nothing_on_a_random_log(shape):
+    rng = np.random.default_rng(0)
+    obs, action = rng.normal(size=shape), rng.permutation(shape[0]) % 2
+    log = {"obs": obs, "action": action, "reward": action, "next_obs": obs[::-1]}
+    guard = nfq.Trainer(nfq.Config(), dataset=log).problem.guard
+    assert guard.allowed(np.float32(rng.normal(size=(500, shape[1]))), np.zeros(0, bool)).all()
+
+
+def test_columns_and_labels_are_matched_by_name_and_not_by_spelling(cli):
+    cli("collect", "toy_envs:Nested-v0", "--steps", 300, "--out", "log.csv")
+    log, words = pd.read_csv("log.csv"), (*BRIEF, "data.history=1", "data.support=0")
+    log["door"] = log["next_door"] = np.where(log.obs_colour > 1, "shut", "Wide open")
+    train(*words, "run_dir=first", dataset=log)
+    other = log[log.columns[::-1]].replace({"shut": "Shut", "Wide open": "wide  open"})
+    again = train(*words, "init_from=first", "optimizer.lr=1e-9", dataset=other).policy()
+    first = nfq.load_policy("first")
+    for _, row in log[first.spaces.columns].head(3).iterrows():
+        assert_allclose(again.q_values(row), first.q_values(dict(row)), atol=1e-4)
+        assert again.act(row) == first.act(row)  # which also fills the history
+
+
+def test_a_logs_policy_meets_its_environment_in_any_column_order(cli):
+    cli("collect", "toy_envs:Nested-v0", "--steps", 600, "--out", "log.csv")
+    log = pd.read_csv("log.csv")
+    train("fit.gamma=0", "stop.iterations=8", "run_dir=run", dataset=log[log.columns[::-1]])
+    assert json.loads(cli("eval", "run", toy("Nested"), "--json"))["mean_return"] > 1.8
+
+
+def test_a_logs_policy_starts_an_online_run_whatever_the_order_of_its_labels():
+    states = np.arange(64) % 16
+    log = {"obs": states, "action": np.arange(64) // 16, "reward": states, "terminated": [1] * 64}
+    first = train(*BRIEF, "data.categorical=[obs]", "data.holdout=0", dataset=log)
+    words = "env.id=FrozenLake-v1", f"init_from={first.run_dir}", "optimizer.lr=1e-9"
+    online = iterated(*BRIEF, *words, "fit.slack=null").policy()
+    for state in 2, 10:
+        gaps = np.diff(online.q_values(state)), np.diff(first.policy().q_values([state]))
+        assert_allclose(*gaps, atol=1e-4)
+
+
+def test_one_run_has_one_objective():
+    with pytest.raises(nfq.NfqError, match="but not those of collect"):
+        train("data.path=log.csv", "data.reward_fn=a:b", "env.id=CartPole-v1", "collect.steps=9")
+
+
 def test_whole_episodes_are_held_out_and_choose_the_policy():
     trainer = iterated(*BRIEF, "eval.every=1", dataset=random_log(30, 10))
     held = trainer.problem.offline.held_out.reshape(30, 10)

@@ -182,12 +182,19 @@ class Faulty(Toy):
                 raise RuntimeError("the valve is stuck", threading.Lock())
             if self.fault == "exit":
                 os._exit(7)
+            if self.fault == "quit":
+                raise SystemExit(0)
+            if self.fault == "print":
+                os.write(1, b"from C")
             if self.fault == "stall":
                 print("stalling", flush=True)
                 time.sleep(100)
             obs = np.array([float(self.value)]) if self.fault == "obs" else obs
             reward = float(self.value) if self.fault == "reward" else reward
         return obs, reward, *rest
+
+    def close(self):
+        assert self.fault != "close", "the valve is still open"
 
 
 @registered(10)

@@ -3,6 +3,7 @@
 import difflib
 import gc
 import importlib
+import os
 import sys
 
 from nfq.errors import InputError, NfqError
@@ -36,7 +37,12 @@ def program() -> int:
     """`main`, for a process that does nothing else."""
     # Searching the imported modules for garbage, as they load and at exit, is a sixth of a run.
     gc.set_threshold(100_000)
-    status = main(sys.argv[1:])
+    try:
+        status = main(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has left, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        status = 141
     gc.freeze()
     return status
 

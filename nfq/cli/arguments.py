@@ -2,13 +2,17 @@
 
 import argparse
 import contextlib
+import ctypes
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from nfq.config import Config, from_words
+from nfq.config.words import split_word
 from nfq.errors import InputError
+from nfq.run import folder
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -51,6 +55,39 @@ def output_path(text: str, *suffixes: str) -> Path:
     return path
 
 
-def only_json(wanted: bool) -> contextlib.AbstractContextManager[object]:
+def change_config(config: Config, words: list[str], *keys: str) -> Config:
+    """`from_words`, for a command that reads only the keys that start like those given."""
+    for word in words:
+        if not (key := split_word(word)[0]).startswith(keys):
+            names = ", ".join(name + "*" * name.endswith(".") for name in keys)
+            raise InputError(f"{key} has no effect here. This command takes {names}; see --help.")
+    return from_words(words, config)
+
+
+def check_saved(run: str, key: str, words: list[str]) -> None:
+    """That a setting which the command needs is in the run's config, or else among the words."""
+    given = any(word.lstrip("+").startswith(key) for word in words)
+    if key in folder.unsaved_settings(run) and not given:
+        raise InputError(
+            f"This run's {key} came from Python and could not be saved. Add {key}=... to the "
+            "command, or use the policy from Python."
+        )
+
+
+@contextlib.contextmanager
+def only_json(wanted: bool) -> Iterator[None]:
     """Send what the user's own code prints to stderr, where stdout is for JSON."""
-    return contextlib.redirect_stdout(sys.stderr) if wanted else contextlib.nullcontext()
+    if not wanted:
+        yield
+        return
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    os.dup2(2, 1)  # a simulator in C writes past sys.stdout, into a buffer of its own
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(stdout, 1)
+        os.close(stdout)

@@ -3,10 +3,10 @@ import itertools
 
 import numpy as np
 
-from nfq.cli.arguments import add_policy_choice, at_least
-from nfq.config import Config, from_words, replace
+from nfq.cli.arguments import add_policy_choice, at_least, change_config, check_saved
+from nfq.config import Config, replace
 from nfq.data import check_writable, write_log
-from nfq.errors import InputError
+from nfq.errors import EnvError, InputError
 from nfq.play import Player
 from nfq.run import folder
 
@@ -31,27 +31,36 @@ def main(argv: list[str]) -> None:
     if args.policy:
         policy = folder.load_policy(args.policy, args.policy_seed, args.which)
         trained = folder.read_config(args.policy)
-        config = trained if trained.env.id == args.env else config
-    config = replace(from_words(args.words, config), {"env.id": args.env})
+        if trained.env.id == args.env:
+            check_saved(args.policy, "env.kwargs", args.words)
+            config = trained
+    config = replace(change_config(config, args.words, "env."), {"env.id": args.env})
     with Player(config.env, policy, args.seed, args.epsilon) as player:
-        columns = log_columns(player, args.steps)
-    write_log(args.out, columns)
-    print(
-        f"Wrote {args.steps:,} transitions in {columns['episode'][-1] + 1:,} episodes to {args.out}"
-    )
+        columns, failure = log_columns(player, args.steps)
+    if len(episode := columns["episode"]):
+        write_log(args.out, columns)
+        print(f"Wrote {len(episode):,} transitions in {episode[-1] + 1:,} episodes to {args.out}")
+    if failure:
+        raise failure
 
 
-def log_columns(player: Player, count: int) -> dict[str, np.ndarray]:
+def log_columns(player: Player, count: int) -> tuple[dict[str, np.ndarray], BaseException | None]:
+    """The steps that were taken, and what stopped them early, if anything did."""
     spaces = player.task.spaces
     raw = np.zeros((2, count, len(spaces.columns)), np.float32)
     episode, action = np.zeros((2, count), int)
     reward, flags = np.zeros(count, np.float32), np.zeros((2, count), bool)
     steps = ((number, step) for number in itertools.count() for step in player.episode(number))
-    for at, (number, step) in zip(range(count), steps, strict=False):
-        episode[at], action[at], reward[at] = number, step.action, step.outcome.reward[0]
-        raw[:, at] = step.raw, step.outcome.raw[0]
-        flags[:, at] = step.outcome.terminated[0], step.outcome.truncated[0]
-    return {
+    at, failure = 0, None
+    try:
+        for number, step in itertools.islice(steps, count):
+            episode[at], action[at], reward[at] = number, step.action, step.outcome.reward[0]
+            raw[:, at] = step.raw, step.outcome.raw[0]
+            flags[:, at] = step.outcome.terminated[0], step.outcome.truncated[0]
+            at += 1
+    except (EnvError, KeyboardInterrupt) as error:
+        failure = error
+    columns = {
         "episode": episode,
         **dict(zip(spaces.columns, spaces.values(raw[0]), strict=True)),
         "action": np.array(spaces.action_labels())[action],
@@ -60,3 +69,4 @@ def log_columns(player: Player, count: int) -> dict[str, np.ndarray]:
         "truncated": flags[1],
         **{f"next_{n}": x for n, x in zip(spaces.columns, spaces.values(raw[1]), strict=True)},
     }
+    return {name: column[:at] for name, column in columns.items()}, failure

@@ -2,8 +2,7 @@ import argparse
 import json
 import statistics
 
-from nfq.cli.arguments import add_policy_choice, at_least, only_json
-from nfq.config import from_words
+from nfq.cli.arguments import add_policy_choice, at_least, change_config, check_saved, only_json
 from nfq.play import Player, env_of
 from nfq.run import folder
 
@@ -17,7 +16,9 @@ def main(argv: list[str]) -> None:
     add_policy_choice(parser)
     parser.add_argument("--json", action="store_true", help="print only JSON")
     args = parser.parse_intermixed_args(argv)
-    config, which = from_words(args.words, folder.read_config(args.run)), args.which
+    check_saved(args.run, "env.kwargs", args.words)
+    keys, which = ("env.", "eval.max_steps", "stop.reward"), args.which
+    config = change_config(folder.read_config(args.run), args.words, *keys)
     policy = folder.load_policy(args.run, args.policy_seed, which)
 
     returns, lengths, capped = [], [], 0

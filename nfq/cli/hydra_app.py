@@ -61,7 +61,7 @@ def main(argv: list[str]) -> None:
             OSError,
             ValueError,
         ) as error:
-            if isinstance(error, NfqError):
+            if isinstance(error, NfqError | BrokenPipeError):
                 raise
             raise InputError(str(error).split("\nConfig search path")[0].strip()) from None
     if sweep:
@@ -102,15 +102,13 @@ def _override(word: str, sweeping: bool) -> str:
     choices = text.split(",") if sweeping and _is_sweep(text) else [text]
     if key in words.GROUPS:
         return f"{key}={','.join(_stored(key, choice) for choice in choices)}"
-    if key.startswith("env.kwargs"):
-        return f"++{key}={text}"
     if (
         words.is_text(key)
         and "${" not in text
         and not (len(choices) > 1 and re.search(r"""['"[]""", text))
     ):
         text = ",".join(_quoted(words.parse_value(key, choice)) for choice in choices)
-    return f"{key}={text}"
+    return f"++{key}={text}"  # whether or not the user's own config file has the key
 
 
 def _stored(group: str, choice: str) -> str:

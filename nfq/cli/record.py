@@ -5,8 +5,7 @@ import os
 from typing import Any
 
 from nfq import storage
-from nfq.cli.arguments import add_policy_choice, at_least, output_path
-from nfq.config import from_words
+from nfq.cli.arguments import add_policy_choice, at_least, change_config, check_saved, output_path
 from nfq.errors import InputError, require
 from nfq.play import Player, env_of
 from nfq.run import folder
@@ -25,7 +24,8 @@ def main(argv: list[str]) -> None:
     add_policy_choice(parser)
     args = parser.parse_intermixed_args(argv)
     out = output_path(args.out, ".gif")
-    env = env_of(from_words(args.words, folder.read_config(args.run)))
+    check_saved(args.run, "env.kwargs", args.words)
+    env = env_of(change_config(folder.read_config(args.run), args.words, "env."))
     env = dataclasses.replace(env, kwargs={**env.kwargs, "render_mode": "rgb_array"})
     policy = folder.load_policy(args.run, args.policy_seed, args.which)
     for driver in "SDL_VIDEODRIVER", "SDL_AUDIODRIVER":

@@ -2,8 +2,8 @@ import argparse
 import json
 import sys
 
-from nfq.cli.arguments import add_policy_choice, only_json, split_files
-from nfq.config import from_words, replace
+from nfq.cli.arguments import add_policy_choice, change_config, check_saved, only_json, split_files
+from nfq.config import replace
 from nfq.data import read_log
 from nfq.run import folder
 from nfq.score import score
@@ -25,7 +25,9 @@ def main(argv: list[str]) -> None:
         parser.error("name a log file")
     # The run's column names carry over; where it was computed does not.
     here = {"device": "cpu", "threads": None, "fit.engine": "auto"}
-    config = from_words(settings, replace(folder.read_config(args.run), here))
+    check_saved(args.run, "data.reward_fn", settings)
+    keys = "data.", "fit.gamma", "seed", *here
+    config = change_config(replace(folder.read_config(args.run), here), settings, *keys)
     policy = folder.load_policy(args.run, args.policy_seed, args.which)
     policy.gamma = config.fit.gamma
     with only_json(args.json):

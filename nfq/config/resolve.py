@@ -30,6 +30,11 @@ def resolve(config: Config, has_env_fn: bool = False, has_dataset: bool = False)
         raise InputError("collect.steps needs an environment to collect from: set env.id.")
     if not collect.steps and not has_log:
         raise InputError("collect.steps must be at least 1, unless data.path gives a log.")
+    if collect.steps and data.reward_fn is not None:
+        raise InputError(
+            "data.reward_fn would change the logged rewards, but not those of collect.steps. Give "
+            "the environment the new reward and log it anew, or leave one of the two out."
+        )
     _resolve_fit(config, fixed_batch=not collect.steps)
     if config.eval.every is None:
         config.eval.every = 1 if env.id or has_env_fn else 10  # an estimate takes a fit of its own

@@ -1,7 +1,6 @@
 """The transitions of each table, and those of all tables as one log."""
 
 import re
-import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +16,7 @@ from nfq.data.log import Log, Report
 from nfq.data.numbers import find_notation, numbers
 from nfq.data.table import Table, key
 from nfq.errors import InputError
+from nfq.spaces import spelling_key
 
 TOTALS = r"(?i)^\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\W*$"
 
@@ -219,7 +219,7 @@ def _label_key(label: Any, exact: bool) -> Any:
         return label
     if exact:
         return re.sub(r"^(-?\d+)\.0$", r"\1", label)
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+    return spelling_key(label)
 
 
 def _refuse_continuous(action: Values) -> None:

@@ -1,5 +1,6 @@
 """Gymnasium environments, stepped one after another in this process."""
 
+import sys
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +20,14 @@ def explain(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"
+
+
+def close_env(env: gym.Env) -> None:
+    """The work is done by now, so a failure is only reported."""
+    try:
+        env.close()
+    except Exception as error:
+        print(f"The environment failed in close: {explain(error)}", file=sys.stderr)
 
 
 class SerialEnvs:
@@ -41,7 +50,7 @@ class SerialEnvs:
             results = [call(*pair) for pair in zip(rows.tolist(), arguments.tolist(), strict=True)]
             with np.errstate(over="ignore"):  # the caller reports what does not fit
                 return np.array(results, self.record)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             method = "reset" if resetting else "step"
             raise EnvError(f"The environment failed in {method}: {explain(error)}") from error
 
@@ -69,4 +78,4 @@ class SerialEnvs:
 
     def close(self) -> None:
         while self.envs:
-            self.envs.popitem()[1].close()
+            close_env(self.envs.popitem()[1])

@@ -19,7 +19,7 @@ from nfq.envs.classic import COPIES
 from nfq.envs.describe import describe
 from nfq.envs.dynamics import Dynamics, NativeEnvs
 from nfq.envs.registered import PaperEnv
-from nfq.envs.serial import SerialEnvs, explain
+from nfq.envs.serial import SerialEnvs, close_env, explain
 from nfq.errors import InputError
 from nfq.machine import cores
 from nfq.spaces import Spaces
@@ -97,21 +97,40 @@ def env_maker(config: EnvConfig) -> EnvFn:
     return functools.partial(make_env, gym.registry.get(name, name), config.kwargs)
 
 
+def _first_info(env: gym.Env) -> dict[str, Any]:
+    first = env.reset(seed=0)
+    if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)):
+        raise InputError(
+            "The environment's reset must return (observation, info), and its step (observation, "
+            f"reward, terminated, truncated, info). Its reset returned {first!r:.100}."
+        )
+    return first[1]
+
+
 def load_task(config: EnvConfig, env_fn: EnvFn | None = None) -> Task:
     name = "from env_fn" if env_fn else config.id
     try:
         make = env_fn or env_maker(config)
         env = make()
-        with contextlib.closing(env):
+        try:
             spaces = describe(env, config.levels, config.history)
-            masked = "action_mask" in env.reset(seed=0)[1]
+            masked = "action_mask" in _first_info(env)
+        finally:
+            close_env(env)
+        if env_fn:
+            close_env(other := make())
+            if other.unwrapped is env.unwrapped:
+                raise InputError(
+                    "env_fn returned the same environment twice. Several run side by side, so "
+                    "each call must make a new one."
+                )
     except InputError:
         raise
     except (gym.error.Error, ImportError) as error:
         fix = "For your own environment, write env.id=my_module:MyEnv-v0."
         fix = "" if isinstance(error, gym.error.DependencyNotInstalled) else f"\n{fix}"
         raise InputError(f"Cannot make the environment {name}: {error}{fix}") from None
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"Cannot make the environment {name}: {explain(error):.600}") from error
 
     spec, dynamics = env.spec, None

@@ -64,12 +64,12 @@ class Run:
             statistics.median(steps),
             "best_estimate" if self.is_estimated else "best_return",
         )
-        best = "-"
+        best, can_solve = "-", self.summary["threshold"] is not None and not self.is_estimated
         if scores := [seed[key] for seed in seeds if seed[key] is not None]:
             best = "{:.4g} ({:.4g} to {:.4g})".format(*with_interval(np.array([scores]))[:, 0])
         return {
             "run": self.name,
-            "solved": f"{np.isfinite(steps).sum()}/{len(seeds)}",
+            "solved": f"{np.isfinite(steps).sum()}/{len(seeds)}" if can_solve else "-",
             "median steps to solve": f"{median:,.0f}" if median < np.inf else "-",
             "best return (IQM, 95%)": best + " estimated" * self.is_estimated,
             "diverged": str(sum(seed["diverged"] for seed in seeds)),

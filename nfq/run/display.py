@@ -63,7 +63,8 @@ class Display:
             if "train/diverged" in record:
                 self.warn(
                     f"Seed {record['seed']} diverged in iteration {record['iteration']} and has "
-                    "stopped. Try a lower optimizer.lr or a higher fit.steps_per_target."
+                    "stopped for good. In a new run, lower optimizer.lr or raise "
+                    "fit.steps_per_target."
                 )
             if "eval/capped" in record and not self.told_of_cap:
                 self.told_of_cap, cap = True, self.trainer.problem.max_steps

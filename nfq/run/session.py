@@ -64,10 +64,27 @@ class Session:
             raise InputError(f"{path} does not fit this run's config: {error}.") from None
         if meta["threshold"] != trainer.problem.threshold:
             trainer.progress.solved_at[:] = -1
+        if not trainer.finished and (self.run / folder.SUMMARY).exists():
+            self._keep_closing_bests()
         if lost:
             self.display.warn(
                 f"{lost} running episodes could not be restored from their seeds and actions. "
                 "Going on from fresh episodes."
+            )
+
+    def _keep_closing_bests(self) -> None:
+        """The checkpoint does not know a best policy that the closing evaluation found."""
+        summary, kept = folder.read_summary(self.run), []
+        name = f"best_at_{summary['iterations']}.npz"
+        for seed, known in zip(summary["seeds"], self.trainer.progress.best_score, strict=True):
+            score = seed.get("best_estimate", seed["best_return"])
+            if score is not None and not score <= known:
+                kept.append(folder.seed_dir(self.run, seed["seed"]) / name)
+                folder.load_policy(self.run, seed["seed"]).save(kept[-1])
+        if kept:
+            self.display.warn(
+                "The run goes on as if it had never stopped, so its closing evaluation no longer "
+                f"counts. Each best policy that it found is kept, as in {kept[0]}."
             )
 
     def _fingerprint(self) -> int | None:

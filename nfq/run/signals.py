@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, delivered only where the run can take them."""
+"""Ctrl-C, SIGTERM and a closed terminal, delivered only where the run can take them."""
 
 import contextlib
 import signal
@@ -23,7 +23,7 @@ class Signals:
 
     def __enter__(self) -> "Signals":
         if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGINT, signal.SIGTERM:
+            for number in {signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGINT)}:
                 # submitit sets SIGTERM aside, to requeue the job on a signal of its own.
                 if number == signal.SIGINT or signal.getsignal(number) == signal.SIG_DFL:
                     self.previous[number] = signal.signal(number, self._receive)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from nfq import storage
@@ -37,7 +38,9 @@ def train(
     `env_fn` makes one Gymnasium environment, in place of `env.id`. `dataset` is a DataFrame or a
     dict of arrays, in place of `data.path`.
     """
-    config = config or Config()
+    config = Config() if config is None else config
+    if not isinstance(config, Config):
+        raise InputError(f"train takes an nfq.Config(...), not {config!r:.80}.")
     if env_fn:
         config = replace(config, {"env.id": None})
     if config.run_dir:
@@ -82,7 +85,8 @@ def resume(
                 f"This run was started from Python with {' and '.join(missing)}, which cannot be "
                 "saved. Continue it there, and give nfq.resume the same."
             )
-        with Trainer(config, env_fn, dataset) as trainer:
+        restoring = (run / folder.CHECKPOINT).exists()
+        with Trainer(config, env_fn, dataset, _restoring=restoring) as trainer:
             session = Session(trainer, run, Display(trainer, verbose))
             session.restore()
             return session.train(_write_config(run, trainer.config, env_fn, dataset))
@@ -101,6 +105,9 @@ def _write_config(run: Path, config: Config, env_fn: Any, dataset: Any) -> dict[
     """Returns the settings as written. Python objects are only named, under `unsaved`."""
     values, given = config.to_dict(), {"env_fn": env_fn, "dataset": dataset}
     unsaved = [name for name, value in given.items() if value is not None]
+    values["env"]["kwargs"] = {
+        name: x.item() if isinstance(x, np.generic) else x for name, x in config.env.kwargs.items()
+    }
     for section, key in ("env", "kwargs"), ("data", "reward_fn"):
         try:
             yaml.safe_dump(values[section][key])

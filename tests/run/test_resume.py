@@ -14,6 +14,8 @@ from problems import ENGINES
 import nfq
 from nfq.run import folder
 
+pytestmark = pytest.mark.filterwarnings("ignore:The run goes on as if")
+
 
 def learning(run):
     """The metrics, less the times."""
@@ -59,6 +61,23 @@ def test_an_offline_run_resumes_on_the_same_log_only():
     assert_same_run("whole", "parts")
 
 
+def test_a_best_policy_from_the_closing_evaluation_is_not_lost():
+    first = train(*QUICK, "stop.iterations=1", "eval.every=5", "run_dir=run").policy()
+    with pytest.warns(RuntimeWarning, match="seed_0/best_at_1.npz"):
+        nfq.resume("run", {"stop.iterations": 3})
+    assert (nfq.load_policy("run/seed_0/best_at_1.npz").nets.weights == first.nets.weights).all()
+
+
+def test_a_run_resumes_without_the_one_it_started_from():
+    words = toy("Noisy"), *QUICK
+    train(*words, "stop.iterations=1", "run_dir=first")
+    train(*words, "stop.iterations=3", "init_from=first", "run_dir=whole")
+    train(*words, "stop.iterations=1", "init_from=first", "run_dir=parts")
+    Path("first").rename("moved")
+    nfq.resume("parts", {"stop.iterations": 3})
+    assert_same_run("whole", "parts")
+
+
 def test_a_run_moves_between_engines():
     train(*QUICK, "stop.iterations=2", "fit.engine=fused", "run_dir=run")
     summary = nfq.resume("run", {"stop.iterations": 3, "fit.engine": "reference"}).summary
@@ -83,7 +102,7 @@ def test_what_cannot_change_or_was_not_saved_is_refused():
     assert nfq.resume("run", {"stop.steps": 80}, env_fn=make).summary["iterations"] == 2
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_stopped_process_resumes_to_the_same_run(number):
     words = toy("Noisy"), *QUICK, "collect.workers=0"
     process = start("train", *words, "stop.minutes=3", "run_dir=my run", "checkpoint_seconds=0.1")
