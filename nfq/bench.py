@@ -1,9 +1,12 @@
 """Times the update against the loop that most people would write, side by side."""
 
+import contextlib
+import functools
 import itertools
+import multiprocessing
 import statistics
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -17,6 +20,8 @@ from nfq.config import load_config, replace
 from nfq.trainer import Trainer
 
 K = 40
+TURN_SECONDS = 0.1
+Times = dict[str, tuple[float, int | None]]  # name -> seconds, and the plain loop's threads
 Name = TypeVar("Name", bound=Hashable)
 
 
@@ -40,15 +45,22 @@ class Case:
 CASES = Case((512, 128), 1024), Case((64, 64), 1024), Case((32, 32), 256), Case((32, 32), 256, 32)
 
 
-def race(contenders: Mapping[Name, Callable[[], object]], rounds: int) -> dict[Name, float]:
+def turn(work: Callable[[], object]) -> float:
+    """Seconds for one call. A short one is repeated, or waking the core would be most of it."""
+    start, calls = time.perf_counter(), 0
+    while (seconds := time.perf_counter() - start) < TURN_SECONDS:
+        work()
+        calls += 1
+    return seconds / calls
+
+
+def race(turns: Mapping[Name, Callable[[], float]], rounds: int) -> dict[Name, float]:
     """Median seconds. They take turns, so that a noisy moment costs them all alike."""
-    times: dict[Name, list[float]] = {name: [] for name in contenders}
+    times: dict[Name, list[float]] = {name: [] for name in turns}
     for _ in range(1 + rounds):  # the first round warms up
-        for name, run in contenders.items():
+        for name, take_turn in turns.items():
             time.sleep(0.02)  # lets the last one's threads stop spinning
-            start = time.perf_counter()
-            run()
-            times[name].append(time.perf_counter() - start)
+            times[name].append(take_turn())
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 
 
@@ -96,17 +108,31 @@ def plain_update(case: Case, rows: Rows, threads: int) -> Callable[[], None]:
     return update
 
 
-def time_case(
-    case: Case, engines: Mapping[str, list[str]], rounds: int
-) -> dict[str, tuple[float, int | None]]:
-    """Seconds for each engine with its own choice of threads, and the plain loop at its best."""
-    contenders: dict[tuple[str, int | None], Callable[[], object]] = {}
-    for name, words in engines.items():
-        contenders[name, None], rows = book_update(case, *words)
-    for threads in sorted({1, min(2, machine.cores()), min(4, machine.cores()), machine.cores()}):
-        contenders["plain", threads] = plain_update(case, rows, threads)
-    slowest_first = sorted(race(contenders, rounds).items(), key=lambda item: -item[1])
-    return {name: (seconds, threads) for (name, threads), seconds in slowest_first}
+@functools.lru_cache(1)
+def _update(case: Case, name: str, threads: int | None) -> Callable[[], object]:
+    if threads:
+        return plain_update(case, book_update(case, "fit.engine=reference", "fit.k=1")[1], threads)
+    return book_update(case, "device=cuda" if name == "cuda" else f"fit.engine={name}")[0]
+
+
+def _take_turn(case: Case, name: str, threads: int | None) -> float:
+    return turn(_update(case, name, threads))
+
+
+def time_cases(engines: list[str], rounds: int) -> Iterator[tuple[Case, Times]]:
+    """Each engine with its own choice of threads, and the plain loop at its best.
+
+    Each has a process of its own: in a shared one, they change each other's memory allocator.
+    """
+    counts = sorted({min(count, machine.cores()) for count in (1, 2, 4, machine.cores())})
+    names = [(name, None) for name in engines] + [("plain", count) for count in counts]
+    with contextlib.ExitStack() as stack:
+        fresh = multiprocessing.get_context("spawn")
+        pools = {name: stack.enter_context(fresh.Pool(1)) for name in names}
+        for case in CASES:
+            turns = {x: functools.partial(pools[x].apply, _take_turn, (case, *x)) for x in names}
+            slowest_first = sorted(race(turns, rounds).items(), key=lambda item: -item[1])
+            yield case, {name: (seconds, threads) for (name, threads), seconds in slowest_first}
 
 
 def multiply_rate() -> float:

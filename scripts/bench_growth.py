@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 from nfq import bench
 
@@ -35,7 +36,7 @@ def main() -> None:
     cases = small, bench.Case((64, 64), 10_240, 2), bench.Case((64, 64), 1024, 20)
     for engine in "compiled", "fused":
         updates = {case: bench.book_update(case, f"fit.engine={engine}")[0] for case in cases}
-        times = bench.race(updates, ROUNDS)
+        times = bench.race({case: partial(bench.turn, x) for case, x in updates.items()}, ROUNDS)
         for case in cases[1:]:
             print(f"{engine}: {case} takes {times[case] / times[small]:.1f}x as long as {small}")
 

@@ -5,11 +5,12 @@ usage: python scripts/bench_workers.py
 
 import contextlib
 import time
+from functools import partial
 
 import gymnasium as gym
 
 import nfq
-from nfq.bench import race
+from nfq.bench import race, turn
 
 
 class Busy(gym.Wrapper):
@@ -32,7 +33,7 @@ def compare(name: str, make: object, *words: str) -> None:
             )
             for workers in (0, "auto")
         }
-        times = race({workers: trainer.iterate for workers, trainer in trainers.items()}, 15)
+        times = race({workers: partial(turn, x.iterate) for workers, x in trainers.items()}, 15)
         print(f"{name}: {times[0] / times['auto']:.2f}x, {trainers['auto'].problem.stepping}")
 
 

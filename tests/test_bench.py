@@ -12,7 +12,8 @@ def test_the_count_of_operations_worked_by_hand():
 
 def test_contenders_take_turns():
     calls = []
-    bench.race({name: lambda name=name: calls.append(name) for name in "ab"}, 2)
+    turns = {name: lambda name=name: calls.append(name) or len(calls) for name in "ab"}
+    assert bench.race(turns, 2) == {"a": 4, "b": 5}  # without the first round
     assert "".join(calls) == "ababab"
 
 

@@ -12,6 +12,6 @@ fit:
   average: 0
   anneal_steps: 0
   advantage: 0
-collect: {steps: 1024, epsilon: 0.5, search: 0}
+collect: {steps: 1024, num_envs: 16, epsilon: 0.5, search: 0}
 buffer: {capacity: 1024}
 stop: {steps: 300000}

@@ -18,14 +18,12 @@ def main(argv: list[str]) -> None:
     from nfq import bench, machine
     from nfq.report.page import text_table
 
-    engines = {"fused": ["fit.engine=fused"]}
-    if importlib.util.find_spec("numba"):
-        engines["compiled"] = ["fit.engine=compiled"]
-    if torch.cuda.is_available():
-        engines["cuda"] = ["device=cuda"]
-    peak, results, table = bench.multiply_rate(), [], []
-    for case in bench.CASES:
-        times = bench.time_case(case, engines, args.rounds)
+    engines = ["fused"] + ["compiled"] * bool(importlib.util.find_spec("numba"))
+    engines += ["cuda"] * torch.cuda.is_available()
+    # The rate is taken after each case, since one noisy moment could hide it.
+    timed = [(*x, bench.multiply_rate()) for x in bench.time_cases(engines, args.rounds)]
+    peak, results, table = max(rate for *_, rate in timed), [], []
+    for case, times, _ in timed:
         for name in "plain", *engines:
             seconds, threads = times[name]
             ratio, rate = times["plain"][0] / seconds, case.flops / seconds

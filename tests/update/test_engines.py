@@ -114,7 +114,8 @@ def test_the_papers_network_compiled(optimizer, batch):
     assert_same_learning("compiled", settings, masked=True, tolerance=1e-3)
 
 
-def test_the_fused_engines_large_products():
+def test_the_fused_engines_large_products(monkeypatch):
+    monkeypatch.setattr(fused.passes, "_WANTS_ONEDNN", fused.passes._HAS_ONEDNN)
     settings = {**PLAIN, **SGD, "net.hidden": [256, 128], "fit.batch_size": None}
     assert_same_learning("fused", settings, count=300)
 

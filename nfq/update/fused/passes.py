@@ -18,6 +18,7 @@ ONEDNN_FROM = 8_000_000
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
+_WANTS_ONEDNN = _HAS_ONEDNN and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def _product(a: Tensor, b: Tensor, out: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -25,7 +26,7 @@ def _product(a: Tensor, b: Tensor, out: Tensor, bias: Tensor | None = None) -> T
 
 
 def _onednn_product(a: Tensor, b: Tensor, _: Tensor, bias: Tensor | None = None) -> Tensor:
-    """For one seed. On AMD processors, torch's usual BLAS has half the rate of oneDNN."""
+    """For one seed. On AMD's AVX-512, torch's usual BLAS has half the rate of oneDNN."""
     # With gaps between rows, oneDNN falls back on a kernel that is a thousand times slower.
     right = b[0].T if b[0].is_contiguous() else b[0].T.contiguous()
     result = torch.ops.mkldnn._linear_pointwise(a[0], right, None, "none", [], "")[None]
@@ -52,7 +53,7 @@ class Passes:
             for fan_in, fan_out in itertools.pairwise(layout.widths)
             for shape in ((fan_out, fan_in), (fan_out,))
         ]
-        fits_onednn = _HAS_ONEDNN and seeds == 1 and device.type == "cpu"
+        fits_onednn = _WANTS_ONEDNN and seeds == 1 and device.type == "cpu"
         self.products = [
             _onednn_product
             if fits_onednn and min(shape) >= 16 and math.prod(shape) >= ONEDNN_FROM
