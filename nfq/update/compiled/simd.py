@@ -141,7 +141,7 @@ def _outer_block(outs: int, ins: int) -> Any:
 # The largest blocks keep enough sums going to hide the latency of a multiply-add, and still fit
 # the registers. The others finish the edges.
 UNITS, OUTS = (8, 4) if WIDTH == 16 else (6, 3)
-_multiply_many, _multiply_2, _multiply_1 = map(_multiply_block, (UNITS, 2, 1))
+_multiply_many, _multiply_4, _multiply_2, _multiply_1 = map(_multiply_block, (UNITS, 4, 2, 1))
 _outer_many, _outer_1x4, _outer_1x1 = map(_outer_block, (OUTS, 1, 1), (4, 4, 1))
 
 
@@ -150,9 +150,14 @@ def multiply(
     out: Any, units: int, w: Any, bias: Any, along: int, across: int, x: Any, depth: int
 ) -> None:
     """out[u, row] = bias[u] + sum over j < depth of w[u * across + j * along] * x[j, row]."""
-    for unit in range(0, units - UNITS + 1, UNITS):
+    unit = 0
+    while units - unit >= UNITS and units - unit != UNITS + 2:  # 4 + 4 is faster than 6 + 2
         _multiply_many(out, w, bias, along, across, x, depth, unit)
-    for unit in range(units - units % UNITS, units - 1, 2):
+        unit += UNITS
+    while units - unit >= 4:
+        _multiply_4(out, w, bias, along, across, x, depth, unit)
+        unit += 4
+    if units - unit >= 2:
         _multiply_2(out, w, bias, along, across, x, depth, unit)
     if units % 2:
         _multiply_1(out, w, bias, along, across, x, depth, units - 1)
