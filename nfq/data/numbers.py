@@ -34,8 +34,8 @@ class Notation:
             return text.cast(pl.Float64, strict=False)
         if self.mark is None:
             return text.cast(pl.Float64, strict=False).set(text.str.contains(r"\."), None)
-        text = text.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
-        return text.cast(pl.Float64, strict=False)
+        values = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        return values.set(text.str.contains(".", literal=True), None)
 
     def ungroup(self, cells: pl.Series) -> pl.Series:
         """Text with a plain minus sign and no thousands separators."""

@@ -132,6 +132,9 @@ class WorkerEnvs:
 def serve(pipe_file: int, memory: int, parent: int, from_main_thread: int) -> None:
     """A worker's whole life."""
     _die_with(parent, bool(from_main_thread))
+    # Otherwise a worker that is woken takes the parent's core before the others have their orders.
+    with contextlib.suppress(AttributeError, OSError):  # Linux only
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     pipe = Connection(pipe_file)
     try:
         number, workers, payload = pipe.recv()
