@@ -102,14 +102,14 @@ def start_values(config: Config, policy: Policy, data: Logged, samples: np.ndarr
     """
     rows, no_mask = data.rows, np.zeros(0, bool)
     choice = policy.choose(rows.next_obs[0], no_mask)
-    only = choice[None, :, None] == np.arange(len(policy.spaces.actions))
+    only = choice[None, :, None] == np.arange(len(data.spaces.actions))
     # Real rewards stand in for the critic's guess for as long as the log agrees with the policy.
     agrees = data.follows & (choice == np.roll(rows.action[0], -1))
     rows = join_steps(rows._replace(mask=only | True, next_mask=only), agrees[None], LONGEST_JOIN)
     # Each set of targets looks a step further. Five horizons leave out under 1% of the value.
     k = math.ceil(max(5 * horizon(policy.gamma), 600) / ITERATIONS)
     changes = {"fit.gamma": policy.gamma, "fit.k": k, "fit.steps_per_target": 8}
-    fits = _fits(config, policy.spaces, Rows(*(x[0, samples] for x in rows)), changes, data.rows)
+    fits = _fits(config, data.spaces, Rows(*(x[0, samples] for x in rows)), changes, data.rows)
     layout, nets = next(itertools.islice(fits, ITERATIONS - 1, None))
     starts = rows.obs[0, data.starts]
     q = forward(layout, nets, starts[None])[

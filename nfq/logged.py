@@ -1,5 +1,6 @@
 """A log's transitions in the terms of a given `Spaces`: a policy's, an environment's or its own."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,21 @@ def log_spaces(log: Log, history: int) -> Spaces:
 def match_actions(log: Log, spaces: Spaces) -> np.ndarray:
     """For each of the log's actions, its place in `spaces.actions`."""
     return np.array([label_index("A logged action", spaces.actions, a) for a in log.actions])
+
+
+def with_logged_actions(log: Log, spaces: Spaces) -> Spaces:
+    """Where the log has all of these actions and more, the others are put after them."""
+    try:
+        known = {label_index("An action", log.actions, a) for a in spaces.action_labels()}
+    except InputError:
+        return spaces
+    others = [action for at, action in enumerate(log.actions) if at not in known]
+    if others and spaces.history:
+        raise InputError(
+            f"The log has the actions {others!r:.200}, which this policy's history cannot hold. "
+            "Score on episodes without them, or train with this log too."
+        )
+    return dataclasses.replace(spaces, actions=[*spaces.actions, *others])
 
 
 def _match_columns(log: Log, spaces: Spaces, values: np.ndarray) -> np.ndarray:
@@ -47,6 +63,7 @@ class Logged(NamedTuple):
     rows: Rows  # [1, N], with no masks
     follows: np.ndarray  # [N], whether the next row continues this one
     episode: np.ndarray  # [N]
+    spaces: Spaces
 
     @classmethod
     def of(cls, log: Log, spaces: Spaces, gamma: float) -> "Logged":
@@ -66,7 +83,7 @@ class Logged(NamedTuple):
         discount, no_mask = np.float32(gamma) * ~log.terminated, np.zeros((len(raw), 0), bool)
         next_obs = spaces.next_state(obs, action, next_raw)
         columns = obs, action, log.reward, next_obs, discount, no_mask, no_mask
-        return cls(Rows(*(column[None] for column in columns)), follows, log.episode)
+        return cls(Rows(*(column[None] for column in columns)), follows, log.episode, spaces)
 
     @property
     def starts(self) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from nfq import fqe, seeding
 from nfq.config import Config
 from nfq.data import Log
-from nfq.logged import Logged
+from nfq.logged import Logged, with_logged_actions
 from nfq.policy import Policy
 
 CRITICS = 8
@@ -17,7 +17,7 @@ ENOUGH_COVERAGE = 0.9
 
 
 def score(config: Config, policy: Policy, log: Log) -> dict[str, Any]:
-    data = Logged.of(log, policy.spaces, policy.gamma)
+    data = Logged.of(log, with_logged_actions(log, policy.spaces), policy.gamma)
     starts, obs = data.starts, data.rows.obs[0]
     lengths = np.diff(starts, append=len(obs))
     rng = seeding.generator(config.seed, seeding.Purpose.LOG, 2)
@@ -32,9 +32,7 @@ def score(config: Config, policy: Policy, log: Log) -> dict[str, Any]:
     returns = np.bincount(data.episode, log.reward * policy.gamma**age)
     unpaid = policy.gamma**lengths * ~log.terminated[starts + lengths - 1]
     choice = policy.choose(obs, np.zeros(0, bool))
-    usual = fqe.fit_behaviour(config, policy.spaces, data.rows, RARE).allowed(
-        obs, np.zeros(0, bool)
-    )
+    usual = fqe.fit_behaviour(config, data.spaces, data.rows, RARE).allowed(obs, np.zeros(0, bool))
     usual &= np.isin(np.arange(usual.shape[1]), data.rows.action)
     coverage = float(usual[np.arange(len(obs)), choice].mean())
 

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from nfq import storage
-from nfq.config import Config, replace
+from nfq.config import Config, dialect, replace
 from nfq.config.resolve import resolve
 from nfq.config.words import flatten
 from nfq.errors import InputError, require
@@ -135,7 +134,7 @@ class Search:
                 preset[section] = {**preset.get(section, {}), name: value}
         if self.base.init_from:
             preset["init_from"] = self.base.init_from
-        text = f"# @package _global_\n# {comment}\n{yaml.safe_dump(preset, allow_unicode=True)}"
+        text = f"# @package _global_\n# {comment}\n{dialect.dump(preset)}"
         storage.write_text(self.directory / PRESET, text)
         return self.directory / PRESET
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nfq.errors import InputError
-from nfq.network import Layout
+from nfq.network import Layout, unbounded
 from nfq.run.folder import load_policy
 from nfq.spaces import Spaces, column_order, label_index
 from nfq.update.job import Learner
@@ -33,6 +33,7 @@ def start_from(run: str, spaces: Spaces, layout: Layout, learner: Learner) -> No
         view[:] = view[actions] + (old.shrink / layout.shrink - 1) * (view[actions] - view.mean(0))
     for array, start in zip(learner.nets, nets, strict=True):
         array[:] = start
+    learner.nets.value_bounds[:] = unbounded(1)  # the old ones hold for the old gamma and rewards
     learner.average[:] = nets.weights
 
 

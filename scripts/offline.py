@@ -1,6 +1,6 @@
 """The table of results from logs in docs/results.md. Each seed gets a log of its own.
 
-usage: python scripts/offline.py {random,narrow,ranking}
+usage: python scripts/offline.py {random,narrow,ranking} [KEY=VALUE ...]
 """
 
 import contextlib
@@ -27,7 +27,8 @@ def command(*words: object) -> str:
 def learn_from(env_id: str, seed: int, *options: object) -> float:
     log = f"{env_id}_{seed}.csv"
     command("collect", env_id, "--steps", 10_000, "--out", log, "--seed", seed, *options)
-    return gymnasium_return(trained(f"data.path={log}", f"seed={seed}")[1][0], env_id)
+    _, policies = trained(f"data.path={log}", f"seed={seed}", *sys.argv[2:])
+    return gymnasium_return(policies[0], env_id)
 
 
 def random() -> None:

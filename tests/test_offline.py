@@ -150,3 +150,34 @@ def test_a_log_stays_in_the_buffer_while_training_goes_on_online(cli):
     trainer = iterated(*QUICK, *words)
     assert trainer.steps(0) == 160
     assert_array_equal(trainer.fitter.buffer.rows.obs[0, :100], read_log("log.csv").obs)
+
+
+def test_chosen_columns_stay_in_file_order():
+    a, b, action = np.random.default_rng(0).integers(2, size=(3, 400))
+    log = {"a": a, "b": b, "action": action, "reward": action == a, "terminated": 1 + 0 * a}
+    policy = train(*BRIEF, "data.obs=[b,a]", dataset=log).policy()
+    assert [policy.act([1, 0]), policy.act([0, 1])] == [1, 0]
+    assert "file order" in read_log(log, nfq.load_config("data.obs=[b,a]").data).report.notes[0]
+
+
+def test_a_policy_is_scored_on_a_log_with_more_actions_than_it_has(cli):
+    action, step = np.random.default_rng(0).integers(3, size=900), np.arange(900)
+    log = pd.DataFrame({"x": 0, "action": action, "reward": np.array([1, 9, 2])[action]})
+    log.assign(episode=step // 30).to_csv("all.csv", index=False)
+    train(*BRIEF, "run_dir=run", dataset=log[action != 1])
+    result = json.loads(cli("score", "run", "all.csv", "--json"))
+    assert result["estimate"] == pytest.approx(2 / (1 - 0.5), rel=0.05)
+    train(*BRIEF, "data.history=1", "run_dir=past", dataset=log[action != 1])
+    assert "history cannot hold" in cli("score", "past", "all.csv", status=2)
+
+
+def test_a_run_on_a_log_cannot_be_extended_by_steps(cli):
+    pd.DataFrame(random_log()).to_csv("log.csv", index=False)
+    train(*BRIEF, "data.path=log.csv", "run_dir=run")
+    assert "stop.iterations" in cli("resume", "run", "stop.steps=1000", status=2)
+
+
+@pytest.mark.parametrize("words", [("--steps", "1e12"), ("--steps", 1, "--seed", 10**23)])
+def test_collect_refuses_numbers_too_large(cli, words):
+    message = cli("collect", "CartPole-v1", "--out", "log.csv", *words, status=2)
+    assert "GB" in message or "too large" in message

@@ -66,4 +66,7 @@ def main(argv: list[str]) -> int:
         if isinstance(error, KeyboardInterrupt):
             return 128 + getattr(error, "number", 2)
         return 2 if isinstance(error, InputError) else 1
+    except MemoryError as error:
+        print(f"nfq: Out of memory. Ask for less. {error}", file=sys.stderr)
+        return 1
     return 0

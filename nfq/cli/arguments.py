@@ -20,6 +20,8 @@ def at_least(least: int) -> Callable[[str], int]:
         value = int(text) if text.isdigit() else float(text)
         if not (value >= least and value % 1 == 0):
             raise argparse.ArgumentTypeError(f"must be a whole number from {least}, not {text}")
+        if value >= 2**62:
+            raise argparse.ArgumentTypeError(f"{text} is too large")
         return int(value)
 
     return whole_number

@@ -7,6 +7,7 @@ from nfq.cli.arguments import add_policy_choice, at_least, change_config, check_
 from nfq.config import Config, replace
 from nfq.data import check_writable, write_log
 from nfq.errors import EnvError, InputError
+from nfq.machine import memory_bytes
 from nfq.play import Player
 from nfq.run import folder
 
@@ -47,6 +48,9 @@ def main(argv: list[str]) -> None:
 def log_columns(player: Player, count: int) -> tuple[dict[str, np.ndarray], BaseException | None]:
     """The steps that were taken, and what stopped them early, if anything did."""
     spaces = player.task.spaces
+    need = 3 * count * (8 * len(spaces.columns) + 22)  # the arrays below, and the writer's copies
+    if need > memory_bytes():
+        raise InputError(f"--steps {count} needs about {need / 1e9:,.1f} GB. Collect in parts.")
     raw = np.zeros((2, count, len(spaces.columns)), np.float32)
     episode, action = np.zeros((2, count), int)
     reward, flags = np.zeros(count, np.float32), np.zeros((2, count), bool)

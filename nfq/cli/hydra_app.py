@@ -25,6 +25,7 @@ FLAGS_WITH_VALUES = (
     *("--cfg", "-c", "--package", "-p", "--info", "-i"),
     *("--config-dir", "-cd", "--config-name", "-cn", "--config-path", "-cp"),
 )
+SWEEP_CALL = re.compile(r"(choice|glob|range|interval|sort|shuffle|tag)\(.*\)")
 LAUNCHERS = {"joblib": "joblib", "submitit_local": "slurm", "submitit_slurm": "slurm"}
 
 
@@ -83,7 +84,9 @@ def _split(argv: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _is_sweep(text: str) -> bool:
-    return "," in re.sub(r"""\[.*?]|\{.*?}|".*?"|'.*?'""", "", text) or text.startswith("glob(")
+    return "," in re.sub(r"""\[.*?]|\{.*?}|".*?"|'.*?'""", "", text) or bool(
+        SWEEP_CALL.fullmatch(text)
+    )
 
 
 def _quoted(value: Any) -> str:
@@ -99,6 +102,8 @@ def _override(word: str, sweeping: bool) -> str:
     if word.lstrip("+").startswith(("hydra", "~")):
         return word
     key, text = words.split_word(word)
+    if sweeping and SWEEP_CALL.fullmatch(text):
+        return f"{'++' * (key not in words.GROUPS)}{key}={text}"
     choices = text.split(",") if sweeping and _is_sweep(text) else [text]
     if key in words.GROUPS:
         return f"{key}={','.join(_stored(key, choice) for choice in choices)}"

@@ -1,6 +1,7 @@
 """KEY=VALUE words and YAML files, read without Hydra."""
 
 import dataclasses
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -9,20 +10,12 @@ from typing import Any
 
 import yaml
 
+from nfq.config import dialect
 from nfq.config.schema import Config
 from nfq.config.section import Section, options, unknown_key
 from nfq.errors import InputError
 
 GROUPS = ("preset", "net", "optimizer")  # in the order in which they apply
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML 1.1 takes 1e-3 for text; Hydra takes it for a number, and so do we."""
-
-
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
-)
 
 
 def conf_dir() -> Path:
@@ -55,7 +48,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.load(path.read_bytes(), _Loader)
+        values = dialect.load(path.read_bytes())
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read {path}: {error}") from None
     if not isinstance(values, dict):
@@ -83,8 +76,7 @@ def is_text(key: str) -> bool:
 def parse_value(key: str, text: str) -> Any:
     if not is_text(key):
         try:
-            # Hydra writes {a:1} where YAML wants {a: 1}.
-            return yaml.load(re.sub(r"([{,]\s*\w+):", r"\1: ", text), _Loader)
+            return dialect.load_word(text)
         except yaml.YAMLError:
             raise InputError(f"Cannot read the value in {key}={text}.") from None
     if text == "null":
@@ -93,6 +85,14 @@ def parse_value(key: str, text: str) -> Any:
         items = re.findall(r"""\s*("[^"]*"|'[^']*'|[^,]+)""", text[1:-1])
         return [_unquote(item.strip()) for item in items]
     return _unquote(text)
+
+
+def as_text(value: Any) -> str:
+    """A setting's value, for a person to read."""
+    try:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    except TypeError:  # env.kwargs may hold a date or a set
+        return str(value)
 
 
 def _unquote(text: str) -> str:

@@ -57,7 +57,7 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
             and key(name) not in following
         ]
     else:
-        obs = [need(name, "obs") for name in config.obs]
+        obs = sorted((need(name, "obs") for name in config.obs), key=table.header.index)
     if not obs:
         raise InputError(f"{table.source} has no observation columns. Name them with data.obs.")
     for name in obs + taken:

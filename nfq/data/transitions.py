@@ -37,6 +37,8 @@ class Part:
 def transitions(table: Table, config: DataConfig, report: Report) -> Part:
     columns = find_columns(table, config)
     report.ignored_columns += columns.ignored
+    if config.obs and list(map(key, config.obs)) != list(map(key, columns.obs)):
+        report.notes.append(f"{table.source}: data.obs is taken in file order, {columns.obs}.")
     _refuse_totals(table, columns)
     if columns.next_obs and columns.episode:
         episodes.group_by_id(table, columns.episode, report)

@@ -1,6 +1,5 @@
 """Saved runs, and the statistics across their seeds."""
 
-import json
 import os
 import statistics
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nfq.config.words import flatten
+from nfq.config.words import as_text, flatten
 from nfq.errors import InputError
 from nfq.run import folder
 
@@ -104,13 +103,7 @@ def find_runs(paths: list[str]) -> tuple[list[Run], list[str]]:
 
 def differences(runs: list[Run]) -> list[dict[str, str]]:
     """A row for each run, with the settings in which the runs differ."""
-    spelt = [
-        {
-            key: x if isinstance(x, str) else json.dumps(x, ensure_ascii=False)
-            for key, x in run.settings.items()
-        }
-        for run in runs
-    ]
+    spelt = [{key: as_text(x) for key, x in run.settings.items()} for run in runs]
     keys = [key for key in dict.fromkeys(k for row in spelt for k in row) if key != "run_dir"]
     keys = [key for key in keys if len({row.get(key) for row in spelt}) > 1]
     rows = zip(runs, spelt, strict=True)

@@ -12,6 +12,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.plugins.hparams import plugin_data_pb2
 
 from nfq import storage
+from nfq.config.words import as_text
 from nfq.run import folder
 
 FLUSH_SECONDS = 2
@@ -95,7 +96,7 @@ def _first_events(settings: dict[str, Any]) -> list[Event]:
         if isinstance(value, int | float) and not isinstance(value, bool):
             cell.number_value = value
         else:
-            cell.string_value = value if isinstance(value, str) else json.dumps(value)
+            cell.string_value = as_text(value)
     hparams = Event(wall_time=now)
     plugin = hparams.summary.value.add(tag="_hparams_/session_start_info").metadata.plugin_data
     plugin.plugin_name, plugin.content = "hparams", data.SerializeToString()

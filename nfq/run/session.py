@@ -62,7 +62,7 @@ class Session:
             self.metrics_size = meta["metrics_size"]
         except (KeyError, ValueError) as error:
             raise InputError(f"{path} does not fit this run's config: {error}.") from None
-        if meta["threshold"] != trainer.problem.threshold:
+        if meta["threshold"] < trainer.problem.threshold:
             trainer.progress.solved_at[:] = -1
         if not trainer.finished and (self.run / folder.SUMMARY).exists():
             self._keep_closing_bests()

@@ -9,7 +9,7 @@ import numpy as np
 import yaml
 
 from nfq import storage
-from nfq.config import Config, replace
+from nfq.config import Config, dialect, replace
 from nfq.config.words import flatten
 from nfq.errors import InputError
 from nfq.run import folder
@@ -70,6 +70,11 @@ def resume(
     run, changes = folder.find(run_dir), dict(changes or {})
     with folder.locked(run):
         saved = folder.read_config(run)
+        if changes.get("stop.steps") and not saved.collect.steps:
+            raise InputError(
+                "This run learns from a log and collects no steps, so stop.steps cannot extend it. "
+                "Set stop.iterations or stop.minutes."
+            )
         cleared = dict.fromkeys(BUDGETS if set(BUDGETS) & set(changes) else ())
         config, before = replace(saved, cleared | changes), flatten(saved.to_dict())
         unsaved = folder.unsaved_settings(run)
@@ -110,11 +115,10 @@ def _write_config(run: Path, config: Config, env_fn: Any, dataset: Any) -> dict[
     }
     for section, key in ("env", "kwargs"), ("data", "reward_fn"):
         try:
-            yaml.safe_dump(values[section][key])
+            dialect.dump(values[section][key])
         except yaml.YAMLError:
             values[section][key] = {} if key == "kwargs" else None
             unsaved.append(f"{section}.{key}")
     header = {"format": storage.FORMAT, "unsaved": unsaved}
-    text = yaml.safe_dump(header | values, sort_keys=False, allow_unicode=True)
-    storage.write_text(run / folder.CONFIG, text, durable=True)
+    storage.write_text(run / folder.CONFIG, dialect.dump(header | values), durable=True)
     return flatten({**values, "run_dir": str(run)})

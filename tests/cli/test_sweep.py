@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 import yaml
 from helpers import QUICK, assert_same_checkpoint, finish, start, train
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
 
 import nfq
@@ -50,3 +51,41 @@ def test_tuning_resumes_confirms_and_writes_a_preset(cli):
     assert config.fit.k == 2
     assert config.optimizer.lr == yaml.safe_load(preset.read_text())["optimizer"]["lr"]
     assert "began with fit.gamma" in cli(*words, "fit.gamma=0.5", status=2)
+
+
+def test_hydras_sweep_functions_take_text(cli):
+    cli("train", "-m", "net.activation=choice(relu,tanh)", "seed=range(2)", *TWICE, "run_dir=s")
+    configs = [folder.read_config(run.parent) for run in sorted(Path("s").glob("*/config.yaml"))]
+    found = [(config.net.activation, config.seed) for config in configs]
+    assert found == [("relu", 0), ("relu", 1), ("tanh", 0), ("tanh", 1)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "10:30",
+        "NO",
+        "on",
+        "010",
+        "0x10",
+        "2024-01-01",
+        "TRUE",
+        "null",
+        "Null",
+        "1_000",
+        "-3",
+        "1e3",
+        "1.5E-3",
+        ".5",
+        "-.5",
+        "5.",
+        "-inf",
+        "'7'",
+        "[1,no,10:30]",
+        "{a:1,b:{c:off}}",
+    ],
+)
+def test_a_value_is_read_as_hydra_reads_it(text):
+    word = f"env.kwargs.x={text}"
+    expected = OverridesParser.create().parse_override(word).value()
+    assert repr(nfq.load_config(word).env.kwargs["x"]) == repr(expected)

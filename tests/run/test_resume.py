@@ -1,3 +1,4 @@
+import datetime
 import errno
 import os
 import signal
@@ -135,3 +136,27 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(monkeypatch):
     assert not list(Path("run").rglob("*.partial"))
     nfq.resume("run")
     assert_same_run("run", train(*QUICK, "stop.iterations=4").run_dir)
+
+
+def test_a_solve_stands_at_a_lower_threshold_but_not_at_a_higher_one():
+    words = toy("OneState"), *QUICK, "stop.iterations=1", "stop.reward=5", "run_dir=run"
+    assert train(*words).solved
+    assert nfq.resume("run", {"stop.reward": 4}).solved
+    assert not nfq.resume("run", {"stop.reward": 6}).solved
+
+
+def test_init_from_leaves_the_old_runs_bounds_behind():
+    train(toy("OneState"), "fit.gamma=0.5", "stop.iterations=2", "run_dir=first")
+    words = toy("OneState"), "fit.gamma=0.9", "fit.slack=null", "stop.iterations=20"
+    policy = train(*words, "init_from=first").policy(which="last")
+    np.testing.assert_allclose(policy.q_values([0]), 10, rtol=0.05)
+
+
+def test_an_environments_arguments_are_saved_as_they_were(cli):
+    odd = [(2, 0), "1e3", "NO", "2024-01-01", datetime.date(2024, 1, 1), {(0, 1): 1e-3}, {3}]
+    config = nfq.load_config(toy("OneState"), *QUICK, "stop.iterations=1")
+    config.env.kwargs, config.run_dir = {"ends_at": {"odd": odd}}, "1e3"
+    nfq.train(config)
+    saved = folder.read_config("1e3")
+    assert (saved.env.kwargs, saved.run_dir) == (config.env.kwargs, "1e3")
+    assert "1e3" in cli("report", "1e3")
