@@ -28,8 +28,6 @@ ABLATIONS = {
     "Rows of 3 steps": "fit.n_step=3",
     "ReLU": "net.activation=relu",
     "RMSprop": "optimizer=rmsprop",
-    "Rprop": "optimizer=rprop",
-    "SGD": "optimizer=sgd",
 }
 
 

@@ -7,7 +7,7 @@ from nfq.data import describe
 def test_named_columns(read):
     text = "a,b,Valve Pos,Gain,note\n1,2,-1,5,x\n3,4,-1,6,y\n"
     log = read(text, obs=["B", "a"], action="valve_pos", reward="gain")
-    assert (log.obs_columns, log.obs.tolist(), log.reward.item()) == (["b", "a"], [[2, 1]], 5)
+    assert (log.obs_columns, log.obs.tolist(), log.reward.item()) == (["a", "b"], [[1, 2]], 5)
     assert describe(log)["ignored_columns"] == ["note"]
 
 
