@@ -128,7 +128,9 @@ def time_cases(engines: list[str], rounds: int) -> Iterator[tuple[Case, Times]]:
     names = [(name, None) for name in engines] + [("plain", count) for count in counts]
     with contextlib.ExitStack() as stack:
         fresh = multiprocessing.get_context("spawn")
-        pools = {name: stack.enter_context(fresh.Pool(1)) for name in names}
+        pools = {x: stack.enter_context(fresh.Pool(1)) for x in names if x[1]}
+        with machine.brief_spinning():  # as in training; the plain loop keeps torch's default
+            pools |= {x: stack.enter_context(fresh.Pool(1)) for x in names if not x[1]}
         for case in CASES:
             turns = {x: functools.partial(pools[x].apply, _take_turn, (case, *x)) for x in names}
             slowest_first = sorted(race(turns, rounds).items(), key=lambda item: -item[1])

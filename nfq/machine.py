@@ -2,11 +2,26 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def brief_spinning() -> Iterator[None]:
+    """For importing torch, whose OpenMP reads this once, as it loads.
+
+    By default its idle threads spin for milliseconds, and two runs side by side then take twenty
+    times as long. Much less than this, and one run alone slows down.
+    """
+    with contextlib.ExitStack() as undo:
+        if not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & set(os.environ):
+            os.environ["GOMP_SPINCOUNT"] = "5000"
+            undo.callback(os.environ.pop, "GOMP_SPINCOUNT")
+        yield
 
 
 def memory_bytes() -> int:

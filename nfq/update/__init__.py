@@ -6,12 +6,12 @@ from typing import NamedTuple
 from nfq import network
 from nfq.config import Config
 from nfq.errors import InputError, require
-from nfq.machine import cores
+from nfq.machine import brief_spinning, cores
 from nfq.network import Layout, MakeActor
 from nfq.update.job import Engine
 
 # Multiply-adds in one forward pass that make a thread of torch's, or of ours, worth its wait.
-TORCH_WORK_PER_THREAD = 2_000_000
+TORCH_WORK_PER_THREAD = 3_000_000
 
 
 class Choice(NamedTuple):
@@ -54,7 +54,8 @@ def choose(config: Config, layout: Layout, rows: int) -> Choice:
             return Choice(name, threads, PaperEngine, network.make_actor)
         return Choice(name, threads, compiled.CompiledEngine, compiled.make_actor)
 
-    from nfq.update import device, fused, reference
+    with brief_spinning():
+        from nfq.update import device, fused, reference
 
     if not on_cpu:
         device.check_device(config.device)

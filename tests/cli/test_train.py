@@ -134,3 +134,12 @@ def test_eval_scores_the_chosen_policy(cli, cartpole):
     assert (result["policy"], len(result["returns"])) == ("last", 3)
     assert result["mean_return"] == result["mean_length"] > 400
     assert "not a run folder" in cli("eval", "nowhere", status=2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="torch has GNU's OpenMP on Linux only")
+@pytest.mark.parametrize(("given", "count"), [({}, 5000), ({"GOMP_SPINCOUNT": "7"}, 7)])
+def test_torchs_idle_threads_spin_briefly_unless_the_user_says_otherwise(monkeypatch, given, count):
+    for name, value in {"OMP_DISPLAY_ENV": "VERBOSE", **given}.items():
+        monkeypatch.setenv(name, value)
+    _, _, err = finish(start("train", *QUICK, "fit.engine=fused", "stop.iterations=1"))
+    assert f"GOMP_SPINCOUNT = '{count}'" in err
