@@ -125,7 +125,8 @@ def time_cases(engines: list[str], rounds: int) -> Iterator[tuple[Case, Times]]:
     Each has a process of its own: in a shared one, they change each other's memory allocator.
     """
     counts = sorted({min(count, machine.cores()) for count in (1, 2, 4, machine.cores())})
-    names = [(name, None) for name in engines] + [("plain", count) for count in counts]
+    names: list[tuple[str, int | None]] = [(name, None) for name in engines]
+    names += [("plain", count) for count in counts]
     with contextlib.ExitStack() as stack:
         fresh = multiprocessing.get_context("spawn")
         pools = {x: stack.enter_context(fresh.Pool(1)) for x in names if x[1]}
