@@ -14,7 +14,7 @@ def cores() -> int:
 def brief_spinning() -> Iterator[None]:
     """For importing torch, whose OpenMP reads this once, as it loads.
 
-    By default its idle threads spin for milliseconds, and two runs side by side then take twenty
+    By default its idle threads spin for milliseconds, and two runs side by side then take over ten
     times as long. Much less than this, and one run alone slows down.
     """
     with contextlib.ExitStack() as undo:

@@ -1,6 +1,7 @@
 """The table of results from logs in docs/results.md. Each seed gets a log of its own.
 
-usage: python scripts/offline.py {random,narrow,ranking} [KEY=VALUE ...]
+usage: python scripts/offline.py {random,narrow} [KEY=VALUE ...]
+       python scripts/offline.py ranking
 """
 
 import contextlib

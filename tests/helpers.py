@@ -12,6 +12,7 @@ from nfq import storage
 
 ROOT = Path(__file__).parents[1]
 QUICK = "fit.k=2", "fit.steps_per_target=4", "collect.steps=40", "eval.episodes=2"
+ONCE = *QUICK, "stop.iterations=1"
 
 
 def train(*words, **given):

@@ -84,9 +84,8 @@ def _split(argv: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _is_sweep(text: str) -> bool:
-    return "," in re.sub(r"""\[.*?]|\{.*?}|".*?"|'.*?'""", "", text) or bool(
-        SWEEP_CALL.fullmatch(text)
-    )
+    bare = re.sub(r"""\[.*?]|\{.*?}|".*?"|'.*?'""", "", text)
+    return "," in bare or bool(SWEEP_CALL.fullmatch(text))
 
 
 def _quoted(value: Any) -> str:
@@ -102,13 +101,13 @@ def _override(word: str, sweeping: bool) -> str:
     if word.lstrip("+").startswith(("hydra", "~")):
         return word
     key, text = words.split_word(word)
-    if sweeping and SWEEP_CALL.fullmatch(text):
-        return f"{'++' * (key not in words.GROUPS)}{key}={text}"
-    choices = text.split(",") if sweeping and _is_sweep(text) else [text]
+    is_call = sweeping and SWEEP_CALL.fullmatch(text)  # Hydra takes these apart itself
+    choices = text.split(",") if sweeping and not is_call and _is_sweep(text) else [text]
     if key in words.GROUPS:
         return f"{key}={','.join(_stored(key, choice) for choice in choices)}"
     if (
         words.is_text(key)
+        and not is_call
         and "${" not in text
         and not (len(choices) > 1 and re.search(r"""['"[]""", text))
     ):

@@ -32,9 +32,8 @@ class Notation:
     def _plain(self, text: pl.Series) -> pl.Series:
         if self.mark == ".":
             return text.cast(pl.Float64, strict=False)
-        if self.mark is None:
-            return text.cast(pl.Float64, strict=False).set(text.str.contains(r"\."), None)
-        values = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        pointed = text.str.replace(",", ".", literal=True) if self.mark else text
+        values = pointed.cast(pl.Float64, strict=False)
         return values.set(text.str.contains(".", literal=True), None)
 
     def ungroup(self, cells: pl.Series) -> pl.Series:

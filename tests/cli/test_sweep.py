@@ -17,6 +17,10 @@ def sweep(launcher, *words):
     return finish(start("train", "-m", f"hydra/launcher={launcher}", *TWICE, *words, "run_dir=s"))
 
 
+def swept_configs():
+    return [folder.read_config(run.parent) for run in sorted(Path("s").glob("*/config.yaml"))]
+
+
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_a_sweep_is_one_folder_and_a_failed_job_loses_no_other(cli, launcher):
     status, _, err = sweep(launcher, "fit.k=1,0,3")
@@ -34,8 +38,7 @@ def test_a_sweep_is_one_folder_and_a_failed_job_loses_no_other(cli, launcher):
 def test_groups_and_lists_can_be_swept_and_the_folder_is_not_reused(cli):
     words = "train", "-m", "optimizer=adam,rprop", "net.hidden=[4],[4,4]", *TWICE, "run_dir=s"
     assert "nfq report s" in cli(*words)
-    configs = [folder.read_config(run.parent) for run in sorted(Path("s").glob("*/config.yaml"))]
-    found = [(config.optimizer.name, config.net.hidden) for config in configs]
+    found = [(config.optimizer.name, config.net.hidden) for config in swept_configs()]
     assert found == [("adam", [4]), ("adam", [4, 4]), ("rprop", [4]), ("rprop", [4, 4])]
     assert "earlier work" in cli(*words, status=2)
 
@@ -55,8 +58,7 @@ def test_tuning_resumes_confirms_and_writes_a_preset(cli):
 
 def test_hydras_sweep_functions_take_text(cli):
     cli("train", "-m", "net.activation=choice(relu,tanh)", "seed=range(2)", *TWICE, "run_dir=s")
-    configs = [folder.read_config(run.parent) for run in sorted(Path("s").glob("*/config.yaml"))]
-    found = [(config.net.activation, config.seed) for config in configs]
+    found = [(config.net.activation, config.seed) for config in swept_configs()]
     assert found == [("relu", 0), ("relu", 1), ("tanh", 0), ("tanh", 1)]
 
 

@@ -9,14 +9,13 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from helpers import QUICK, ROOT, finish, start
+from helpers import ONCE, ROOT, finish, start
 
 import nfq
 from nfq.cli import COMMANDS
 from nfq.run import folder
 
 PRESETS = sorted(path.stem for path in (ROOT / "conf" / "preset").glob("*.yaml"))
-ONCE = *QUICK, "stop.iterations=1"
 
 
 def test_with_no_arguments_it_solves_and_prints_commands_that_work():
@@ -141,5 +140,5 @@ def test_eval_scores_the_chosen_policy(cli, cartpole):
 def test_torchs_idle_threads_spin_briefly_unless_the_user_says_otherwise(monkeypatch, given, count):
     for name, value in {"OMP_DISPLAY_ENV": "VERBOSE", **given}.items():
         monkeypatch.setenv(name, value)
-    _, _, err = finish(start("train", *QUICK, "fit.engine=fused", "stop.iterations=1"))
+    _, _, err = finish(start("train", *ONCE, "fit.engine=fused"))
     assert f"GOMP_SPINCOUNT = '{count}'" in err

@@ -6,12 +6,10 @@ import os
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import QUICK, finish, start, toy, train
+from helpers import ONCE, finish, start, toy, train
 
 import nfq
 from nfq.data import read_log
-
-ONCE = *QUICK, "stop.iterations=1"
 
 
 def test_one_shared_environment_is_refused():
