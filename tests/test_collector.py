@@ -92,3 +92,30 @@ def test_joined_rows_stop_at_the_end_of_an_episode():
     assert_allclose(joined.reward[0], [2, 4, 4, 8])
     assert_allclose(joined.discount[0], [0.25, 0, 0, 0.5])
     assert_allclose(joined.next_obs[0, :, 0], [20, 30, 30, 40])
+
+
+def exploration_rates(*words):
+    with nfq.Trainer(nfq.load_config(*QUICK, "eval.every=0", *words)) as trainer:
+        return [trainer.iterate()[0]["rollout/exploration_rate"] for _ in range(4)]
+
+
+def test_epsilon_falls_from_one_over_epsilon_steps():
+    words = toy("Noisy"), "collect.epsilon=0.2", "collect.epsilon_steps=80"
+    assert exploration_rates(*words) == pytest.approx([1, 0.6, 0.2, 0.2])
+
+
+@pytest.mark.parametrize(
+    ("env", "search", "rate"),
+    [("Counter", 8, 1), ("Counter", 0, 0.2), ("Noisy", 8, 0.2), ("Chain", 8, 0.2)],
+)
+def test_the_search_lasts_while_no_step_is_better_than_another(env, search, rate):
+    words = toy(env), f"collect.search={search}", "collect.epsilon=0.2", "collect.epsilon_steps=0"
+    assert exploration_rates(*words) == pytest.approx([0.2, rate, rate, rate])
+
+
+def test_the_search_holds_its_actions():
+    words = toy("Endless"), *QUICK, "collect.steps=2000", "collect.num_envs=1", "eval.every=0"
+    trainer = iterated(*words, "collect.search=32", "stop.iterations=2")
+    searching = trainer.fitter.buffer.rows.action[0, 2000:4000]
+    # Holds are log-uniform from 1 to 32, about 8.7 steps, and half repeat the action before.
+    assert np.mean(np.diff(searching) != 0) == pytest.approx(0.5 / 8.7, rel=0.3)

@@ -158,3 +158,14 @@ def test_a_run_starts_from_another_runs_values(cartpole, shrink):
     assert_allclose(*gaps, rtol=1e-3)
     with pytest.raises(nfq.NfqError, match="has the network"):
         iterated(*words, "net=large")
+
+
+def test_the_history_holds_the_action_that_was_really_taken():
+    policy = iterated(toy("Offset"), *QUICK, "env.history=1", "stop.iterations=1").policy()
+    for place, action in enumerate([-1, 0, 1]):
+        policy.reset()
+        policy.act([2])
+        policy.took(action)
+        assert policy.flatten([5]).tolist() == [5, 3, *np.eye(3)[place]]
+    policy.reset()
+    assert policy.flatten([5]).tolist() == [5, 0, 0, 0, 0]

@@ -181,3 +181,16 @@ def test_a_run_on_a_log_cannot_be_extended_by_steps(cli):
 def test_collect_refuses_numbers_too_large(cli, words):
     message = cli("collect", "CartPole-v1", "--out", "log.csv", *words, status=2)
     assert "GB" in message or "too large" in message
+
+
+def test_the_estimated_return_and_the_bellman_error_of_a_known_log():
+    # Action 1 pays 3 and action 0 pays 1, each with noise of 0.5, which no Q-function removes.
+    rng = np.random.default_rng(0)
+    action, noise = rng.integers(2, size=4000), rng.choice([-0.5, 0.5], 4000)
+    log = {"episode": np.arange(4000) // 20, "x": 0 * action, "action": action}
+    log["reward"] = 1 + 2 * action + noise
+    config = nfq.load_config("fit.gamma=0.5", "stop.iterations=3", "eval.every=3")
+    with nfq.Trainer(config, dataset=log) as trainer:
+        record = [trainer.iterate()[0] for _ in range(3)][-1]
+    assert record["eval/estimated_return"] == pytest.approx(3 / (1 - 0.5), rel=0.03)
+    assert record["eval/bellman_error"] == pytest.approx(0.5, rel=0.03)

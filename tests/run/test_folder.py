@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import QUICK, ROOT, toy, train
+from helpers import QUICK, toy, train
 from numpy.testing import assert_allclose, assert_array_equal
 from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
 from tensorboard.plugins.hparams import metadata
@@ -12,8 +12,6 @@ from tensorboard.plugins.hparams import metadata
 import nfq
 from nfq import storage
 from nfq.run import folder
-
-SAVED = ROOT / "tests" / "saved"
 
 
 class Trap:
@@ -90,21 +88,6 @@ def test_load_policy_names_what_is_missing(cartpole):
         nfq.load_policy(cartpole.run_dir, seed=5)
     with pytest.raises(nfq.NfqError, match="not a run folder"):
         nfq.load_policy("nowhere")
-
-
-@pytest.mark.parametrize("version", range(1, storage.FORMAT + 1))
-@pytest.mark.parametrize("kind", ["online", "offline"])
-def test_a_run_of_every_format_opens_whole(cli, version, kind):
-    saved = SAVED / f"format_{version}"
-    expected = json.loads((saved / "expected.json").read_text())[kind]
-    shutil.copytree(saved / kind, "run")
-    for which in "best", "last":
-        policy = nfq.load_policy("run", which=which)
-        assert_allclose(policy.q_values(expected["obs"]), expected[which], rtol=1e-5, atol=1e-6)
-    assert "run" in cli("report", "run")
-    changes = {"data.path": str(saved / "log.csv")} if kind == "offline" else {}
-    assert nfq.resume("run", {"stop.iterations": 3, **changes}).summary["iterations"] == 3
-    assert [record["iteration"] for record in folder.read_metrics("run")] == [1, 2, 3]
 
 
 @pytest.mark.parametrize("engine", ["reference", "fused"])

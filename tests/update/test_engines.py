@@ -184,3 +184,32 @@ def test_auto_follows_its_rule(monkeypatch):
 def test_an_engine_that_cannot_do_the_job_is_refused(settings, message):
     with pytest.raises(InputError, match=message):
         random_fitter(settings)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_annealing_weight_decay_and_averaging_worked_by_hand(engine):
+    # Q is the bias b, and the one row ends with reward 10, so the gradient is b - 10.
+    rows = empty_rows((1, 1), 1, 0)
+    rows.reward[:] = 10
+    settings = {**PLAIN, **SGD, "net.hidden": [], "fit.k": 1, "fit.engine": engine}
+    settings |= {"fit.anneal_steps": 1, "optimizer.weight_decay": 2, "fit.average": 0.6}
+    fitter = make_fitter(settings, rows, 1)
+    fitter.learner.nets.weights[0] = fitter.learner.average[0] = [0, 5]
+    fit(fitter, iterations=2)
+    # Step 1 has the rate 0.1: b = 5 * 0.8 + 0.1 * 5 = 4.5, and the average moves 40% to 4.8.
+    # Step 2 has half of each: b = 4.5 * 0.9 + 0.05 * 5.5 = 4.325, and the average moves 20%.
+    assert fitter.learner.nets.weights[0, 1] == pytest.approx(4.325)
+    assert fitter.learner.average[0, 1] == pytest.approx(4.705)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_advantage_learning_and_shrinking_worked_by_hand(engine):
+    # The outputs 1 and 5 shrink to 2 and 4. Action 0 pays 1 and ends: 1 - 0.5 * (4 - 2) = 0.
+    rows = empty_rows((1, 1), 1, 0)
+    rows.reward[:] = 1
+    settings = {**PLAIN, **SGD, "net.hidden": [], "fit.k": 1, "fit.engine": engine}
+    fitter = make_fitter(settings | {"net.shrink": 0.5, "fit.advantage": 0.5}, rows, 2)
+    fitter.learner.nets.weights[0] = [0, 0, 1, 5]
+    assert_allclose(fit(fitter)[0], [2, 2, 2, 2])
+    # The error of 2 reaches the outputs in the shares 0.75 and 0.25.
+    assert_allclose(fitter.learner.nets.weights[0], [0, 0, 0.85, 4.95], rtol=1e-6)

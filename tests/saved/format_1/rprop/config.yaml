@@ -1,0 +1,74 @@
+format: 1
+unsaved: []
+env:
+  id: CartPole-v1
+  kwargs: {}
+  levels: 5
+  history: 0
+  native: true
+net:
+  hidden:
+  - 4
+  activation: relu
+  shrink: 0.15
+  paper: false
+optimizer:
+  name: rprop
+  lr: 0.01
+  weight_decay: 0.0
+fit:
+  k: 4
+  steps_per_target: 4
+  batch_size: 2048
+  gamma: 0.996
+  engine: auto
+  scale: true
+  value_range: 0.25
+  slack: 2.0
+  average: 0.95
+  anneal_steps: 4000
+  advantage: 0.7
+  n_step: 2
+  hint_rows: 0
+  cuda_graph: false
+collect:
+  steps: 24
+  num_envs: 4
+  epsilon: 0.45
+  epsilon_steps: 0
+  hold: 1
+  search: 32
+  workers: 0
+  timeout: 60.0
+buffer:
+  capacity: null
+eval:
+  every: 1
+  episodes: 2
+  max_steps: 10000
+stop:
+  steps: null
+  iterations: 2
+  minutes: null
+  solved: true
+  reward: null
+data:
+  path: null
+  obs: null
+  action: action
+  reward: reward
+  categorical: null
+  decimal: null
+  sheet: null
+  reward_fn: null
+  history: 0
+  holdout: 0.1
+  support: 0.3
+seed: 0
+num_seeds: 2
+device: cpu
+threads: null
+run_dir: rprop
+init_from: null
+checkpoint_seconds: 30.0
+profile: false
