@@ -1,4 +1,28 @@
-# The defaults are the dataclasses in nfq/config/schema.py. Later entries win over earlier ones.
+# The everyday keys, at their defaults. An edit here takes effect in `nfq train` and `load_config`.
+# docs/keys.md lists the others, which may be added. Presets and the command line win over this.
+env:
+  id: null  # CartPole-v1 unless there is a log
+net:
+  hidden: [32, 32]
+  activation: tanh
+optimizer:
+  name: adam
+  lr: null  # the optimizer's own default
+fit:
+  k: 25
+  gamma: 0.996
+collect:
+  epsilon: 0.45
+stop:
+  steps: null  # 100,000 if no budget is given
+data:
+  path: null
+seed: 0
+num_seeds: 1
+device: cpu
+run_dir: null  # a new folder under runs/
+
+# Later entries win over earlier ones. The first is the dataclasses in nfq/config/schema.py.
 defaults:
   - defaults
   - _self_
@@ -13,6 +37,7 @@ hydra:
   run:
     dir: .
   sweep:
+    dir: .
     subdir: .
   output_subdir: null
   job:

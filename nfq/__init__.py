@@ -1,8 +1,9 @@
 """Batched Neural Fitted Q-iteration. The names in `__all__` are the public interface."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from nfq.base.errors import NfqError
 from nfq.config import (
     BufferConfig,
     CollectConfig,
@@ -14,17 +15,16 @@ from nfq.config import (
     NetConfig,
     OptimizerConfig,
     StopConfig,
-    load_config,
 )
 from nfq.envs.registered import register
-from nfq.errors import NfqError
 
 if TYPE_CHECKING:
-    from nfq.policy import Policy
+    from nfq.config.compose import load_config
+    from nfq.model.policy import Policy
     from nfq.run.folder import load_policy
     from nfq.run.session import Result
     from nfq.run.start import resume, train
-    from nfq.trainer import Trainer
+    from nfq.run.trainer import Trainer
 
 __all__ = [
     "BufferConfig",
@@ -48,16 +48,17 @@ __all__ = [
 ]
 
 _ON_USE = {
-    "Policy": "nfq.policy",
+    "Policy": "nfq.model.policy",
     "Result": "nfq.run.session",
-    "Trainer": "nfq.trainer",
+    "Trainer": "nfq.run.trainer",
+    "load_config": "nfq.config.compose",
     "load_policy": "nfq.run.folder",
     "resume": "nfq.run.start",
     "train": "nfq.run.start",
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _ON_USE:
         raise AttributeError(f"module 'nfq' has no attribute {name!r}")
     return getattr(importlib.import_module(_ON_USE[name]), name)

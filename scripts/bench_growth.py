@@ -10,7 +10,7 @@ import sys
 import tempfile
 from functools import partial
 
-from nfq import bench
+from nfq.tools import bench
 
 ROUNDS = 7
 

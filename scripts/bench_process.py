@@ -13,7 +13,7 @@ from pathlib import Path
 
 from measure import spread
 
-from nfq.machine import cores
+from nfq.base.machine import cores
 
 NFQ = [sys.executable, "-m", "nfq", "train"]
 PEERS = [sys.executable, str(Path(__file__).resolve().with_name("peers.py"))]

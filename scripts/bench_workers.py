@@ -10,7 +10,7 @@ from functools import partial
 import gymnasium as gym
 
 import nfq
-from nfq.bench import race, turn
+from nfq.tools.bench import race, turn
 
 
 class Busy(gym.Wrapper):

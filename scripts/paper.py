@@ -30,7 +30,7 @@ def passing(task: str, trainer: nfq.Trainer, seeds: np.ndarray, starts: int) -> 
     """Those of the seeds whose last policy succeeds from every start."""
     dynamics, steps = TESTS[task]
     nets = trainer.progress.last.take(seeds)
-    actor = trainer.fitter.choice.make_actor(trainer.layout, nets, starts)
+    actor = trainer.fitter.choice.make_actor(trainer.network, nets, starts)
     envs, live = NativeEnvs(dynamics, len(seeds) * starts, None), np.arange(len(seeds) * starts)
     obs, sound = envs.reset(live, FIRST_EPISODE + live % starts).raw, np.ones(len(seeds), bool)
     for _ in range(steps):

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 import nfq
-from nfq import storage
+from nfq.base import archive
 from nfq.run import folder
 
 # It saves after every iteration, so that many kills land inside a write.
@@ -40,7 +40,7 @@ def content(run: str) -> list[object]:
     """All of a run but its times."""
     files = {Path(run, folder.CHECKPOINT): "checkpoint"}
     files |= dict.fromkeys(sorted(Path(run).glob("seed_*/*.npz")), "policy")
-    arrays = [x.tobytes() for file in files.items() for x in storage.load(*file)[1].values()]
+    arrays = [x.tobytes() for file in files.items() for x in archive.load(*file)[1].values()]
     metrics = [
         {tag: x for tag, x in record.items() if "time" not in tag and tag != "seconds"}
         for record in folder.read_metrics(run)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import nfq
-from nfq import storage
+from nfq.base import archive
 
 ROOT = Path(__file__).parents[1]
 QUICK = "fit.k=2", "fit.steps_per_target=4", "collect.steps=40", "eval.episodes=2"
@@ -49,7 +49,7 @@ def finish(process):
 
 def assert_same_checkpoint(run, other):
     first, second = (
-        storage.load(Path(x) / "checkpoint.npz", "checkpoint")[1] for x in (run, other)
+        archive.load(Path(x) / "checkpoint.npz", "checkpoint")[1] for x in (run, other)
     )
     assert first.keys() == second.keys()
     for name, array in first.items():

@@ -1,16 +1,16 @@
 """Small fitting problems, shared by the engine tests."""
 
-import importlib.util
-
 import numpy as np
 
-from nfq.buffer import empty_rows
 from nfq.config import Config, replace
-from nfq.config.resolve import resolve
-from nfq.fitter import Fitter
-from nfq.network import Layout
+from nfq.config.resolve import Facts, resolve
+from nfq.model.actions import Enumerated
+from nfq.model.dense import make_network
+from nfq.model.rows import empty_rows
+from nfq.model.spaces import Spaces
+from nfq.update.fitter import Fitter
 
-FAST_ENGINES = ["fused", *(["compiled"] if importlib.util.find_spec("numba") else [])]
+FAST_ENGINES = ["fused", "compiled"]
 ENGINES = ["reference", *FAST_ENGINES]
 
 # Textbook fitted Q-iteration, with every stabiliser off.
@@ -27,12 +27,13 @@ PLAIN = {
 }
 
 
-def make_fitter(settings, rows, actions):
-    config = resolve(replace(Config(), settings))
+def make_fitter(changes, rows, actions):
+    settings = resolve(replace(Config(), changes), Facts())
     features, (count, mask_width) = rows.obs.shape[2], rows.mask.shape[1:]
-    layout = Layout.of(config.net, features, actions)
-    fitter = Fitter(config, layout, np.ones(features, bool), count, mask_width)
-    fitter.add(np.arange(config.num_seeds), rows)
+    spaces = Spaces([f"x{at}" for at in range(features)], {}, Enumerated(list(range(actions))))
+    network = make_network(settings.net, features, actions)
+    fitter = Fitter(settings, network, spaces, count, mask_width)
+    fitter.add(np.arange(settings.num_seeds), rows)
     return fitter
 
 
@@ -58,7 +59,7 @@ def random_rows(seeds, count, features, actions, masked):
 def random_fitter(settings, count=150, features=5, actions=3, masked=False):
     rows = random_rows(settings.get("num_seeds", 1), count, features, actions, masked)
     fitter = make_fitter({"fit.gamma": 0.9, "fit.k": 3, **settings}, rows, actions)
-    weights = fitter.learner.nets.weights
+    weights = fitter.learner.params.weights
     # No weight is left at zero, where it would hide the gradients behind it.
     weights += 0.1 * np.random.default_rng(8).normal(size=weights.shape).astype(np.float32)
     fitter.learner.average[:] = weights
@@ -66,5 +67,5 @@ def random_fitter(settings, count=150, features=5, actions=3, masked=False):
 
 
 def fit(fitter, iterations=1, seeds=None):
-    seeds = np.arange(fitter.config.num_seeds) if seeds is None else np.array(seeds)
+    seeds = np.arange(fitter.settings.num_seeds) if seeds is None else np.array(seeds)
     return [fitter.fit(seeds, iteration) for iteration in range(iterations)][-1]

@@ -2,7 +2,7 @@
 
 import json
 
-from nfq import bench
+from nfq.tools import bench
 
 
 def test_the_count_of_operations_worked_by_hand():

@@ -4,9 +4,9 @@ from helpers import QUICK, iterated, toy, train
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nfq
-from nfq.buffer import empty_rows, join_steps
-from nfq.collector import exploration_plan
-from nfq.evaluation import Played
+from nfq.model.rows import empty_rows, join_steps
+from nfq.rollout.evaluation import Played
+from nfq.rollout.exploration import Exploration
 
 
 @pytest.mark.parametrize("steps", [12, 13, 1])
@@ -24,7 +24,7 @@ def test_no_reset_step_is_stored_and_a_reused_array_is_copied(steps):
 
 def test_float64_is_cast_on_entry():
     trainer = iterated(toy("Noisy"), *QUICK, "stop.iterations=1")
-    arrays = *trainer.fitter.buffer.rows, *trainer.fitter.learner.nets
+    arrays = *trainer.fitter.buffer.rows, *trainer.fitter.learner.params
     assert {array.dtype for array in arrays if array.dtype.kind == "f"} == {np.dtype("float32")}
     assert trainer.policy().q_values(np.zeros(1)).dtype == np.float32
 
@@ -42,7 +42,7 @@ def test_a_value_that_does_not_fit_is_named_and_the_run_is_kept(fault, field, va
 
 def test_each_evaluation_episode_counts_once():
     with nfq.Trainer(nfq.load_config(toy("ShortOrLong"))) as trainer:
-        played = trainer.evaluator.play(lambda _: lambda rows, *_: 0 * rows, np.array([[0, 1]]))
+        played = trainer.assessor.evaluator.play(lambda slots, *_: 0 * slots, np.array([[0, 1]]))
     assert played.lengths.mean() == played.returns.mean() == 51
 
 
@@ -72,14 +72,14 @@ def test_a_narrow_pass_must_be_repeated(means, solved):
         return Played(returns, returns, 0 * returns)
 
     with nfq.Trainer(nfq.load_config(*QUICK)) as trainer:
-        trainer.evaluator.play = play
+        trainer.assessor.evaluator.play = play
         assert trainer.iterate()[0]["eval/mean_reward"] == means[-1]
     assert trainer.finished == solved
 
 
 @pytest.mark.parametrize("hold", [1, 16])
 def test_the_share_of_random_steps_is_epsilon(hold):
-    explore, choice = exploration_plan(np.random.default_rng(0), 100_000, 0.3, hold)
+    explore, choice = Exploration(0.3, hold).plan(np.random.default_rng(0), 100_000)
     assert explore.mean() == pytest.approx(0.3, abs=0.02)
     assert (np.diff(choice) == 0).any() == (hold > 1)
 

@@ -11,7 +11,7 @@ import yaml
 from helpers import ROOT
 
 import nfq
-from nfq.config.words import all_keys, flatten
+from nfq.config.keys import all_keys, flatten
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These install, serve until stopped, or run these tests. CI runs the first two scripts itself.

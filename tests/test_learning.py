@@ -65,9 +65,9 @@ def test_a_seed_learns_the_same_alone_and_among_others(engine):
     alone, among = iterated(*words, "seed=6"), iterated(*words, "seed=5", "num_seeds=3")
     for mine, theirs in zip(alone.fitter.buffer.rows, among.fitter.buffer.rows, strict=True):
         assert_array_equal(mine[0], theirs[1])
-    weights = [trainer.policy(6, "last").nets.weights for trainer in (alone, among)]
+    weights = [trainer.policy(6, "last").params.weights for trainer in (alone, among)]
     assert_allclose(*weights, atol=1e-6 * (engine == "fused"), rtol=0)
-    assert np.abs(weights[0] - among.policy(5, "last").nets.weights).max() > 0.01
+    assert np.abs(weights[0] - among.policy(5, "last").params.weights).max() > 0.01
 
 
 def test_evaluation_does_not_change_the_training():

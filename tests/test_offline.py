@@ -108,7 +108,7 @@ def test_one_run_has_one_objective():
 
 def test_whole_episodes_are_held_out_and_choose_the_policy():
     trainer = iterated(*BRIEF, "eval.every=1", dataset=random_log(30, 10))
-    held = trainer.problem.offline.held_out.reshape(30, 10)
+    held = trainer.problem.dataset.held_out.reshape(30, 10)
     assert sorted(held.sum(1).tolist()) == [0] * 27 + [10] * 3
     assert trainer.fitter.buffer.size(0) == 270
     assert trainer.progress.best_score[0] >= trainer.progress.last_score[0]
@@ -148,7 +148,7 @@ def test_a_log_stays_in_the_buffer_while_training_goes_on_online(cli):
     cli("collect", "CartPole-v1", "--steps", 100, "--out", "log.csv")
     words = "data.path=log.csv", "env.id=CartPole-v1", "buffer.capacity=150", "stop.iterations=4"
     trainer = iterated(*QUICK, *words)
-    assert trainer.steps(0) == 160
+    assert trainer.progress.steps[0] == 160
     assert_array_equal(trainer.fitter.buffer.rows.obs[0, :100], read_log("log.csv").obs)
 
 

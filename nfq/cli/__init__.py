@@ -1,12 +1,13 @@
 """The `nfq` command. Each subcommand is a module with `main(argv)`, imported when it is run."""
 
-import difflib
+import argparse
 import gc
 import importlib
 import os
+import signal
 import sys
 
-from nfq.errors import InputError, NfqError
+from nfq.base.errors import InputError, NfqError
 
 COMMANDS = {
     "train": "Train a controller, from an environment or from logs",
@@ -21,11 +22,6 @@ COMMANDS = {
     "tune": "Search hyperparameters",
     "bench": "Time this machine against the baselines",
 }
-
-
-def usage() -> str:
-    lines = "".join(f"  {name:<9}{job}\n" for name, job in COMMANDS.items())
-    return f"usage: nfq COMMAND ...\n\n{lines}\nnfq COMMAND --help says more."
 
 
 def describe_failure(error: BaseException) -> str:
@@ -48,23 +44,26 @@ def program() -> int:
 
 
 def main(argv: list[str]) -> int:
-    command, *arguments = argv or ["--help"]
-    if command in ("-h", "--help"):
-        print(usage())
-        return 0
+    parser = argparse.ArgumentParser("nfq", epilog="nfq COMMAND --help says more.")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, job in COMMANDS.items():
+        commands.add_parser(name, help=job)
+    args = parser.parse_args(argv[:1])
     try:
-        if command == "--version":
-            print(importlib.import_module("importlib.metadata").version("nfq-rl"))
-        elif command in COMMANDS:
-            importlib.import_module(f"{__name__}.{command}").main(arguments)
+        if args.command:
+            importlib.import_module(f"{__name__}.{args.command}").main(argv[1:])
+        elif args.version:
+            from importlib.metadata import version
+
+            print(version("nfq-rl"))
         else:
-            close = difflib.get_close_matches(command, COMMANDS, 1)
-            hint = f"Did you mean {close[0]}?" if close else "See nfq --help."
-            raise InputError(f"Unknown command {command!r}. {hint}")
-    except (NfqError, KeyboardInterrupt) as error:
+            parser.print_help()
+    except KeyboardInterrupt as error:
         print(describe_failure(error), file=sys.stderr)
-        if isinstance(error, KeyboardInterrupt):
-            return 128 + getattr(error, "number", 2)
+        return 128 + getattr(error, "number", signal.SIGINT)
+    except NfqError as error:
+        print(describe_failure(error), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except MemoryError as error:
         print(f"nfq: Out of memory. Ask for less. {error}", file=sys.stderr)

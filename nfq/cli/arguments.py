@@ -9,9 +9,9 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from nfq.config import Config, from_words
-from nfq.config.words import split_word
-from nfq.errors import InputError
+from nfq.base.errors import InputError
+from nfq.config import Config, replace
+from nfq.config.compose import keys_of, read_changes
 from nfq.run import folder
 
 
@@ -58,17 +58,18 @@ def output_path(text: str, *suffixes: str) -> Path:
 
 
 def change_config(config: Config, words: list[str], *keys: str) -> Config:
-    """`from_words`, for a command that reads only the keys that start like those given."""
-    for word in words:
-        if not (key := split_word(word)[0]).startswith(keys):
-            names = ", ".join(name + "*" * name.endswith(".") for name in keys)
+    """For a command that reads only the keys that start like those given."""
+    changes = read_changes(config, words)
+    for key in changes:
+        if not key.startswith(keys):
+            names = ", ".join(f"{name}*" if name.endswith(".") else name for name in keys)
             raise InputError(f"{key} has no effect here. This command takes {names}; see --help.")
-    return from_words(words, config)
+    return replace(config, changes)
 
 
 def check_saved(run: str, key: str, words: list[str]) -> None:
     """That a setting which the command needs is in the run's config, or else among the words."""
-    given = any(word.lstrip("+").startswith(key) for word in words)
+    given = any(name.startswith(key) for name in keys_of(words))
     if key in folder.unsaved_settings(run) and not given:
         raise InputError(
             f"This run's {key} came from Python and could not be saved. Add {key}=... to the "

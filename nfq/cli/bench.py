@@ -1,5 +1,4 @@
 import argparse
-import importlib.util
 import json
 
 from nfq.cli.arguments import at_least
@@ -15,14 +14,17 @@ def main(argv: list[str]) -> None:
 
     import torch
 
-    from nfq import bench, machine
-    from nfq.report.page import text_table
+    from nfq.base import machine
+    from nfq.tools import bench
+    from nfq.tools.report.page import text_table
 
-    engines = ["fused"] + ["compiled"] * bool(importlib.util.find_spec("numba"))
-    engines += ["cuda"] * torch.cuda.is_available()
+    engines = ["fused", "compiled"]
+    if torch.cuda.is_available():
+        engines.append("cuda")
     # The rate is taken after each case, since one noisy moment could hide it.
     timed = [(*x, bench.multiply_rate()) for x in bench.time_cases(engines, args.rounds)]
-    peak, results, table = max(rate for *_, rate in timed), [], []
+    peak = max(rate for *_, rate in timed)
+    results, table = [], []
     for case, times, _ in timed:
         for name in "plain", *engines:
             seconds, threads = times[name]

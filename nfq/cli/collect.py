@@ -3,12 +3,13 @@ import itertools
 
 import numpy as np
 
+from nfq.base.errors import EnvError, InputError
+from nfq.base.machine import memory_bytes
 from nfq.cli.arguments import add_policy_choice, at_least, change_config, check_saved
-from nfq.config import Config, replace
+from nfq.config import replace
+from nfq.config.compose import load_config
 from nfq.data import check_writable, write_log
-from nfq.errors import EnvError, InputError
-from nfq.machine import memory_bytes
-from nfq.play import Player
+from nfq.rollout.play import Player
 from nfq.run import folder
 
 
@@ -28,7 +29,7 @@ def main(argv: list[str]) -> None:
     if not 0 <= args.epsilon <= 1:
         raise InputError(f"--epsilon must be from 0 to 1, not {args.epsilon}.")
     check_writable(args.out, args.steps)
-    config, policy = Config(), None
+    config, policy = load_config(), None
     if args.policy:
         policy = folder.load_policy(args.policy, args.policy_seed, args.which)
         trained = folder.read_config(args.policy)
@@ -58,7 +59,9 @@ def log_columns(player: Player, count: int) -> tuple[dict[str, np.ndarray], Base
     at, failure = 0, None
     try:
         for number, step in itertools.islice(steps, count):
-            episode[at], action[at], reward[at] = number, step.action, step.outcome.reward[0]
+            episode[at] = number
+            action[at] = step.action
+            reward[at] = step.outcome.reward[0]
             raw[:, at] = step.raw, step.outcome.raw[0]
             flags[:, at] = step.outcome.terminated[0], step.outcome.truncated[0]
             at += 1
@@ -67,7 +70,7 @@ def log_columns(player: Player, count: int) -> tuple[dict[str, np.ndarray], Base
     columns = {
         "episode": episode,
         **dict(zip(spaces.columns, spaces.values(raw[0]), strict=True)),
-        "action": np.array(spaces.action_labels())[action],
+        "action": np.array(spaces.head.labels())[action],
         "reward": reward,
         "terminated": flags[0],
         "truncated": flags[1],

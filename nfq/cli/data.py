@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from nfq.cli.arguments import only_json, split_files
-from nfq.config import from_words
+from nfq.config.compose import load_config
 from nfq.data import describe, read_log
 
 
@@ -21,13 +21,12 @@ def main(argv: list[str]) -> None:
         "words",
         nargs="+",
         metavar="FILE",
-        help="CSV, TSV, Excel, Parquet, NPZ, a Minari folder or minari:ID; or a setting: data.obs, "
-        "data.action, data.reward, data.categorical, data.decimal, data.sheet, data.reward_fn",
+        help="CSV, TSV, Excel, Parquet, NPZ, a Minari folder or minari:ID; or a data.* setting",
     )
     parser.add_argument("--json", action="store_true", help="print only JSON")
     args = parser.parse_intermixed_args(argv)
     files, settings = split_files(args.words)
-    config = from_words(settings).data
+    config = load_config(*settings).data
     source = files or config.path
     if not source:
         parser.error("name a log file")

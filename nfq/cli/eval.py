@@ -3,7 +3,7 @@ import json
 import statistics
 
 from nfq.cli.arguments import add_policy_choice, at_least, change_config, check_saved, only_json
-from nfq.play import Player, env_of
+from nfq.rollout.play import Player
 from nfq.run import folder
 
 
@@ -17,27 +17,28 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print only JSON")
     args = parser.parse_intermixed_args(argv)
     check_saved(args.run, "env.kwargs", args.words)
-    keys, which = ("env.", "eval.max_steps", "stop.reward"), args.which
+    keys = "env.", "eval.max_steps", "stop.reward"
     config = change_config(folder.read_config(args.run), args.words, *keys)
-    policy = folder.load_policy(args.run, args.policy_seed, which)
+    policy = folder.load_policy(args.run, args.policy_seed, args.which)
 
     returns, lengths, capped = [], [], 0
-    with only_json(args.json), Player(env_of(config), policy, args.seed) as player:
+    with only_json(args.json), Player(config.env, policy, args.seed) as player:
         for number in range(args.episodes):
             outcomes = [step.outcome for step in player.episode(number, config.eval.max_steps)]
             returns.append(sum(float(outcome.reward[0]) for outcome in outcomes))
             lengths.append(len(outcomes))
-            capped += not (outcomes[-1].terminated[0] or outcomes[-1].truncated[0])
+            if not outcomes[-1].is_over[0]:
+                capped += 1
     threshold = player.task.threshold if config.stop.reward is None else config.stop.reward
     mean, length = statistics.fmean(returns), statistics.fmean(lengths)
     spread = statistics.pstdev(returns)
     if args.json:
-        result = {"env": config.env.id, "policy": which, "episodes": args.episodes}
+        result = {"env": config.env.id, "policy": args.which, "episodes": args.episodes}
         result |= {"mean_return": mean, "std_return": spread, "mean_length": length}
         print(json.dumps(result | {"threshold": threshold, "capped": capped, "returns": returns}))
         return
     print(
-        f"{config.env.id}, {which} policy, {args.episodes} episodes: mean return {mean:.5g} "
+        f"{config.env.id}, {args.which} policy, {args.episodes} episodes: mean return {mean:.5g} "
         f"(standard deviation {spread:.3g}), mean length {length:.5g}."
     )
     if threshold is not None:

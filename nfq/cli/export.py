@@ -1,9 +1,9 @@
 import argparse
 import re
 
-from nfq import storage
+from nfq.base import files
+from nfq.base.errors import InputError
 from nfq.cli.arguments import add_policy_choice, output_path
-from nfq.errors import InputError
 from nfq.export.c_header import to_c
 from nfq.export.onnx_model import to_onnx
 from nfq.run import folder
@@ -23,6 +23,6 @@ def main(argv: list[str]) -> None:
         raise InputError(f"--prefix must be a C name, such as valve, not {args.prefix!r}.")
     policy = folder.load_policy(args.run, args.policy_seed, args.which)
     content = to_c(policy, args.prefix).encode() if out.suffix.lower() == ".h" else to_onnx(policy)
-    with storage.atomic(out) as file:
+    with files.atomic(out) as file:
         file.write(content)
     print(f"Wrote {out}. It takes float32 rows of: {', '.join(policy.spaces.feature_names()):.300}")

@@ -5,9 +5,12 @@ import shutil
 import statistics
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nfq.run import folder
-from nfq.run.session import Result
+
+if TYPE_CHECKING:
+    from nfq.run.session import Result
 
 
 def command(program: str, *arguments: object) -> str:
@@ -25,7 +28,7 @@ def command(program: str, *arguments: object) -> str:
     return shlex.join([*start, *map(str, arguments)])
 
 
-def print_outcome(result: Result) -> None:
+def print_outcome(result: "Result") -> None:
     summary, run, seeds = result.summary, result.run_dir, result.summary["seeds"]
     config, many = folder.read_config(run), len(seeds) > 1
     solved = [seed["solved_at"] for seed in seeds if seed["solved_at"] is not None]

@@ -2,13 +2,19 @@ import argparse
 import dataclasses
 import math
 import os
-from typing import Any
+from typing import TYPE_CHECKING
 
-from nfq import storage
+import gymnasium as gym
+
+from nfq.base import files
+from nfq.base.errors import InputError
+from nfq.base.imports import require
 from nfq.cli.arguments import add_policy_choice, at_least, change_config, check_saved, output_path
-from nfq.errors import InputError, require
-from nfq.play import Player, env_of
+from nfq.rollout.play import Player
 from nfq.run import folder
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 WIDTH = 480
 FRAMES_PER_SECOND = 25  # browsers slow down a GIF that is much faster
@@ -25,7 +31,7 @@ def main(argv: list[str]) -> None:
     args = parser.parse_intermixed_args(argv)
     out = output_path(args.out, ".gif")
     check_saved(args.run, "env.kwargs", args.words)
-    env = env_of(change_config(folder.read_config(args.run), args.words, "env."))
+    env = change_config(folder.read_config(args.run), args.words, "env.").env
     env = dataclasses.replace(env, kwargs={**env.kwargs, "render_mode": "rgb_array"})
     policy = folder.load_policy(args.run, args.policy_seed, args.which)
     for driver in "SDL_VIDEODRIVER", "SDL_AUDIODRIVER":
@@ -40,7 +46,7 @@ def main(argv: list[str]) -> None:
             skip = math.ceil(rate / FRAMES_PER_SECOND)
             if step % skip == 0:
                 frames.append(_frame(simulator, env.id))
-    with storage.atomic(out) as file:
+    with files.atomic(out) as file:
         frames[0].save(
             file,
             "GIF",
@@ -52,7 +58,7 @@ def main(argv: list[str]) -> None:
     print(f"Wrote {out}: {step + 1} steps, return {total:.5g}.")
 
 
-def _frame(simulator: Any, name: str | None) -> Any:
+def _frame(simulator: gym.Env, name: str | None) -> "Image":
     pillow = require("PIL.Image", "record")
     try:
         image = pillow.fromarray(simulator.render())

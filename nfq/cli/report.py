@@ -1,10 +1,10 @@
 import argparse
 import sys
 
-from nfq import storage
+from nfq.base import files
 from nfq.cli.arguments import output_path
-from nfq.report.page import html_page, text_table
-from nfq.report.runs import find_runs
+from nfq.tools.report.page import html_page, text_table
+from nfq.tools.report.runs import find_runs
 
 
 def main(argv: list[str]) -> None:
@@ -18,11 +18,11 @@ def main(argv: list[str]) -> None:
         help="columns for the policy's picture (the last two)",
     )
     args = parser.parse_args(argv)
-    out = args.out and output_path(args.out, ".html", ".htm")
+    out = output_path(args.out, ".html", ".htm") if args.out else None
     runs, notes = find_runs(args.runs)
     for note in notes:
         print(note, file=sys.stderr)
     print(text_table([run.row() for run in runs]))
     if out:
-        storage.write_text(out, html_page(runs, notes, args.dims))
+        files.write_text(out, html_page(runs, notes, args.dims))
         print(f"Wrote {out}")

@@ -1,6 +1,9 @@
 import argparse
 
-from nfq.config.words import parse_value, split_word
+from nfq.cli.outcome import print_outcome
+from nfq.config.compose import read_changes
+from nfq.run import folder
+from nfq.run.start import resume
 
 
 def main(argv: list[str]) -> None:
@@ -8,9 +11,5 @@ def main(argv: list[str]) -> None:
     parser.add_argument("run", metavar="RUN")
     parser.add_argument("words", metavar="KEY=VALUE", nargs="*", help="such as stop.steps=200000")
     args = parser.parse_args(argv)
-    changes = {key: parse_value(key, text) for key, text in map(split_word, args.words)}
-
-    from nfq.cli.outcome import print_outcome
-    from nfq.run.start import resume
-
+    changes = read_changes(folder.read_config(args.run), args.words)
     print_outcome(resume(args.run, changes, verbose=True))

@@ -5,8 +5,8 @@ import sys
 from nfq.cli.arguments import add_policy_choice, change_config, check_saved, only_json, split_files
 from nfq.config import replace
 from nfq.data import read_log
+from nfq.offline.score import score
 from nfq.run import folder
-from nfq.score import score
 
 
 def main(argv: list[str]) -> None:

@@ -2,13 +2,14 @@ import argparse
 import functools
 from pathlib import Path
 
-from nfq import storage, tune
+from nfq.base import files
+from nfq.base.errors import InputError
+from nfq.base.imports import require
 from nfq.cli.outcome import command
-from nfq.config import from_words
-from nfq.config.words import split_word
-from nfq.errors import InputError, require
+from nfq.config.compose import keys_of, load_config
 from nfq.run import folder
-from nfq.trainer import Trainer
+from nfq.run.trainer import Trainer
+from nfq.tools import tune
 
 DEFAULTS = {"tune.trials": 30, "tune.confirm_seeds": 10}
 SEEDS_PER_TRIAL = 4
@@ -31,19 +32,19 @@ def main(argv: list[str]) -> None:
             own[key] = int(text)
         else:
             raise InputError(f"Expected {' or '.join(own)} with a whole number from 1, not {word}.")
-    base = from_words([f"num_seeds={SEEDS_PER_TRIAL}", *words])
+    base = load_config(f"num_seeds={SEEDS_PER_TRIAL}", *words)
     if not (base.stop.steps or base.stop.iterations or base.stop.minutes):
         base.stop.steps = tune.TRIAL_STEPS
     require("optuna", "tune")
     with Trainer(base):  # refuses a bad task before a folder is made
         directory = Path(base.run_dir).expanduser() if base.run_dir else folder.new_folder("tune")
-    with storage.writing(directory):
+    with files.writing(directory):
         directory.mkdir(parents=True, exist_ok=True)
     if (directory / tune.PRESET).exists() and not (directory / tune.STUDY).exists():
         raise InputError(f"{directory / tune.PRESET} would be overwritten. Choose another run_dir.")
 
     with folder.locked(directory):
-        search = tune.Search(base, [split_word(word)[0] for word in words], directory)
+        search = tune.Search(base, keys_of(words), directory)
         try:
             search.run(own["tune.trials"], functools.partial(print, flush=True))
             winner, start = search.confirm(own["tune.confirm_seeds"])

@@ -1,5 +1,6 @@
-"""Settings: the dataclasses, and the ways to fill them."""
+"""The keys. Hydra composes a `Config` of what was asked, which resolves to frozen `Settings`."""
 
+from nfq.config.keys import replace
 from nfq.config.schema import (
     BufferConfig,
     CollectConfig,
@@ -12,7 +13,7 @@ from nfq.config.schema import (
     OptimizerConfig,
     StopConfig,
 )
-from nfq.config.words import from_words, load_config, replace
+from nfq.config.settings import Settings
 
 __all__ = [
     "BufferConfig",
@@ -24,8 +25,7 @@ __all__ = [
     "FitConfig",
     "NetConfig",
     "OptimizerConfig",
+    "Settings",
     "StopConfig",
-    "from_words",
-    "load_config",
     "replace",
 ]

@@ -1,4 +1,7 @@
-"""Every setting, with its default and its allowed range. docs/keys.md is checked against this."""
+"""Every setting, with its default and its allowed range. docs/keys.md is checked against this.
+
+Fields may be given by position, so a new one goes at the end of its section.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -37,9 +40,8 @@ class FitConfig(Section):
     k: int = setting(25, at_least=1)  # times that the targets are recomputed in an iteration
     # Targets that move with every step can drag the values up without bound.
     steps_per_target: int = setting(16, at_least=1)
-    batch_size: int | str | None = setting(
-        "auto", at_least=1, one_of=("auto",)
-    )  # null is the whole buffer
+    # null is the whole buffer.
+    batch_size: int | str | None = setting("auto", at_least=1, one_of=("auto",))
     gamma: float = setting(0.996, at_least=0, at_most=1)
     engine: str = setting("auto", one_of=("auto", "reference", "fused", "compiled"))
     scale: bool = True  # find the scales of inputs and values from the data
@@ -102,6 +104,7 @@ class DataConfig(Section):
     history: int = setting(0, at_least=0)
     holdout: float = setting(0.1, at_least=0, below=1)
     support: float = setting(0.3, at_least=0, at_most=1)
+    encoding: str | None = None  # of a text file; null finds it among Unicode and Windows-1252
 
 
 @dataclass

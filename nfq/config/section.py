@@ -9,9 +9,9 @@ import os
 import types
 import typing
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Self, TypeGuard
 
-from nfq.errors import InputError
+from nfq.base.errors import InputError
 
 _BOUNDS = {
     "at_least": operator.ge,
@@ -30,7 +30,7 @@ _KINDS = {
 }
 
 
-def setting(default: Any, **limits: Any) -> Any:
+def setting(default: object, **limits: float | tuple[str, ...]) -> Any:
     """A field with limits: `one_of` for text, and the names in `_BOUNDS` for numbers."""
     return dataclasses.field(default=default, metadata=limits)
 
@@ -39,7 +39,8 @@ def unknown_key(key: str, known: Iterable[str]) -> InputError:
     known = list(known)
     leaf = key.rpartition(".")[2]
     close = [name for name in known if name.rpartition(".")[2] == leaf]
-    close = close or difflib.get_close_matches(key, known, n=2, cutoff=0.5)
+    if not close:
+        close = difflib.get_close_matches(key, known, n=2, cutoff=0.5)
     hint = f"Did you mean {' or '.join(close)}?" if close else "See nfq train --help."
     return InputError(f"Unknown key {key}. {hint}")
 
@@ -48,16 +49,17 @@ def unknown_key(key: str, known: Iterable[str]) -> InputError:
 class Section:
     def __post_init__(self) -> None:
         for spec in dataclasses.fields(self):
-            key, value = self.prefix() + spec.name, getattr(self, spec.name)
+            key = self.prefix() + spec.name
+            value = getattr(self, spec.name)
             setattr(self, spec.name, _convert(key, value, spec.type, spec.metadata))
 
     @classmethod
     def prefix(cls) -> str:
         name = cls.__name__.removesuffix("Config").lower()
-        return name and f"{name}."
+        return f"{name}." if name else ""
 
     @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> typing.Self:
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
         names = [spec.name for spec in dataclasses.fields(cls)]
         for name in values:
             if name not in names:
@@ -72,24 +74,23 @@ class Section:
         }
 
 
-def options(annotation: Any) -> tuple[Any, ...]:
+def is_section(annotation: object) -> TypeGuard[type[Section]]:
+    return isinstance(annotation, type) and issubclass(annotation, Section)
+
+
+def options(annotation: object) -> tuple[Any, ...]:
     """The members of a union, or the one type."""
     is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
     return typing.get_args(annotation) if is_union else (annotation,)
 
 
-def _convert(key: str, value: Any, annotation: Any, limits: Mapping[str, Any]) -> Any:
+def _convert(key: str, value: Any, annotation: object, limits: Mapping[str, Any]) -> object:
     if annotation is Any:
         return value
-    if isinstance(annotation, type) and issubclass(annotation, Section):
-        value = value.to_dict() if isinstance(value, annotation) else value
-        if not isinstance(value, Mapping):
-            example = f"{key}.{dataclasses.fields(annotation)[0].name}"
-            raise InputError(f"{key} is a group of keys, such as {example}; it is not {value!r}.")
-        return annotation.from_dict(value)
+    if is_section(annotation):
+        return _section(key, value, annotation)
 
     kinds = {typing.get_origin(option) or option: option for option in options(annotation)}
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if value is None and type(None) in kinds:
         return None
     if bool in kinds and isinstance(value, bool):
@@ -98,19 +99,32 @@ def _convert(key: str, value: Any, annotation: Any, limits: Mapping[str, Any]) -
         return dict(value)
     if list in kinds and isinstance(value, list | tuple | str | int):
         items = value if isinstance(value, list | tuple) else [value]
-        return [_convert(key, item, typing.get_args(kinds[list])[0], limits) for item in items]
+        (item_type,) = typing.get_args(kinds[list])
+        return [_convert(key, item, item_type, limits) for item in items]
+
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if is_number and math.isfinite(value):
         if int in kinds and value == int(value):
             return _within(key, int(value), limits)
         if float in kinds:
             return _within(key, float(value), limits)
-    if str in kinds and (isinstance(value, str | os.PathLike) or (is_number and int not in kinds)):
+    is_numeric_name = is_number and int not in kinds  # such as a column that YAML read as 7
+    if str in kinds and (isinstance(value, str | os.PathLike) or is_numeric_name):
         allowed = limits.get("one_of")
         if allowed and value not in allowed:
             also = "".join(f" or {_KINDS[kind]}" for kind in (int, float) if kind in kinds)
             raise InputError(f"{key} must be one of {', '.join(allowed)}{also}, not {value!r}.")
         return str(value)
     raise InputError(f"{key} must be {' or '.join(_KINDS[kind] for kind in kinds)}, not {value!r}.")
+
+
+def _section(key: str, value: object, kind: type[Section]) -> Section:
+    if isinstance(value, kind):
+        return kind.from_dict(value.to_dict())
+    if not isinstance(value, Mapping):
+        example = f"{key}.{dataclasses.fields(kind)[0].name}"
+        raise InputError(f"{key} is a group of keys, such as {example}; it is not {value!r}.")
+    return kind.from_dict(value)
 
 
 def _within(key: str, value: float, limits: Mapping[str, Any]) -> float:

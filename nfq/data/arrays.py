@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data.table import Table, check_size, key
-from nfq.errors import InputError
 
 ONE_PER_ROW = ("episode", "terminated", "truncated", "done", "step", "time", "timestamp")
 

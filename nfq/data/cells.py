@@ -18,6 +18,8 @@ FALSE = ("0", "false", "f", "no", "n", "off", "falsch", "nein", "faux", "non")
 NUMBER_LIKE = r"(?i)^[^\p{L}]*\d|^\s*[+-]?(nan|inf)\s*$"  # 5, but also 5 kg, $5 and dates
 MAX_LABELS = 256
 
+Label = str | int | float
+
 
 @dataclass(frozen=True)
 class Values:

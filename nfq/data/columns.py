@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data.table import Table, key
-from nfq.errors import InputError
 
 CLOCK = re.compile(r"(time|timestamp|date|step)(_?[(\[].*[)\]])?")  # a unit may follow
 INDEX = re.compile(r"|#|index|unnamed:_\d+|_index_level_\d+_")  # as pandas names one
@@ -124,4 +124,5 @@ def _refuse_lookalikes(
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in names[:30]) + ", ..." * (len(names) > 30)
+    listed = ", ".join(repr(name[:40]) for name in names[:30])
+    return f"{listed}, ..." if len(names) > 30 else listed

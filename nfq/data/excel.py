@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nfq.base.errors import InputError
+from nfq.base.imports import require
 from nfq.config import DataConfig
 from nfq.data.log import Report
 from nfq.data.table import HEADER_SEARCH, Table, check_size, header_score, key
-from nfq.errors import InputError, require
 
 
 def read_excel(path: Path, config: DataConfig, report: Report) -> Table:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from nfq.base.errors import InputError
+from nfq.base.imports import require
 from nfq.config import DataConfig
 from nfq.data.arrays import from_columns
 from nfq.data.table import Table, check_size
-from nfq.errors import InputError, require
 
 
 def minari_folder(dataset_id: str) -> Path:

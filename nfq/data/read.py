@@ -1,14 +1,12 @@
 """The way from a source to a Log: tables, then transitions, then rewards."""
 
-from typing import Any
-
+from nfq.base.imports import require
 from nfq.config import DataConfig
 from nfq.data.log import Log, Report
 from nfq.data.rewards import load_reward_fn, with_rewards
-from nfq.errors import require
 
 
-def read_log(source: Any, config: DataConfig | None = None) -> Log:
+def read_log(source: object, config: DataConfig | None = None) -> Log:
     """Read a path, "minari:ID", a DataFrame, a dict of arrays, or a list of those.
 
     A Log is returned as it is. docs/log-format.md gives the rules.

@@ -1,36 +1,29 @@
 """Rewards recomputed by the user's function."""
 
-import importlib
 import os
-import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from nfq.base.errors import InputError
+from nfq.base.imports import import_users_module
 from nfq.data.log import Log
-from nfq.errors import InputError
 
 
-def load_reward_fn(spec: Any) -> Callable:
+def load_reward_fn(spec: object) -> Callable:
     if callable(spec):
         return spec
     module, _, name = str(spec).partition(":")
     if not module or not name:
         raise InputError(f"data.reward_fn is {spec!r}. Write it as module:function.")
-    folder = os.getcwd()
-    sys.path.insert(0, folder)
     try:
-        importlib.invalidate_caches()
-        function = getattr(importlib.import_module(module.removesuffix(".py")), name)
+        function = getattr(import_users_module(module.removesuffix(".py")), name)
     except Exception as error:
         raise InputError(
-            f"data.reward_fn={spec} cannot be imported from {folder}: {error!r}"
+            f"data.reward_fn={spec} cannot be imported from {os.getcwd()}: {error!r}"
         ) from error
-    finally:
-        sys.path.remove(folder)
     if not callable(function):
         raise InputError(f"data.reward_fn={spec} is not a function.")
     return function

@@ -4,10 +4,10 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
+from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data.arrays import from_columns, from_pandas, read_npz, read_parquet
 from nfq.data.excel import read_excel
@@ -15,10 +15,9 @@ from nfq.data.log import Report
 from nfq.data.minari import minari_folder, read_minari
 from nfq.data.table import Table, check_size
 from nfq.data.text import read_text
-from nfq.errors import InputError
 
 
-def tables(source: Any, config: DataConfig, report: Report) -> Iterator[Table]:
+def tables(source: object, config: DataConfig, report: Report) -> Iterator[Table]:
     """One table for each source, read when it is asked for, with no empty rows."""
     sources = [_locate(s) for s in (source if isinstance(source, list | tuple) else [source])]
     if not sources:
@@ -45,7 +44,7 @@ def tables(source: Any, config: DataConfig, report: Report) -> Iterator[Table]:
         yield table
 
 
-def _locate(source: Any) -> Any:
+def _locate(source: object) -> object:
     if isinstance(source, str) and source.startswith("minari:"):
         return minari_folder(source.removeprefix("minari:"))
     if not isinstance(source, str | os.PathLike):
@@ -58,7 +57,7 @@ def _locate(source: Any) -> Any:
     return path
 
 
-def _read(source: Any, name: str, config: DataConfig, report: Report) -> Table:
+def _read(source: object, name: str, config: DataConfig, report: Report) -> Table:
     if isinstance(source, Path):
         try:
             return _read_file(source, config, report)

@@ -9,8 +9,8 @@ from typing import NoReturn
 import numpy as np
 import polars as pl
 
+from nfq.base.errors import InputError
 from nfq.config import DataConfig
-from nfq.errors import InputError
 
 MAX_BYTES = 2 * 2**30
 MAX_CELLS = 200_000_000

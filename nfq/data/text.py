@@ -1,33 +1,31 @@
 """Delimited text, in any common encoding and with any common separator."""
 
 import codecs
-import contextlib
 import csv
 import io
-import re
 from pathlib import Path
 
+import charset_normalizer
 import numpy as np
 import polars as pl
 
+from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data.log import Report
 from nfq.data.table import HEADER_SEARCH, MAX_CELLS, Table, check_size, header_score, key
-from nfq.errors import InputError
 
 SEPARATORS = ",;\t| "
-BYTE_ORDER_MARKS = {  # UTF-32 first, since its mark starts with that of UTF-16
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+# Given a free choice, the detector takes a short Western file for one in some other code page.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+CONTROLS = bytes([*range(0x09), *range(0x0E, 0x1B)])  # no log has them, but a damaged file may
 
 
 def read_text(path: Path, config: DataConfig, report: Report) -> Table:
-    data = _utf8(path, report)
-    top = data[: 2**20].decode(errors="ignore").split("\n")[:HEADER_SEARCH]
+    text = _decode(path, config, report)
+    top = text[: 2**20].split("\n")[:HEADER_SEARCH]
+    data = text.encode()  # which Polars reads
+    del text
+    _refuse_controls(path, data)
     above, separator, header = _find_header(top, config)
     report.skipped["above the header"] += above
     if len(data) > MAX_CELLS:
@@ -53,28 +51,39 @@ def _short_lines(data: bytes, separator: str, frame: pl.DataFrame, lines: np.nda
     return [n for n in suspects.tolist() if data.count(mark, ends[n - 2], ends[n - 1]) < needed]
 
 
-def _utf8(path: Path, report: Report) -> bytes:
-    """The file as UTF-8, with a line feed at the end of each line."""
-    data = path.read_bytes()
-    encoding = next((e for mark, e in BYTE_ORDER_MARKS.items() if data.startswith(mark)), None)
-    if encoding is None and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    decoded = encoding is None and data.isascii()
-    for guess in [] if decoded else [encoding] if encoding else ["utf-8", "cp1252"]:
-        with contextlib.suppress(UnicodeDecodeError):
-            data, decoded = data.decode(guess).encode(), True
-            if guess == "cp1252":
-                report.notes.append(f"{path} is not UTF-8 and was read as Windows-1252.")
-            break
-    if not decoded or re.search(rb"[\x01-\x08]", data[:4096]):
+def _decode(path: Path, config: DataConfig, report: Report) -> str:
+    """With a line feed at the end of each line."""
+    allowed = [_codec(config.encoding)] if config.encoding else ENCODINGS
+    found = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=allowed, threshold=1)
+    # Its own ranking takes some UTF-8 for Windows-1252, as in a file whose minus signs are U+2212.
+    match = min(found, key=lambda match: match.encoding != "utf_8", default=None)
+    if match is None:
         raise InputError(
-            f"{path} is not a log in a known format or encoding. "
-            "Save it as CSV in UTF-8, or as Excel, Parquet or NPZ."
+            f"{path} is not a log in a known format, nor text in {config.encoding or 'Unicode'}. "
+            "Name its encoding with data.encoding, or save it as CSV in UTF-8."
         )
-    if re.search(rb"\r[^\n]", data[: 2**16]):
-        data = re.sub(rb"\r+\n|\r", b"\n", data)
-    # Fixed-width exports pad with NUL, and DOS ends a file with Ctrl-Z.
-    return data.replace(b"\0", b"").rstrip(b"\x1a")
+    if match.encoding == "cp1252" and not config.encoding:
+        report.notes.append(
+            f"{path} is not UTF-8 and was read as Windows-1252. data.encoding names another."
+        )
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(str(match), final=True)
+
+
+def _codec(name: str) -> str:
+    try:
+        return codecs.lookup(name).name.removesuffix("-sig")
+    except LookupError:
+        raise InputError(f"data.encoding={name} is not an encoding, such as cp1250.") from None
+
+
+def _refuse_controls(path: Path, data: bytes) -> None:
+    places = [data.find(control) for control in CONTROLS]
+    if first := [place for place in places if place >= 0]:
+        line = data.count(b"\n", 0, min(first)) + 1
+        raise InputError(
+            f"{path}, line {line}: the control character {chr(data[min(first)])!r}. The file is "
+            "damaged there, or not a log in a known format, or needs data.encoding."
+        )
 
 
 def _find_header(top: list[str], config: DataConfig) -> tuple[int, str, list[str]]:
@@ -84,11 +93,12 @@ def _find_header(top: list[str], config: DataConfig) -> tuple[int, str, list[str
     for number, line in likely or enumerate(top):
         for separator in SEPARATORS:
             # NumPy's savetxt writes the header as a comment.
-            text = line.removeprefix("# ").rstrip("\r")[: csv.field_size_limit()]
+            text = line.removeprefix("# ")[: csv.field_size_limit()]
             cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
             action, reward, width = header_score(cells, config)
             # Any title has spaces, so they count only as a last resort.
-            score = (action and reward, action, separator != " " and width > 1, reward, width)
+            has_both = action and reward
+            score = (has_both, action, separator != " " and width > 1, reward, width)
             if cells and (best is None or score > best):
                 best, found = score, (number, separator, [cell.strip() for cell in cells])
     return found
@@ -104,7 +114,7 @@ def _parse_fast(
         )
     except pl.exceptions.PolarsError:
         return None
-    if b'"' in data and frame.height != data.count(b"\n") + (data[-1:] != b"\n") - skip:
+    if b'"' in data and frame.height != data.count(b"\n", 0, -1) + 1 - skip:
         return None  # a cell spans lines, or a stray quote swallowed some
     return frame, np.arange(skip + 1, skip + 1 + frame.height)
 
@@ -117,7 +127,9 @@ def _parse_slowly(
     for _ in range(skip):
         text.readline()
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
-    width, frames, rows, lines = len(schema), [], [], [skip + 1]
+    width = len(schema)
+    frames, rows = [], []
+    lines = [skip + 1]  # where each row begins, and where the next one would
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells[width:]):

@@ -3,20 +3,19 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
+from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data import cells, episodes
-from nfq.data.cells import MAX_LABELS, Values
+from nfq.data.cells import MAX_LABELS, Label, Values
 from nfq.data.columns import Columns, find_columns
 from nfq.data.log import Log, Report
 from nfq.data.numbers import find_notation, numbers
 from nfq.data.table import Table, key
-from nfq.errors import InputError
-from nfq.spaces import spelling_key
+from nfq.model.labels import spelling_key
 
 TOTALS = r"(?i)^\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\W*$"
 
@@ -74,10 +73,8 @@ def transitions(table: Table, config: DataConfig, report: Report) -> Part:
         if columns.next_obs:
             obs = list(pool.map(standalone, columns.obs, columns.next_obs))
             chained = np.all([np.roll(now.array, -1) == after.array for now, after in obs], axis=0)
-            keep, last = (
-                everywhere,
-                episodes.standalone_ends(table, columns, flagged, chained, report),
-            )
+            keep = everywhere
+            last = episodes.standalone_ends(table, columns, flagged, chained, report)
         else:
             keep, last = episodes.consecutive_rows(table, columns, terminated, flagged, report)
             obs = list(pool.map(consecutive, columns.obs))
@@ -88,9 +85,12 @@ def transitions(table: Table, config: DataConfig, report: Report) -> Part:
         _check_flags(table, columns, columns.truncated, unsure_truncated, keep)
         forced = columns.action in columns.categorical
         action = pool.submit(cells.actions, table, columns.action, keep, notation, forced)
-        reward = columns.reward and pool.submit(numbers, table, columns.reward, keep, notation)
+        reward = None
+        if columns.reward:
+            reward = pool.submit(numbers, table, columns.reward, keep, notation)
     chosen = action.result()
-    if (short := table.lines[np.isin(table.lines, table.short_lines) & keep]).size:
+    short = table.lines[np.isin(table.lines, table.short_lines) & keep]
+    if short.size:
         raise InputError(
             f"{table.source}, line {short[0]}: fewer cells than the header has, so values may be "
             "in the wrong columns.\nGive the line a cell for each column."
@@ -181,7 +181,7 @@ def _matrix(columns: list[np.ndarray], block: int = 8192) -> np.ndarray:
 
 def stack(pieces: list[Values], exact: bool, report: Report) -> Values:
     """Pieces of one column end to end, numbered by the sorted labels that occur in them."""
-    counts: dict[Any, int] = {}
+    counts: dict[Label, int] = {}
     kinds = {}
     for piece in pieces:
         if piece.labels is None:
@@ -200,7 +200,7 @@ def stack(pieces: list[Values], exact: bool, report: Report) -> Values:
     if not counts:
         return Values(pieces[0].origin, np.concatenate([piece.array for piece in pieces]))
 
-    commonest: dict[Any, Any] = {}
+    commonest: dict[Label, Label] = {}
     spelling = {}
     for label in sorted(sorted(counts), key=lambda label: -counts[label]):
         spelling[label] = commonest.setdefault(_label_key(label, exact), label)
@@ -209,13 +209,15 @@ def stack(pieces: list[Values], exact: bool, report: Report) -> Values:
     labels = sorted(commonest.values())
     index = {label: i for i, label in enumerate(labels)}
     arrays = [
-        np.array([index.get(spelling.get(s), 0) for s in piece.labels or []], np.int32)[piece.array]
+        np.array([index.get(spelling.get(s, s), 0) for s in piece.labels or []], np.int32)[
+            piece.array
+        ]
         for piece in pieces
     ]
     return Values(pieces[0].origin, np.concatenate(arrays), labels)
 
 
-def _label_key(label: Any, exact: bool) -> Any:
+def _label_key(label: Label, exact: bool) -> Label:
     """The same for two spellings of one label."""
     if not isinstance(label, str):
         return label
@@ -227,7 +229,8 @@ def _label_key(label: Any, exact: bool) -> Any:
 def _refuse_continuous(action: Values) -> None:
     labels = action.labels or []
     fractions = any(isinstance(label, float) and label % 1 for label in labels)
-    if len(labels) > (min(MAX_LABELS, max(32, len(action.array) / 2)) if fractions else MAX_LABELS):
+    limit = min(MAX_LABELS, max(32, len(action.array) / 2)) if fractions else MAX_LABELS
+    if len(labels) > limit:
         raise InputError(
             f"{action.origin}: {len(labels):,} different actions in {len(action.array):,} "
             "transitions look continuous, and NFQ needs a small set of actions.\n"

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nfq.errors import InputError, require
+from nfq.base.errors import InputError
+from nfq.base.imports import require
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".npz")
 SHEET_ROWS = 2**20 - 1  # Excel's limit, less the header

@@ -12,6 +12,10 @@ class Outcome(NamedTuple):
     truncated: np.ndarray
     mask: np.ndarray  # [N, actions] bool, or [N, 0] if the environment gives no action_mask
 
+    @property
+    def is_over(self) -> np.ndarray:
+        return self.terminated | self.truncated
+
 
 def outcome_record(columns: int, mask_width: int) -> np.dtype:
     """One row of an Outcome."""
@@ -30,9 +34,9 @@ class Envs(Protocol):
     solved seed nor give each episode the seed that lets a resumed run replay it.
     """
 
-    def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Outcome: ...
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Outcome: ...
 
-    def step(self, rows: np.ndarray, actions: np.ndarray) -> Outcome: ...
+    def step(self, slots: np.ndarray, actions: np.ndarray) -> Outcome: ...
 
     def close(self) -> None: ...
 
@@ -43,11 +47,11 @@ class ActionSubset:
     def __init__(self, envs: Envs, kept: np.ndarray) -> None:
         self.envs, self.kept = envs, kept
 
-    def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Outcome:
-        return self._narrow(self.envs.reset(rows, seeds))
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Outcome:
+        return self._narrow(self.envs.reset(slots, seeds))
 
-    def step(self, rows: np.ndarray, actions: np.ndarray) -> Outcome:
-        return self._narrow(self.envs.step(rows, self.kept[actions]))
+    def step(self, slots: np.ndarray, actions: np.ndarray) -> Outcome:
+        return self._narrow(self.envs.step(slots, self.kept[actions]))
 
     def _narrow(self, outcome: Outcome) -> Outcome:
         return outcome._replace(mask=outcome.mask[:, self.kept]) if outcome.mask.size else outcome

@@ -1,10 +1,8 @@
 """Batched copies of three Gymnasium tasks, tested step for step against the originals."""
 
-from typing import Any
-
 import numpy as np
 
-from nfq.envs.dynamics import Dynamics, runge_kutta
+from nfq.envs.dynamics import Advanced, Dynamics, runge_kutta
 
 
 def push_cart(state: np.ndarray, action: np.ndarray) -> np.ndarray:
@@ -25,7 +23,9 @@ class CartPole(Dynamics):
     def start(self, chance: np.ndarray) -> np.ndarray:
         return 0.1 * chance - 0.05
 
-    def advance(self, state: np.ndarray, action: np.ndarray, chance: Any) -> Any:
+    def advance(
+        self, state: np.ndarray, action: np.ndarray, chance: np.ndarray | float
+    ) -> Advanced:
         state = push_cart(state, action)
         return state, 1.0, (np.abs(state[0]) > 2.4) | (np.abs(state[2]) > np.pi / 15)
 
@@ -34,9 +34,11 @@ class MountainCar(Dynamics):
     actions, size = 3, 2
 
     def start(self, chance: np.ndarray) -> np.ndarray:
-        return np.array([0.2 * chance[0] - 0.6, 0 * chance[1]])
+        return np.array([0.2 * chance[0] - 0.6, np.zeros_like(chance[1])])
 
-    def advance(self, state: np.ndarray, action: np.ndarray, chance: Any) -> Any:
+    def advance(
+        self, state: np.ndarray, action: np.ndarray, chance: np.ndarray | float
+    ) -> Advanced:
         speed = state[1] + (0.001 * (action - 1) - 0.0025 * np.cos(3 * state[0]))
         speed = speed.clip(-0.07, 0.07)
         place = (state[0] + speed).clip(-1.2, 0.6)
@@ -52,7 +54,9 @@ class Acrobot(Dynamics):
     def start(self, chance: np.ndarray) -> np.ndarray:
         return 0.2 * chance - 0.1
 
-    def advance(self, state: np.ndarray, action: np.ndarray, chance: Any) -> Any:
+    def advance(
+        self, state: np.ndarray, action: np.ndarray, chance: np.ndarray | float
+    ) -> Advanced:
         torque = action - 1.0
 
         def slope(y: np.ndarray) -> np.ndarray:
@@ -73,7 +77,7 @@ class Acrobot(Dynamics):
         fastest = np.pi * np.array([[4], [9]])
         state[2:] = np.minimum(np.maximum(state[2:], -fastest), fastest)
         up = -np.cos(state[0]) - np.cos(state[0] + state[1]) > 1
-        return state, up - 1.0, up
+        return state, np.where(up, 0.0, -1.0), up
 
     def observe(self, state: np.ndarray) -> np.ndarray:
         cos, sin = np.cos(state[:2]), np.sin(state[:2])

@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces as gs
 
-from nfq.errors import InputError
-from nfq.spaces import Spaces
+from nfq.base.errors import InputError
+from nfq.model.actions import Enumerated
+from nfq.model.spaces import Leaf, Spaces
 
 MAX_FEATURES = 16_384
 MAX_ACTIONS = 4096
@@ -24,25 +24,32 @@ def describe(env: gym.Env, levels: int, history: int) -> Spaces:
             f"The observation makes {width:,} network inputs, and nfq takes 1 to {MAX_FEATURES:,}. "
             "Reduce it with a gymnasium.ObservationWrapper; for Atari, set env.kwargs.obs_type=ram."
         )
-    spaces = Spaces([], {}, *_actions(env.action_space, levels), leaves=[], history=history)
+    columns: list[str] = []
+    categories = {}
+    described = []
     for keys, space in leaves:
-        name, size = "_".join(map(str, ["obs", *keys])), math.prod(space.shape or ())
-        names = [f"{name}_{at}" for at in range(size)] if space.shape else [name]
+        names = _column_names(keys, space, taken=set(columns))
+        columns += names
         starts = []
         if isinstance(space, gs.Discrete | gs.MultiDiscrete):
             starts = np.ravel(space.start).tolist()
             counts = np.ravel(space.n if isinstance(space, gs.Discrete) else space.nvec).tolist()
-        for at, column in enumerate(names):
-            while column in spaces.columns[: len(spaces.columns) - at]:  # keys "a_0" and "a"
-                column += "_"
-            spaces.columns.append(column)
-            if starts:
-                spaces.categories[column] = list(range(starts[at], starts[at] + counts[at]))
-        spaces.leaves = [*(spaces.leaves or []), {"keys": keys, "starts": starts}]
-    return spaces
+            for name, start, count in zip(names, starts, counts, strict=True):
+                categories[name] = list(range(start, start + count))
+        described.append(Leaf(keys, starts))
+    return Spaces(columns, categories, _actions(env.action_space, levels), described, history)
 
 
-def _leaves(space: gym.Space, keys: list[Any]) -> Iterator[tuple[list[Any], gym.Space]]:
+def _column_names(keys: list[str | int], space: gym.Space, taken: set[str]) -> list[str]:
+    stem = "_".join(map(str, ["obs", *keys]))
+    names = [f"{stem}_{at}" for at in range(math.prod(space.shape))] if space.shape else [stem]
+    for at in range(len(names)):
+        while names[at] in taken:  # as with the keys "a_0" and "a"
+            names[at] += "_"
+    return names
+
+
+def _leaves(space: gym.Space, keys: list[str | int]) -> Iterator[tuple[list[str | int], gym.Space]]:
     if isinstance(space, gs.Dict | gs.Tuple):
         for key, part in space.items() if isinstance(space, gs.Dict) else enumerate(space):
             yield from _leaves(part, [*keys, key])
@@ -56,9 +63,8 @@ def _leaves(space: gym.Space, keys: list[Any]) -> Iterator[tuple[list[Any], gym.
         )
 
 
-def _actions(space: gym.Space, levels: int) -> tuple[list[Any], str | None]:
-    """Every action, and the dtype of those that are arrays."""
-    axes: list[Any]
+def _actions(space: gym.Space, levels: int) -> Enumerated:
+    axes: list[Sequence[float]]
     fix = "Offer fewer with a gymnasium.ActionWrapper."
     if isinstance(space, gs.Discrete):
         axes = [range(space.start, space.start + space.n)]
@@ -80,6 +86,6 @@ def _actions(space: gym.Space, levels: int) -> tuple[list[Any], str | None]:
     if count > MAX_ACTIONS:
         raise InputError(f"There are {count:,} actions, and nfq takes {MAX_ACTIONS:,}. {fix}")
     if isinstance(space, gs.Discrete):
-        return list(axes[0]), None
+        return Enumerated(list(axes[0]))
     combinations = np.array(list(itertools.product(*axes))).reshape(count, *(space.shape or ()))
-    return combinations.tolist(), str(space.dtype)
+    return Enumerated(combinations.tolist(), str(space.dtype))

@@ -5,8 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from nfq import seeding
+from nfq.base import seeding
 from nfq.envs.base import Outcome
+
+# Next states, rewards and terminated flags.
+Advanced = tuple[np.ndarray, np.ndarray | float, np.ndarray]
 
 
 class Dynamics:
@@ -22,12 +25,20 @@ class Dynamics:
 
     def advance(
         self, state: np.ndarray, action: np.ndarray, chance: np.ndarray | float
-    ) -> tuple[np.ndarray, np.ndarray | float, np.ndarray]:
-        """Next states, rewards and terminated flags. `chance` [N] is drawn if `noisy`."""
+    ) -> Advanced:
+        """One step. `chance` [N] is drawn if `noisy`."""
         raise NotImplementedError
 
     def observe(self, state: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(state.T, np.float32)
+
+
+class GoalDynamics(Dynamics):
+    """A task with a goal region, for the paper's hint-to-goal."""
+
+    def goal_states(self, chance: np.ndarray) -> np.ndarray:
+        """States in the goal, from uniform numbers [size, N] in [0, 1)."""
+        raise NotImplementedError
 
 
 def runge_kutta(slope: Callable[[np.ndarray], np.ndarray], y: np.ndarray, dt: float) -> np.ndarray:
@@ -46,25 +57,34 @@ class NativeEnvs:
         self.seeds = np.zeros(slots, np.uint64)
         self.age = np.zeros(slots, np.int64)
 
-    def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Outcome:
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Outcome:
         state = self.dynamics.start(seeding.uniform(seeds, np.arange(self.dynamics.size)[:, None]))
-        self.state[:, rows], self.seeds[rows], self.age[rows] = state, seeds, 0
-        return self._outcome(state, 0.0, np.zeros(len(rows), bool), np.zeros(len(rows), bool))
+        self.state[:, slots] = state
+        self.seeds[slots] = seeds
+        self.age[slots] = 0
+        return self._outcome(state, 0.0, np.zeros(len(slots), bool), np.zeros(len(slots), bool))
 
-    def step(self, rows: np.ndarray, actions: np.ndarray) -> Outcome:
-        age = self.age[rows] + 1
-        chance = seeding.uniform(self.seeds[rows], 0, age) if self.dynamics.noisy else 0.0
-        state, reward, terminated = self.dynamics.advance(self.state.take(rows, 1), actions, chance)
-        self.age[rows] = age
+    def step(self, slots: np.ndarray, actions: np.ndarray) -> Outcome:
+        age = self.age[slots] + 1
+        chance = seeding.uniform(self.seeds[slots], 0, age) if self.dynamics.noisy else 0.0
+        state, reward, terminated = self.dynamics.advance(
+            self.state.take(slots, 1), actions, chance
+        )
+        self.age[slots] = age
         for column, values in zip(self.state, state, strict=True):  # faster than one 2-D write
-            column[rows] = values
+            column[slots] = values
         return self._outcome(state, reward, terminated, age >= self.time_limit)
 
     def _outcome(
-        self, state: np.ndarray, reward: np.ndarray | float, ended: np.ndarray, late: np.ndarray
+        self,
+        state: np.ndarray,
+        reward: np.ndarray | float,
+        terminated: np.ndarray,
+        truncated: np.ndarray,
     ) -> Outcome:
-        rewards, no_mask = np.full(len(ended), reward, np.float32), np.empty((len(ended), 0), bool)
-        return Outcome(self.dynamics.observe(state), rewards, ended, late, no_mask)
+        rewards = np.full(len(terminated), reward, np.float32)
+        no_mask = np.empty((len(terminated), 0), bool)
+        return Outcome(self.dynamics.observe(state), rewards, terminated, truncated, no_mask)
 
     def close(self) -> None:
         pass

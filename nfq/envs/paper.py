@@ -1,11 +1,9 @@
 """The three tasks of Riedmiller (2005). Rewards are minus the paper's costs; see docs/paper.md."""
 
-from typing import Any
-
 import numpy as np
 
 from nfq.envs.classic import push_cart
-from nfq.envs.dynamics import Dynamics, runge_kutta
+from nfq.envs.dynamics import Advanced, Dynamics, GoalDynamics, runge_kutta
 
 STEP_COST, FAILURE_COST = 0.01, 1.0
 
@@ -20,9 +18,11 @@ class PoleBalancing(Dynamics):
     actions, size, noisy = 3, 2, True
 
     def start(self, chance: np.ndarray) -> np.ndarray:
-        return 0 * chance
+        return np.zeros_like(chance)
 
-    def advance(self, state: np.ndarray, action: np.ndarray, chance: Any) -> Any:
+    def advance(
+        self, state: np.ndarray, action: np.ndarray, chance: np.ndarray | float
+    ) -> Advanced:
         angle, spin = state
         force = 50.0 * (action - 1) + 20 * chance - 10
         pole, half_length, share = 2.0, 0.5, 1 / (2.0 + 8.0)
@@ -34,18 +34,20 @@ class PoleBalancing(Dynamics):
         return state, _reward(~failed, failed), failed
 
 
-class HillCar(Dynamics):
+class HillCar(GoalDynamics):
     """The paper's mountain car. State: position, speed."""
 
     actions, size = 2, 2
 
     def start(self, chance: np.ndarray) -> np.ndarray:
-        return np.array([1.7 * chance[0] - 1, 0 * chance[1]])
+        return np.array([1.7 * chance[0] - 1, np.zeros_like(chance[1])])
 
     def goal_states(self, chance: np.ndarray) -> np.ndarray:
         return np.array([0.7 + 0.3 * chance[0], 8 * chance[1] - 4])
 
-    def advance(self, state: np.ndarray, action: np.ndarray, chance: Any) -> Any:
+    def advance(
+        self, state: np.ndarray, action: np.ndarray, chance: np.ndarray | float
+    ) -> Advanced:
         def slope(y: np.ndarray) -> np.ndarray:
             x, speed = y
             steepness = np.where(x < 0, 2 * x + 1, (1 + 5 * x**2) ** -1.5)
@@ -59,7 +61,7 @@ class HillCar(Dynamics):
         return state, _reward(arrived, failed), arrived | failed
 
 
-class CartPoleRegulator(Dynamics):
+class CartPoleRegulator(GoalDynamics):
     """State: position, speed, angle, angular speed. The paper tests with start_range=1."""
 
     actions, size = 2, 4
@@ -73,7 +75,9 @@ class CartPoleRegulator(Dynamics):
     def goal_states(self, chance: np.ndarray) -> np.ndarray:
         return (2 * chance - 1) * 0.05
 
-    def advance(self, state: np.ndarray, action: np.ndarray, chance: Any) -> Any:
+    def advance(
+        self, state: np.ndarray, action: np.ndarray, chance: np.ndarray | float
+    ) -> Advanced:
         state = push_cart(state, action)
         failed = (np.abs(state[0]) > 2.4) | (np.abs(state[2]) > 0.7)
         return state, _reward(np.abs(state[0]) < 0.05, failed), failed

@@ -1,6 +1,6 @@
 """The paper's tasks as Gymnasium environments, single and vectorised."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -19,16 +19,18 @@ def _spaces(dynamics: Dynamics) -> tuple[gym.Space, gym.Space]:
 
 
 class PaperEnv(gym.Env):
-    def __init__(self, task: str, render_mode: None = None, **kwargs: Any) -> None:
+    def __init__(self, task: str, render_mode: None = None, **kwargs: float) -> None:
         self.dynamics: Dynamics = getattr(paper, task)(**kwargs)
         self.observation_space, self.action_space = _spaces(self.dynamics)
         self._envs = NativeEnvs(self.dynamics, 1, None)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+    def reset(
+        self, *, seed: int | None = None, options: dict | None = None
+    ) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
         return self._envs.reset(_ROW, self.np_random.integers(2**63, size=1)).raw[0], {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
         outcome = self._envs.step(_ROW, np.array([action]))
         return outcome.raw[0], float(outcome.reward[0]), bool(outcome.terminated[0]), False, {}
 
@@ -37,7 +39,7 @@ class PaperVectorEnv(VectorEnv):
     metadata: ClassVar = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # type: ignore[misc]
 
     def __init__(
-        self, task: str, num_envs: int = 1, max_episode_steps: int | None = None, **kwargs: Any
+        self, task: str, num_envs: int = 1, max_episode_steps: int | None = None, **kwargs: float
     ) -> None:
         dynamics = getattr(paper, task)(**kwargs)
         self.num_envs = num_envs
@@ -50,12 +52,16 @@ class PaperVectorEnv(VectorEnv):
     def _restart(self, rows: np.ndarray) -> np.ndarray:
         return self._envs.reset(rows, self.np_random.integers(2**63, size=len(rows))).raw
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+    def reset(
+        self, *, seed: int | None = None, options: dict | None = None
+    ) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
         self._ended = np.zeros(0, int)
         return self._restart(np.arange(self.num_envs)), {}
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict]:
+    def step(
+        self, actions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
         outcome = self._envs.step(np.arange(self.num_envs), np.asarray(actions))
         obs, reward, terminated, truncated, _ = outcome
         obs[self._ended] = self._restart(self._ended)

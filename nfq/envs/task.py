@@ -2,9 +2,8 @@
 
 import contextlib
 import functools
-import importlib
+import math
 import os
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,16 +12,17 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from nfq.base.errors import InputError, explain
+from nfq.base.imports import import_users_module
+from nfq.base.machine import cores
 from nfq.config import EnvConfig
 from nfq.envs.base import Envs
 from nfq.envs.classic import COPIES
 from nfq.envs.describe import describe
 from nfq.envs.dynamics import Dynamics, NativeEnvs
 from nfq.envs.registered import PaperEnv
-from nfq.envs.serial import SerialEnvs, close_env, explain
-from nfq.errors import InputError
-from nfq.machine import cores
-from nfq.spaces import Spaces
+from nfq.envs.serial import SerialEnvs, close_env
+from nfq.model.spaces import Spaces
 
 EnvFn = Callable[[], gym.Env]
 
@@ -39,30 +39,32 @@ class Task:
     time_limit: int | None
     dynamics: Dynamics | None  # set where the task can be stepped as a batch
 
+    def is_batched(self, workers: int | str) -> bool:
+        return self.dynamics is not None and workers in ("auto", 0)
+
     def open(
         self, slots: int, busy: int = 1, workers: int | str = 0, timeout: float = 60
     ) -> tuple[Envs, str]:
         """Environments, of which `busy` are usually stepped together, and how they are run."""
-        if self.dynamics and workers in ("auto", 0):
+        if self.dynamics and self.is_batched(workers):
             return NativeEnvs(self.dynamics, slots, self.time_limit), "batched"
-        serial, reason = SerialEnvs(self.make, self.spaces, self.mask_width), ""
-        if isinstance(workers, str):
-            workers = min(cores(), busy) if os.name == "posix" else 1
-            seconds = self._step_seconds() if workers > 1 else 0
-            reason = f" (auto: a step takes {1000 * seconds:.2g} ms)" if seconds else " (auto)"
-            if seconds * (busy - -(-busy // workers)) < WORKERS_PAY_FROM:
-                return serial, "in-process" + reason
-        if not workers:
+        serial = SerialEnvs(self.make, self.spaces, self.mask_width)
+        if workers == 0:
             return serial, "in-process"
-        if os.name != "posix":
-            raise InputError("Workers need Linux or macOS. Set collect.workers=0.")
-        from nfq.envs.workers import WorkerEnvs
+        if isinstance(workers, int):
+            return _in_workers(serial, slots, workers, timeout), f"{workers} workers"
 
+        workers = min(cores(), busy)
+        if workers == 1 or os.name != "posix":
+            return serial, "in-process (auto)"
+        seconds = self._step_seconds()
+        reason = f"(auto: a step takes {1000 * seconds:.2g} ms)"
+        steps_saved = busy - math.ceil(busy / workers)
+        if seconds * steps_saved < WORKERS_PAY_FROM:
+            return serial, f"in-process {reason}"
         try:
-            return WorkerEnvs(serial, slots, workers, timeout), f"{workers} workers{reason}"
+            return _in_workers(serial, slots, workers, timeout), f"{workers} workers {reason}"
         except InputError:
-            if not reason:
-                raise
             return serial, "in-process (auto: the environment cannot be sent to workers)"
 
     def _step_seconds(self) -> float:
@@ -75,9 +77,17 @@ class Task:
                 start = time.perf_counter()
                 outcome = envs.step(row, action)
                 times.append(time.perf_counter() - start)
-                if outcome.terminated[0] or outcome.truncated[0]:
+                if outcome.is_over[0]:
                     outcome = envs.reset(row, row)
         return float(np.median(times))
+
+
+def _in_workers(serial: SerialEnvs, slots: int, workers: int, timeout: float) -> Envs:
+    if os.name != "posix":
+        raise InputError("Workers need Linux or macOS. Set collect.workers=0.")
+    from nfq.envs.workers import WorkerEnvs
+
+    return WorkerEnvs(serial, slots, workers, timeout)
 
 
 def make_env(env_id: str | gym.envs.registration.EnvSpec, kwargs: dict[str, Any]) -> gym.Env:
@@ -85,13 +95,11 @@ def make_env(env_id: str | gym.envs.registration.EnvSpec, kwargs: dict[str, Any]
 
 
 def env_maker(config: EnvConfig) -> EnvFn:
-    assert config.id is not None
-    module, _, name = config.id.rpartition(":")
-    if module and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    module = module or ("ale_py" if name.startswith("ALE/") else "")
+    module, _, name = str(config.id).rpartition(":")
+    if not module and name.startswith("ALE/"):
+        module = "ale_py"
     if module:
-        importlib.import_module(module)
+        import_users_module(module)
         return functools.partial(make_env, f"{module}:{name}", config.kwargs)
     # The spec rather than the id, since a worker has not run the code that registered it.
     return functools.partial(make_env, gym.registry.get(name, name), config.kwargs)
@@ -140,4 +148,5 @@ def load_task(config: EnvConfig, env_fn: EnvFn | None = None) -> Task:
         elif spec.entry_point in COPIES and not spec.kwargs:
             dynamics = COPIES[str(spec.entry_point)]()
     threshold, limit = (spec.reward_threshold, spec.max_episode_steps) if spec else (None, None)
-    return Task(make, spaces, len(spaces.actions) * masked, threshold, limit, dynamics)
+    mask_width = spaces.head.width if masked else 0
+    return Task(make, spaces, mask_width, threshold, limit, dynamics)

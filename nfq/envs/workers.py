@@ -21,9 +21,9 @@ from multiprocessing.connection import Connection, Pipe
 import cloudpickle
 import numpy as np
 
+from nfq.base.errors import EnvError, InputError, explain
 from nfq.envs.base import Outcome, as_outcome
-from nfq.envs.serial import SerialEnvs, explain
-from nfq.errors import EnvError, InputError
+from nfq.envs.serial import SerialEnvs
 
 RESET, STEP, DONE = b"r", b"s", b"."
 START_SECONDS = 120
@@ -53,7 +53,7 @@ class WorkerEnvs:
         try:
             with tempfile.TemporaryFile(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as f:
                 f.truncate(slots * _slot(serial.record).itemsize)
-                self.slots = _shared(f.fileno(), serial.record)
+                self.shared = _shared(f.fileno(), serial.record)
                 for _ in range(workers):
                     self._launch(f.fileno())
             for number, pipe in enumerate(self.pipes):
@@ -79,22 +79,23 @@ class WorkerEnvs:
         self.pipes.append(mine)
         theirs.close()
 
-    def reset(self, rows: np.ndarray, seeds: np.ndarray) -> Outcome:
-        return self._run(RESET, rows, seeds)
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Outcome:
+        return self._run(RESET, slots, seeds)
 
-    def step(self, rows: np.ndarray, actions: np.ndarray) -> Outcome:
-        return self._run(STEP, rows, actions)
+    def step(self, slots: np.ndarray, actions: np.ndarray) -> Outcome:
+        return self._run(STEP, slots, actions)
 
-    def _run(self, order: bytes, rows: np.ndarray, arguments: np.ndarray) -> Outcome:
-        self.slots["wanted"] = False
-        self.slots["wanted"][rows], self.slots["argument"][rows] = True, arguments
-        busy = set((rows % len(self.pipes)).tolist())
+    def _run(self, order: bytes, slots: np.ndarray, arguments: np.ndarray) -> Outcome:
+        self.shared["wanted"] = False
+        self.shared["wanted"][slots] = True
+        self.shared["argument"][slots] = arguments
+        busy = set((slots % len(self.pipes)).tolist())
         for number in busy:
             with contextlib.suppress(OSError):
                 os.write(self.pipes[number].fileno(), order)
         for number in busy:
             self._await(number, self.timeout)
-        return as_outcome(self.slots["outcome"][rows])
+        return as_outcome(self.shared["outcome"][slots])
 
     def _await(self, number: int, timeout: float) -> None:
         pipe, process = self.pipes[number], self.processes[number]
@@ -139,11 +140,11 @@ def serve(pipe_file: int, memory: int, parent: int, from_main_thread: int) -> No
     try:
         number, workers, payload = pipe.recv()
         envs: SerialEnvs = pickle.loads(payload)
-        slots = _shared(memory, envs.record)[number::workers]
+        mine = _shared(memory, envs.record)[number::workers]
         with contextlib.closing(envs):
             while os.write(pipe_file, DONE) and (order := os.read(pipe_file, 1)):
-                at = slots["wanted"].nonzero()[0]
-                slots["outcome"][at] = envs.run(at, slots["argument"][at], order == RESET)
+                at = mine["wanted"].nonzero()[0]
+                mine["outcome"][at] = envs.run(at, mine["argument"][at], order == RESET)
     except Exception as error:
         with contextlib.suppress(OSError):
             os.write(pipe_file, b"!")

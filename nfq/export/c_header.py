@@ -1,14 +1,15 @@
 """A policy as one C99 header that includes nothing and allocates nothing."""
 
 import textwrap
+from collections.abc import Sequence
 from string import Template
-from typing import Any
 
 import numpy as np
 
-from nfq.export.layers import dense_layers
-from nfq.network import TANH_FIT, TANH_LIMIT, Layout, Nets
-from nfq.policy import Policy
+from nfq.export.layers import plain_layers
+from nfq.model.arrays import TANH_FIT, TANH_LIMIT
+from nfq.model.network import Network, Params
+from nfq.model.policy import Policy
 
 _ACTIVATIONS = {None: 0, "relu": 1, "tanh": 2, "sigmoid": 3}
 
@@ -87,7 +88,7 @@ _GUARD = Template("""\
 """)
 
 
-def _literal(value: Any) -> str:
+def _literal(value: str | float | Sequence) -> str:
     if isinstance(value, str):  # octal escapes leave no way out of the string
         plain = "".join(
             chr(byte)
@@ -96,12 +97,12 @@ def _literal(value: Any) -> str:
             for byte in value.encode()
         )
         return f'"{plain}"'
-    if isinstance(value, list):
+    if isinstance(value, Sequence):
         return "{" + ", ".join(map(_literal, value)) + "}"
     return str(value) if isinstance(value, int) else f"{np.float32(value):.8e}f"
 
 
-def _table(declaration: str, values: list[Any]) -> str:
+def _table(declaration: str, values: Sequence) -> str:
     body = textwrap.fill(
         _literal(values),
         96,
@@ -112,10 +113,11 @@ def _table(declaration: str, values: list[Any]) -> str:
     return f"static {declaration} =\n    {body};\n"
 
 
-def _network(prefix: str, name: str, layout: Layout, net: Nets) -> str:
-    layers, name = dense_layers(layout, net), f"{prefix}_{name}"
-    text = _table(f"const float {name}_mean[]", net.obs_mean[0].tolist())
-    text += _table(f"const float {name}_gain[]", net.obs_gain[0].tolist())
+def _network(prefix: str, name: str, network: Network, params: Params) -> str:
+    layers = plain_layers(network, params)
+    name = f"{prefix}_{name}"
+    text = _table(f"const float {name}_mean[]", params.obs_mean[0].tolist())
+    text += _table(f"const float {name}_gain[]", params.obs_gain[0].tolist())
     calls = ""
     for depth, (matrix, bias, activation) in enumerate(layers):
         text += _table(f"const float {name}_{depth}[]", np.c_[matrix, bias].ravel().tolist())
@@ -125,15 +127,17 @@ def _network(prefix: str, name: str, layout: Layout, net: Nets) -> str:
     return (
         f"{text}\nstatic inline void {name}(const float *obs, float *out) {{\n"
         f"    float x[2][{max(layer.matrix.shape[1] for layer in layers)}];\n"
-        f"    for (int i = 0; i < {layout.features}; i++)\n"
+        f"    for (int i = 0; i < {params.obs_mean.shape[1]}; i++)\n"
         f"        x[0][i] = (obs[i] - {name}_mean[i]) * {name}_gain[i];\n{calls}}}\n"
     )
 
 
 def to_c(policy: Policy, prefix: str = "nfq") -> str:
-    names, actions = {"p": prefix, "P": prefix.upper()}, np.array(policy.spaces.actions)
+    names = {"p": prefix, "P": prefix.upper()}
+    actions = np.array(policy.spaces.head.actions)
     kind = {"U": "char *const", "f": "float"}.get(actions.dtype.kind, "long")
-    action_type, shape = "const char *" if actions.dtype.kind == "U" else f"{kind} ", "[]"
+    action_type = "const char *" if actions.dtype.kind == "U" else f"{kind} "
+    shape = "[]"
     if actions.ndim > 1:
         actions = actions.reshape(len(actions), -1)
         action_type, shape = f"const {kind} *", f"[][{actions.shape[1]}]"
@@ -142,22 +146,23 @@ def to_c(policy: Policy, prefix: str = "nfq") -> str:
         _table(f"const {kind} {prefix}_actions{shape}", actions.tolist()),
         _table(f"const float {prefix}_tanh_fit[]", [*TANH_FIT[0], *TANH_FIT[1]]),
     ]
-    networks, guard = [_network(prefix, "network", policy.layout, policy.nets)], policy.guard
+    networks = [_network(prefix, "network", policy.network, policy.params)]
+    guard = policy.guard
     if guard:
-        networks.append(_network(prefix, "guard", guard.layout, guard.nets))
-    low, high = policy.nets.value_bounds[0].clip(-3e38, 3e38)  # infinity would need math.h
+        networks.append(_network(prefix, "guard", guard.network, guard.params))
+    low, high = policy.params.value_bounds[0].clip(-3e38, 3e38)  # infinity would need math.h
     return _HEADER.substitute(
         names,
-        inputs=policy.layout.features,
-        actions=policy.layout.actions,
+        inputs=policy.spaces.features,
+        actions=policy.spaces.head.width,
         tables="".join(tables),
         limit=_literal(TANH_LIMIT),
         networks="\n".join(networks),
-        offset=_literal(policy.nets.value_offset[0]),
-        scale=_literal(policy.nets.value_scale[0]),
+        offset=_literal(policy.params.value_offset[0]),
+        scale=_literal(policy.params.value_scale[0]),
         low=_literal(low),
         high=_literal(high),
-        gap_scale=_literal(policy.gap_scale),
+        gap_scale=_literal(float(policy.gap_scale)),
         guard=_GUARD.substitute(names, support=_literal(float(guard.support))) if guard else "",
         allowed="!(chance[a] < least) && " if guard else "",
         action_type=action_type,

@@ -4,30 +4,41 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nfq.network import Layout, Nets
+from nfq.model.dense import ActionAsInput, dense_part
+from nfq.model.network import Network, Params
 
 
-class Dense(NamedTuple):
+class Layer(NamedTuple):
     matrix: np.ndarray  # [out, in]
     bias: np.ndarray
     activation: str | None
 
 
-def dense_layers(layout: Layout, net: Nets) -> list[Dense]:
+def plain_layers(network: Network, params: Params) -> list[Layer]:
     """From scaled inputs to the values in the network's own units."""
-    actions = layout.actions
-    layers = [Dense(w[0], b[0, 0], layout.activation) for w, b in layout.layers(net.weights)]
-    layers[-1] = layers[-1]._replace(activation="sigmoid" if layout.paper else None)
-    if layout.paper:  # a copy of the network for each action, side by side
-        (matrix, bias, activation), *rest = layers
-        biases = bias + np.linspace(-1, 1, actions)[:, None] * matrix[:, -1]
-        layers = [Dense(np.tile(matrix[:, :-1], (actions, 1)), biases.ravel(), activation)]
-        layers += [Dense(np.kron(np.eye(actions), w), np.tile(b, actions), f) for w, b, f in rest]
-        layers.append(Dense(np.eye(actions), np.zeros(actions), None))
+    dense = dense_part(network)
+    layers = [Layer(w[0], b[0, 0], dense.activation) for w, b in dense.layers(params.weights)]
+    layers[-1] = layers[-1]._replace(activation="sigmoid" if dense.sigmoid_output else None)
+    shrink = dense.shrink
+    if isinstance(network, ActionAsInput):
+        layers, shrink = _side_by_side(layers, network.outputs), network.shrink
+    if layers[-1].activation:  # shrinking needs a linear layer to fold into
+        outputs = len(layers[-1].bias)
+        layers.append(Layer(np.eye(outputs), np.zeros(outputs), None))
 
     def shrunk(x: np.ndarray) -> np.ndarray:
         mean = x.mean(0, dtype=float)
-        return mean + layout.shrink * (x - mean)
+        return mean + shrink * (x - mean)
 
-    layers[-1] = Dense(shrunk(layers[-1].matrix), shrunk(layers[-1].bias), None)
-    return [Dense(w.astype(np.float32), b.astype(np.float32), f) for w, b, f in layers]
+    layers[-1] = Layer(shrunk(layers[-1].matrix), shrunk(layers[-1].bias), None)
+    return [Layer(w.astype(np.float32), b.astype(np.float32), f) for w, b, f in layers]
+
+
+def _side_by_side(layers: list[Layer], actions: int) -> list[Layer]:
+    """A copy of the network for each action, whose input becomes part of the first bias."""
+    (matrix, bias, activation), *rest = layers
+    biases = bias + np.linspace(-1, 1, actions)[:, None] * matrix[:, -1]
+    first = Layer(np.tile(matrix[:, :-1], (actions, 1)), biases.ravel(), activation)
+    return [first] + [
+        Layer(np.kron(np.eye(actions), w), np.tile(b, actions), f) for w, b, f in rest
+    ]

@@ -1,14 +1,17 @@
 """A policy as one ONNX model, with its scaling and its guard inside."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nfq.errors import require
-from nfq.export.layers import dense_layers
-from nfq.network import Layout, Nets
-from nfq.policy import Policy
+from nfq.base.imports import require
+from nfq.export.layers import plain_layers
+from nfq.model.network import Network, Params
+from nfq.model.policy import Policy
+
+if TYPE_CHECKING:
+    from onnx import NodeProto, TensorProto
 
 OPSET, IR_VERSION = 13, 7  # old enough for the runtimes on embedded boards
 
@@ -16,25 +19,25 @@ OPSET, IR_VERSION = 13, 7  # old enough for the runtimes on embedded boards
 class _Graph:
     def __init__(self) -> None:
         self.onnx = require("onnx", "export")
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
 
-    def __call__(self, kind: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+    def __call__(self, kind: str, *inputs: object, name: str = "", **attributes: object) -> str:
         """Add a node. An input is another node's name, or a constant."""
         names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
         name = name or f"{kind}_{len(self.nodes)}"
         self.nodes.append(self.onnx.helper.make_node(kind, names, [name], **attributes))
         return name
 
-    def _constant(self, value: Any) -> str:
+    def _constant(self, value: object) -> str:
         array = np.asarray(value)
         array = array.astype({"f": np.float32, "U": object}.get(array.dtype.kind, np.int64))
         self.constants.append(self.onnx.numpy_helper.from_array(array, f"c{len(self.constants)}"))
         return str(self.constants[-1].name)
 
-    def network(self, layout: Layout, net: Nets) -> str:
-        x = self("Mul", self("Sub", "obs", net.obs_mean), net.obs_gain)
-        for matrix, bias, activation in dense_layers(layout, net):
+    def network(self, network: Network, params: Params) -> str:
+        x = self("Mul", self("Sub", "obs", params.obs_mean), params.obs_gain)
+        for matrix, bias, activation in plain_layers(network, params):
             x = self("Gemm", x, matrix, bias, transB=1)
             x = self(activation.capitalize(), x) if activation else x
         return x
@@ -43,32 +46,33 @@ class _Graph:
 def to_onnx(policy: Policy) -> bytes:
     node = _Graph()
     helper, kinds = node.onnx.helper, node.onnx.TensorProto
-    q = ranked = node.network(policy.layout, policy.nets)
+    q = ranked = node.network(policy.network, policy.params)
     if policy.guard:
-        chances = node.network(policy.guard.layout, policy.guard.nets)
+        chances = node.network(policy.guard.network, policy.guard.params)
         most = node("ReduceMax", chances, axes=[1])
         least = node("Min", most, node("Mul", most, float(policy.guard.support)))
         ranked = node("Where", node("Less", chances, least), -np.inf, ranked)
-    net, best = policy.nets, node("ReduceMax", ranked, axes=[1])
-    value = node("Add", node("Mul", best, net.value_scale), net.value_offset)
-    value = node("Min", node("Max", value, net.value_bounds[:, 0]), net.value_bounds[:, 1])
+    params = policy.params
+    best = node("ReduceMax", ranked, axes=[1])
+    value = node("Add", node("Mul", best, params.value_scale), params.value_offset)
+    value = node("Min", node("Max", value, params.value_bounds[:, 0]), params.value_bounds[:, 1])
     node("Add", value, node("Mul", node("Sub", q, best), policy.gap_scale), name="q_values")
     node("ArgMax", ranked, axis=1, keepdims=0, name="action_index")
-    node("Gather", policy.spaces.actions, "action_index", name="action")
+    node("Gather", policy.spaces.head.actions, "action_index", name="action")
 
     table, port = node.constants[-1], helper.make_tensor_value_info
     outputs = [
-        port("q_values", kinds.FLOAT, ["batch", policy.layout.actions]),
+        port("q_values", kinds.FLOAT, ["batch", policy.spaces.head.width]),
         port("action", table.data_type, ["batch", *table.dims[1:]]),
         port("action_index", kinds.INT64, ["batch"]),
     ]
-    inputs = [port("obs", kinds.FLOAT, ["batch", policy.layout.features])]
+    inputs = [port("obs", kinds.FLOAT, ["batch", policy.spaces.features])]
     graph = helper.make_graph(node.nodes, "nfq policy", inputs, outputs, node.constants)
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(
         graph, producer_name="nfq", opset_imports=opsets, ir_version=IR_VERSION
     )
-    described = {"inputs": policy.spaces.feature_names(), "actions": policy.spaces.actions}
+    described = {"inputs": policy.spaces.feature_names(), "actions": policy.spaces.head.actions}
     helper.set_model_props(model, {key: json.dumps(x) for key, x in described.items()})
     node.onnx.checker.check_model(model)
     return bytes(model.SerializeToString())

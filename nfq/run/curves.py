@@ -2,17 +2,16 @@
 
 import json
 import os
-import struct
 import time
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.plugins.hparams import plugin_data_pb2
+from tensorboard.summary.writer.record_writer import RecordWriter
 
-from nfq import storage
-from nfq.config.words import as_text
+from nfq.base import files
+from nfq.config.keys import as_text
 from nfq.run import folder
 
 FLUSH_SECONDS = 2
@@ -21,17 +20,16 @@ FLUSH_SECONDS = 2
 class Curves:
     """Starts from the first `size` bytes of the run's metrics: those that its checkpoint covers.
 
-    Events are written directly, as torch's SummaryWriter would cost an import of torch, and a
-    thread and an open file for each seed.
+    A SummaryWriter would cost an import of torch, and a thread and an open file for each seed.
     """
 
     def __init__(self, run: Path, seeds: range, settings: dict[str, Any], size: int = 0) -> None:
         self.path, self.size = run / folder.METRICS, size
         self.lines: list[bytes] = []
         self.events: dict[int, list[Event]] = {}
-        self.files: dict[int, Path] = {}
+        self.event_files: dict[int, Path] = {}
         self.flushed = time.monotonic()
-        with storage.writing(self.path):
+        with files.writing(self.path):
             with open(self.path, "ab") as file:
                 self.size = file.truncate(min(size, file.tell()))
             for seed in seeds:
@@ -39,7 +37,7 @@ class Curves:
                 directory.mkdir(exist_ok=True)
                 for old in directory.glob("events.out.tfevents.*"):
                     old.unlink()
-                self.files[seed] = directory / f"events.out.tfevents.{time.time():.6f}.nfq"
+                self.event_files[seed] = directory / f"events.out.tfevents.{time.time():.6f}.nfq"
                 self.events[seed] = _first_events({**settings, "seed": seed})
         for record in folder.read_metrics(run):
             self.events[record["seed"]].append(_event(record))
@@ -54,7 +52,7 @@ class Curves:
             self.flush()
 
     def flush(self, durable: bool = False) -> None:
-        with storage.writing(self.path), open(self.path, "r+b") as file:
+        with files.writing(self.path), open(self.path, "r+b") as file:
             pending = b"".join(self.lines)
             file.seek(self.size - len(pending))  # over whatever a failed flush has left
             file.write(pending)
@@ -64,21 +62,15 @@ class Curves:
         self.lines.clear()
         for seed, events in self.events.items():
             if events:
-                with storage.writing(self.files[seed]), open(self.files[seed], "ab") as out:
-                    out.writelines(map(_framed, events))
+                with (
+                    files.writing(self.event_files[seed]),
+                    open(self.event_files[seed], "ab") as out,
+                ):
+                    writer = RecordWriter(out)
+                    for event in events:
+                        writer.write(event.SerializeToString())
                 events.clear()
         self.flushed = time.monotonic()
-
-
-def _framed(event: Event) -> bytes:
-    """A TFRecord. TensorBoard's own writer is slow to import, and sums its checks in Python."""
-
-    def checked(data: bytes) -> bytes:
-        crc = google_crc32c.value(data)
-        return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-    data = event.SerializeToString()
-    return checked(struct.pack("<Q", len(data))) + checked(data)
 
 
 def _event(record: dict[str, Any]) -> Event:

@@ -1,13 +1,18 @@
 """What a run shows as it goes: a bar on a terminal, plain lines elsewhere."""
 
+import math
 import shutil
 import statistics
 import sys
 import time
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 
-from nfq.trainer import Record, Trainer
+from nfq.run.trainer import Trainer
+from nfq.training.loop import Record
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 LINE_SECONDS = 2
 
@@ -15,36 +20,41 @@ LINE_SECONDS = 2
 class Display:
     def __init__(self, trainer: Trainer, verbose: bool) -> None:
         self.trainer, self.verbose = trainer, verbose
-        self.bar: Any = None
-        self.printed = -float("inf")
+        self.bar: tqdm | None = None
+        self.printed = -math.inf
         self.told_of_cap = False
 
     def __enter__(self) -> None:
-        for note in self.trainer.problem.offline.notes if self.trainer.problem.offline else ():
+        dataset = self.trainer.problem.dataset
+        for note in dataset.notes if dataset else ():
             self.warn(f"Note: {note}")
         if not self.verbose:
             return
-        config, problem = self.trainer.config, self.trainer.problem
-        choice = self.trainer.fitter.choice
-        parts = [
-            problem.offline.description if problem.offline else "",
-            f"{config.env.id or 'env_fn'}, {problem.stepping}" if problem.task else "",
-            f"{count(config.num_seeds, 'seed')}, {choice.name} engine on {config.device}, "
-            + count(choice.threads, "thread"),
-        ]
-        print(f"Training: {'; '.join(filter(None, parts))}", flush=True)
+        print(f"Training: {self._description()}", flush=True)
         if sys.stdout.isatty():
             from tqdm import tqdm
 
+            planned = self.trainer.settings.stop.iterations
             done = int(self.trainer.progress.iterations.max())
             self.bar = tqdm(
-                total=self.trainer.planned_iterations,
+                total=planned if planned < math.inf else None,
                 initial=done,
                 file=sys.stdout,
                 # tqdm would draw nothing on a terminal that gives its size as 0 x 0.
                 ncols=shutil.get_terminal_size().columns - 1,
                 nrows=2,
             )
+
+    def _description(self) -> str:
+        trainer, config, choice = self.trainer, self.trainer.config, self.trainer.fitter.choice
+        parts = []
+        if trainer.problem.dataset:
+            parts.append(trainer.problem.dataset.description)
+        if trainer.opened:
+            parts.append(f"{config.env.id or 'env_fn'}, {trainer.opened.stepping}")
+        seeds, threads = count(config.num_seeds, "seed"), count(choice.threads, "thread")
+        parts.append(f"{seeds}, {choice.name} engine on {config.device}, {threads}")
+        return "; ".join(parts)
 
     def __exit__(self, *_: object) -> None:
         if self.bar is not None:
@@ -67,7 +77,8 @@ class Display:
                     "fit.steps_per_target."
                 )
             if "eval/capped" in record and not self.told_of_cap:
-                self.told_of_cap, cap = True, self.trainer.problem.max_steps
+                self.told_of_cap = True
+                cap = self.trainer.settings.eval.max_steps
                 self.warn(f"Evaluation episodes are being cut at eval.max_steps={cap}.")
         if not (self.verbose and records):
             return
@@ -82,12 +93,12 @@ class Display:
         trainer, progress = self.trainer, self.trainer.progress
         parts = [f"{record['step']:,} {'steps' if trainer.collector else 'gradient steps'}"]
         if scores := progress.last_score[progress.evaluated > 0].tolist():
-            name = "return" if trainer.evaluator else "estimated return"
+            name = "return" if trainer.assessor else "estimated return"
             parts.append(f"{name} {statistics.median(scores):.4g}")
-        if trainer.evaluator and trainer.problem.threshold < float("inf"):
+        if trainer.assessor and trainer.settings.stop.threshold < math.inf:
             parts.append(f"{progress.solved.sum()}/{len(progress.solved)} solved")
         return ", ".join(parts)
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

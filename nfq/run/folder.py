@@ -2,22 +2,20 @@
 
 import contextlib
 import json
-import os
+import math
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from nfq import storage
-from nfq.config import Config
-from nfq.config.words import read_yaml
-from nfq.errors import InputError
-from nfq.policy import Policy
+from nfq.base import archive, files
+from nfq.base.errors import InputError
+from nfq.base.files import AnyPath
+from nfq.config import Config, saved
+from nfq.model.policy import Policy
 
 CONFIG, METRICS, SUMMARY = "config.yaml", "metrics.jsonl", "summary.json"
 CHECKPOINT, TRACE, LOCK = "checkpoint.npz", "trace.json", ".lock"
-
-AnyPath = str | os.PathLike[str]
 
 
 def seed_dir(run: Path, seed: int) -> Path:
@@ -28,7 +26,7 @@ def new_folder(label: str, parent: Path = Path("runs")) -> Path:
     """Make a folder that no other process has, even one started in the same second."""
     label = "".join(c if c.isalnum() or c in "-_" else "_" for c in label)[:60]
     name, attempt = f"{time.strftime('%Y%m%d-%H%M%S')}_{label}", 1
-    with storage.writing(parent):
+    with files.writing(parent):
         parent.mkdir(parents=True, exist_ok=True)
         while True:
             folder = parent / (name if attempt == 1 else f"{name}_{attempt}")
@@ -50,18 +48,12 @@ def find(run: AnyPath) -> Path:
 
 
 def read_config(run: AnyPath) -> Config:
-    path = find(run) / CONFIG
-    values = read_yaml(path)
-    if not isinstance(values.get("format"), int):
-        raise InputError(f"{path} is not the config of an nfq run: it has no format.")
-    storage.check_format(path, values.pop("format"))
-    values.pop("unsaved", None)
-    return Config.from_dict(values)
+    return saved.read_config(find(run) / CONFIG).config
 
 
 def unsaved_settings(run: AnyPath) -> list[str]:
     """What the run was given as Python objects, which its config cannot hold."""
-    return list(read_yaml(find(run) / CONFIG).get("unsaved", ()))
+    return saved.read_config(find(run) / CONFIG).unsaved
 
 
 def read_summary(run: AnyPath) -> dict[str, Any]:
@@ -73,7 +65,7 @@ def read_summary(run: AnyPath) -> dict[str, Any]:
         raise InputError(f"{run} has saved nothing yet. Continue it with nfq resume.") from None
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(f"{path} is truncated, damaged, or not an nfq summary.") from None
-    storage.check_format(path, version)
+    archive.check_format(path, version)
     return summary
 
 
@@ -95,13 +87,13 @@ def load_policy(run_dir: AnyPath, seed: int | None = None, which: str = "best") 
     if which not in ("best", "last"):
         raise InputError(f'which must be "best" or "last", not {which!r}.')
     if Path(run_dir).expanduser().is_file():
-        return Policy.load(Path(run_dir).expanduser())
+        return Policy.load(run_dir)
     seeds = {entry["seed"]: entry for entry in read_summary(run_dir)["seeds"]}
 
-    def merit(seed: int) -> tuple[bool, float]:
+    def merit(seed: int) -> float:
         entry = seeds[seed]
         score = entry.get(f"{which}_estimate", entry[f"{which}_return"])
-        return score is not None, score or 0
+        return -math.inf if score is None else score
 
     if seed is None:
         seed = max(seeds, key=merit)
@@ -115,7 +107,7 @@ def locked(run: Path) -> Iterator[None]:
     import filelock
 
     lock = filelock.FileLock(run / LOCK)
-    with storage.writing(run):
+    with files.writing(run):
         try:
             lock.acquire(timeout=0)
         except filelock.Timeout:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import shlex
 import time
 from collections.abc import Iterator
@@ -10,14 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nfq import storage
-from nfq.errors import InputError, NfqError
-from nfq.policy import Policy
+from nfq.base import files
+from nfq.base.errors import InputError, NfqError
+from nfq.config import Config
+from nfq.config.keys import flatten
+from nfq.model.policy import Policy
 from nfq.run import folder
+from nfq.run.checkpoint import Checkpoint, restore
 from nfq.run.curves import Curves
 from nfq.run.display import Display
 from nfq.run.signals import Signals
-from nfq.trainer import Trainer
+from nfq.run.summary import summarise
+from nfq.run.trainer import Trainer
 
 TRACED_ITERATIONS = 3
 
@@ -39,43 +42,34 @@ class Result:
 class Session:
     """The caller holds the folder's lock."""
 
-    def __init__(self, trainer: Trainer, run: Path, display: Display) -> None:
-        self.trainer, self.run, self.display = trainer, run, display
-        self.seeds = range(trainer.config.seed, trainer.config.seed + trainer.config.num_seeds)
+    def __init__(self, trainer: Trainer, run: Path, verbose: bool) -> None:
+        self.trainer, self.run = trainer, run
+        self.display = Display(trainer, verbose)
+        first = trainer.settings.seed
+        self.seeds = range(first, first + trainer.settings.num_seeds)
         self.metrics_size = 0
 
     def restore(self) -> None:
-        path, trainer = self.run / folder.CHECKPOINT, self.trainer
+        path = self.run / folder.CHECKPOINT
+        has_results = (self.run / folder.SUMMARY).exists()
         if not path.exists():
-            if (self.run / folder.SUMMARY).exists():
+            if has_results:
                 raise InputError(f"{path} is missing, so the run cannot go on. Its policies load.")
             return
-        meta, state = storage.load(path, "checkpoint")
-        if meta.get("log") != self._fingerprint():
-            raise InputError(
-                "The log has changed since this run began. To train on with other logs, start a "
-                f"new run with init_from={shlex.quote(str(self.run))}."
-            )
-        try:
-            lost = trainer.load_state(state)
-            trainer.watch.seconds.update(meta["seconds"])
-            self.metrics_size = meta["metrics_size"]
-        except (KeyError, ValueError) as error:
-            raise InputError(f"{path} does not fit this run's config: {error}.") from None
-        if meta["threshold"] < trainer.problem.threshold:
-            trainer.progress.solved_at[:] = -1
-        if not trainer.finished and (self.run / folder.SUMMARY).exists():
+        self.metrics_size, lost_episodes = restore(path, self.trainer)
+        if has_results and not self.trainer.finished:
             self._keep_closing_bests()
-        if lost:
+        if lost_episodes:
             self.display.warn(
-                f"{lost} running episodes could not be restored from their seeds and actions. "
-                "Going on from fresh episodes."
+                f"{lost_episodes} running episodes could not be restored from their seeds and "
+                "actions. Going on from fresh episodes."
             )
 
     def _keep_closing_bests(self) -> None:
         """The checkpoint does not know a best policy that the closing evaluation found."""
-        summary, kept = folder.read_summary(self.run), []
+        summary = folder.read_summary(self.run)
         name = f"best_at_{summary['iterations']}.npz"
+        kept = []
         for seed, known in zip(summary["seeds"], self.trainer.progress.best_score, strict=True):
             score = seed.get("best_estimate", seed["best_return"])
             if score is not None and not score <= known:
@@ -87,27 +81,25 @@ class Session:
                 f"counts. Each best policy that it found is kept, as in {kept[0]}."
             )
 
-    def _fingerprint(self) -> int | None:
-        return self.trainer.problem.offline.fingerprint if self.trainer.problem.offline else None
-
-    def train(self, settings: dict[str, Any]) -> Result:
-        trainer, config = self.trainer, self.trainer.config
-        self.curves = Curves(self.run, self.seeds, settings, self.metrics_size)
-        self._snapshot()
-        saved, done = time.monotonic(), 0
+    def train(self, saved_config: Config) -> Result:
+        trainer, settings = self.trainer, self.trainer.settings
+        hyperparameters = flatten(saved_config.to_dict()) | {"run_dir": str(self.run)}
+        self.curves = Curves(self.run, self.seeds, hyperparameters, self.metrics_size)
+        self.checkpoint = Checkpoint.of(trainer, self.curves.size)
+        saved_at, iterations = time.monotonic(), 0
         with Signals() as signals, self.display, self._saving_on_failure():
             while not trainer.finished:
-                trainer.watch.tracing = config.profile and done < TRACED_ITERATIONS
+                trainer.watch.tracing = settings.profile and iterations < TRACED_ITERATIONS
                 with signals.allowed():
                     records = trainer.iterate()
                 self.curves.add(records)
-                self._snapshot()
+                self.checkpoint = Checkpoint.of(trainer, self.curves.size)
                 self.display.update(records)
-                done += 1
-                if time.monotonic() - saved >= config.checkpoint_seconds:
+                iterations += 1
+                if time.monotonic() - saved_at >= settings.checkpoint_seconds:
                     self._save_checkpoint()
                     self._save_results()
-                    saved = time.monotonic()
+                    saved_at = time.monotonic()
             # The closing evaluation is off the schedule. It stays out of the checkpoint, so that
             # a run with a longer budget later goes on as if it had never stopped.
             self._save_checkpoint()
@@ -125,7 +117,7 @@ class Session:
         except BaseException as error:
             try:
                 self._save_checkpoint()
-                self.trainer.progress.load(self.state)
+                self.checkpoint.rewind(self.trainer.progress)
                 self._save_results()
                 outcome = "The run is saved."
             except NfqError:
@@ -133,59 +125,17 @@ class Session:
             error.add_note(f"{outcome} Continue with: nfq resume {shlex.quote(str(self.run))}")
             raise
 
-    def _snapshot(self) -> None:
-        meta = {
-            "seconds": dict(self.trainer.watch.seconds),
-            "metrics_size": self.curves.size,
-            "threshold": self.trainer.problem.threshold,
-            "log": self._fingerprint(),
-        }
-        self.state, self.meta = self.trainer.state(), meta
-
     def _save_checkpoint(self) -> None:
         self.curves.flush(durable=True)
-        storage.save(
-            self.run / folder.CHECKPOINT, "checkpoint", self.meta, self.state, durable=True
-        )
+        self.checkpoint.write(self.run / folder.CHECKPOINT)
 
     def _save_results(self) -> dict[str, Any]:
         for seed in self.seeds:
             for which in "best", "last":
                 path = folder.seed_dir(self.run, seed) / f"{which}.npz"
                 self.trainer.policy(seed, which).save(path)
-        if self.trainer.config.profile:
-            storage.write_text(self.run / folder.TRACE, json.dumps(self.trainer.watch.trace()))
+        if self.trainer.settings.profile:
+            files.write_text(self.run / folder.TRACE, json.dumps(self.trainer.watch.trace()))
         summary = summarise(self.trainer)
-        storage.write_text(self.run / folder.SUMMARY, json.dumps(summary, indent=1) + "\n")
+        files.write_text(self.run / folder.SUMMARY, json.dumps(summary, indent=1) + "\n")
         return summary
-
-
-def summarise(trainer: Trainer) -> dict[str, Any]:
-    progress, choice, seeds = trainer.progress, trainer.fitter.choice, []
-    kind = "return" if trainer.evaluator else "estimate"
-    for at in range(trainer.config.num_seeds):
-        seeds.append(
-            {
-                "seed": trainer.config.seed + at,
-                "steps": int(trainer.steps(at)),
-                "solved_at": int(progress.solved_at[at]) if progress.solved[at] else None,
-                "best_return": None,
-                "last_return": None,
-                f"best_{kind}": _finite(progress.best_score[at]),
-                f"last_{kind}": _finite(progress.last_score[at]),
-                "diverged": bool(progress.diverged[at]),
-            }
-        )
-    return {
-        "format": storage.FORMAT,
-        "engine": choice.name,
-        "threads": choice.threads,
-        "iterations": int(progress.iterations.max()),
-        "threshold": _finite(trainer.problem.threshold),
-        "seconds": {"total": 0.0, "collect": 0.0, "fit": 0.0, "eval": 0.0, **trainer.watch.seconds},
-        "seeds": seeds,
-    }
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None

@@ -3,8 +3,8 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from types import FrameType
 
 
 class Interrupted(KeyboardInterrupt):
@@ -19,7 +19,7 @@ class Signals:
     def __init__(self) -> None:
         self.pending = 0
         self.is_allowed = False
-        self.previous: dict[int, Any] = {}
+        self.previous: dict[int, Callable[[int, FrameType | None], object] | int | None] = {}
 
     def __enter__(self) -> "Signals":
         if threading.current_thread() is threading.main_thread():

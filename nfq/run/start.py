@@ -1,36 +1,34 @@
 """Starting and resuming a run. Nothing is written until the config and the task are known good."""
 
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import yaml
-
-from nfq import storage
-from nfq.config import Config, dialect, replace
-from nfq.config.words import flatten
-from nfq.errors import InputError
+from nfq.base import files
+from nfq.base.errors import InputError
+from nfq.base.files import AnyPath
+from nfq.config import Config, replace
+from nfq.config.keys import flatten
+from nfq.config.saved import write_config
+from nfq.envs.task import EnvFn
 from nfq.run import folder
-from nfq.run.display import Display
 from nfq.run.session import Result, Session
-from nfq.trainer import Trainer
+from nfq.run.trainer import Trainer
 
 BUDGETS = ("stop.steps", "stop.iterations", "stop.minutes")
-# What may change in mid-run. The other keys shape the saved state or give it its meaning.
+# How the keys begin that may change in mid-run. The others shape the saved state or its meaning.
 ADJUSTABLE = (
     *("stop.", "eval.", "device", "threads", "checkpoint_seconds", "profile", "optimizer.lr"),
     *("fit.engine", "fit.cuda_graph", "collect.workers", "collect.timeout", "collect.epsilon"),
-    *("data.path", "data.reward_fn"),  # a log may have moved; its content is checked
+    *("data.path", "data.encoding", "data.reward_fn"),  # the log's content is checked
 )
 
 
 def train(
     config: Config | None = None,
     *,
-    env_fn: Callable[[], Any] | None = None,
-    dataset: Any = None,
+    env_fn: EnvFn | None = None,
+    dataset: object = None,
     verbose: bool = False,
 ) -> Result:
     """Train into a new run folder.
@@ -43,58 +41,77 @@ def train(
         raise InputError(f"train takes an nfq.Config(...), not {config!r:.80}.")
     if env_fn:
         config = replace(config, {"env.id": None})
-    if config.run_dir:
-        _check_unused(Path(config.run_dir).expanduser())
+    run = Path(config.run_dir).expanduser() if config.run_dir else None
+    if run:
+        _check_unused(run)
     with Trainer(config, env_fn, dataset) as trainer:
-        if config.run_dir:
-            run = Path(config.run_dir).expanduser()
-            with storage.writing(run):
+        if run:
+            with files.writing(run):
                 run.mkdir(parents=True, exist_ok=True)
         else:
             run = folder.new_folder(trainer.config.env.id or ("env" if env_fn else "log"))
         with folder.locked(run):
             _check_unused(run)
-            settings = _write_config(run, trainer.config, env_fn, dataset)
-            return Session(trainer, run, Display(trainer, verbose)).train(settings)
+            saved = write_config(run / folder.CONFIG, trainer.config, _given(env_fn, dataset))
+            return Session(trainer, run, verbose).train(saved)
 
 
 def resume(
-    run_dir: folder.AnyPath,
-    changes: Mapping[str, Any] | None = None,
+    run_dir: AnyPath,
+    changes: Mapping[str, object] | None = None,
     *,
-    env_fn: Callable[[], Any] | None = None,
-    dataset: Any = None,
+    env_fn: EnvFn | None = None,
+    dataset: object = None,
     verbose: bool = False,
 ) -> Result:
     """Continue a run. `changes` maps dotted keys to values; a new budget replaces the old ones."""
-    run, changes = folder.find(run_dir), dict(changes or {})
+    run = folder.find(run_dir)
     with folder.locked(run):
-        saved = folder.read_config(run)
-        if changes.get("stop.steps") and not saved.collect.steps:
-            raise InputError(
-                "This run learns from a log and collects no steps, so stop.steps cannot extend it. "
-                "Set stop.iterations or stop.minutes."
-            )
-        cleared = dict.fromkeys(BUDGETS if set(BUDGETS) & set(changes) else ())
-        config, before = replace(saved, cleared | changes), flatten(saved.to_dict())
-        unsaved = folder.unsaved_settings(run)
-        for key, value in flatten(config.to_dict()).items():
-            if value != before[key] and not key.startswith((*ADJUSTABLE, *unsaved)):
-                raise InputError(
-                    f"{key} cannot change in mid-run. To go on from this run's policy with other "
-                    f"settings, start a new one with init_from={shlex.quote(str(run))}."
-                )
-        given = {"env_fn": env_fn, "dataset": dataset, **changes}
-        if missing := [name for name in unsaved if given.get(name) is None]:
-            raise InputError(
-                f"This run was started from Python with {' and '.join(missing)}, which cannot be "
-                "saved. Continue it there, and give nfq.resume the same."
-            )
+        config = _changed_config(run, dict(changes or {}), _given(env_fn, dataset))
         restoring = (run / folder.CHECKPOINT).exists()
         with Trainer(config, env_fn, dataset, _restoring=restoring) as trainer:
-            session = Session(trainer, run, Display(trainer, verbose))
+            session = Session(trainer, run, verbose)
             session.restore()
-            return session.train(_write_config(run, trainer.config, env_fn, dataset))
+            saved = write_config(run / folder.CONFIG, trainer.config, _given(env_fn, dataset))
+            return session.train(saved)
+
+
+def _given(env_fn: EnvFn | None, dataset: object) -> list[str]:
+    arguments = {"env_fn": env_fn, "dataset": dataset}
+    return [name for name, value in arguments.items() if value is not None]
+
+
+def _changed_config(run: Path, changes: dict[str, object], objects: list[str]) -> Config:
+    saved, unsaved = folder.read_config(run), folder.unsaved_settings(run)
+    if changes.get("stop.steps") and not saved.collect.steps:
+        raise InputError(
+            "This run learns from a log and collects no steps, so stop.steps cannot extend it. "
+            "Set stop.iterations or stop.minutes."
+        )
+    if any(key in changes for key in BUDGETS):
+        changes = dict.fromkeys(BUDGETS) | changes
+    config = replace(saved, changes)
+
+    before = flatten(saved.to_dict())
+    start_anew = f"start a new one with init_from={shlex.quote(str(run))}."
+    for key, value in flatten(config.to_dict()).items():
+        if value != before[key] and not key.startswith((*ADJUSTABLE, *unsaved)):
+            raise InputError(
+                f"{key} cannot change in mid-run. To go on from this run's policy with other "
+                f"settings, {start_anew}"
+            )
+    if config.optimizer.name == "rprop" and config.optimizer.lr != saved.optimizer.lr:
+        raise InputError(
+            "For Rprop, optimizer.lr is only the first step size, so it cannot change in mid-run. "
+            f"To go on from this run's policy with another, {start_anew}"
+        )
+    missing = [name for name in unsaved if name not in objects and changes.get(name) is None]
+    if missing:
+        raise InputError(
+            f"This run was started from Python with {' and '.join(missing)}, which cannot be "
+            "saved. Continue it there, and give nfq.resume the same."
+        )
+    return config
 
 
 def _check_unused(run: Path) -> None:
@@ -104,21 +121,3 @@ def _check_unused(run: Path) -> None:
     taken = folder.METRICS, folder.SUMMARY, folder.CHECKPOINT, folder.TRACE, "seed_*"
     if run.is_file() or any(any(run.glob(pattern)) for pattern in taken):
         raise InputError(f"{run} holds files that a run would overwrite. Choose another run_dir.")
-
-
-def _write_config(run: Path, config: Config, env_fn: Any, dataset: Any) -> dict[str, Any]:
-    """Returns the settings as written. Python objects are only named, under `unsaved`."""
-    values, given = config.to_dict(), {"env_fn": env_fn, "dataset": dataset}
-    unsaved = [name for name, value in given.items() if value is not None]
-    values["env"]["kwargs"] = {
-        name: x.item() if isinstance(x, np.generic) else x for name, x in config.env.kwargs.items()
-    }
-    for section, key in ("env", "kwargs"), ("data", "reward_fn"):
-        try:
-            dialect.dump(values[section][key])
-        except yaml.YAMLError:
-            values[section][key] = {} if key == "kwargs" else None
-            unsaved.append(f"{section}.{key}")
-    header = {"format": storage.FORMAT, "unsaved": unsaved}
-    storage.write_text(run / folder.CONFIG, dialect.dump(header | values), durable=True)
-    return flatten({**values, "run_dir": str(run)})

@@ -1,19 +1,29 @@
-"""The buffer and the learner as tensors on a device, for the engines that use torch."""
+"""The buffer and the learner as tensors on a device, for the engines that use torch.
+
+On the CPU these tensors are the arrays themselves. Elsewhere they stay on the device: new rows go
+up before a fit, and the learner comes down after it, for acting and saving.
+"""
 
 import contextlib
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from nfq.buffer import Buffer, Rows
-from nfq.config import Config
-from nfq.errors import InputError
-from nfq.network import Layout
-from nfq.stopwatch import Stopwatch
-from nfq.update.job import Job, Learner
+from nfq.base.errors import InputError
+from nfq.base.stopwatch import Stopwatch
+from nfq.model.actions import Enumerated, Greedy, numpy_greedy
+from nfq.model.network import Network, Params
+from nfq.model.rows import Rows
+from nfq.update.buffer import Buffer
+from nfq.update.job import Job, Setup
+from nfq.update.loss import Loss, Scales
+
+# Multiply-adds in one forward pass that make a thread of torch's worth its wait.
+WORK_PER_THREAD = 3_000_000
 
 
 def check_device(name: str) -> None:
@@ -25,33 +35,35 @@ def check_device(name: str) -> None:
         )
 
 
-class Mirror:
-    """On the CPU these tensors are the arrays themselves. Elsewhere they stay on the device:
-    new rows go up before a fit, and the learner comes down after it, for acting and saving."""
-
-    def __init__(self, device: str, learner: Learner, buffer: Buffer) -> None:
-        self.device, self.buffer = torch.device(device), buffer
-        self.arrays = learner.nets.weights, learner.average, learner.moments
-        self.state = [self.tensor(array) for array in self.arrays]
-        self.rows = Rows(*map(self.tensor, buffer.rows))
+class DeviceBuffer:
+    def __init__(self, buffer: Buffer, device: torch.device) -> None:
+        self.buffer, self.device = buffer, device
+        self.rows = Rows(*(torch.from_numpy(column).to(device) for column in buffer.rows))
         self.uploaded = buffer.added.copy()
 
-    def tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.device)
-
-    def upload(self, seeds: np.ndarray) -> None:
+    def upload(self, positions: np.ndarray) -> None:
         if self.device.type == "cpu":
             return
-        new = self.buffer.slots(self.uploaded[seeds].min(), self.buffer.added[seeds].max())
-        place = np.ix_(seeds, np.unique(new))
+        added = self.buffer.added[positions]
+        new = self.buffer.slots(self.uploaded[positions].min(), added.max())
+        place = np.ix_(positions, np.unique(new))
+        index = tuple(torch.from_numpy(axis).to(self.device) for axis in place)
         for mine, column in zip(self.rows, self.buffer.rows, strict=True):
-            mine[tuple(map(self.tensor, place))] = self.tensor(column[place])
-        self.uploaded[seeds] = self.buffer.added[seeds]
+            mine[index] = torch.from_numpy(column[place]).to(self.device)
+        self.uploaded[positions] = added
 
-    def download(self) -> None:
-        if self.device.type != "cpu":
-            for array, tensor in zip(self.arrays, self.state, strict=True):
-                array[:] = tensor.cpu().numpy()
+    def batch(self, positions: Tensor, numbers: Tensor) -> Rows[Tensor]:
+        """Rows [P, N] by their numbers."""
+        rows = self.rows.at(positions[:, None], numbers.long())
+        return rows._replace(action=rows.action.long())
+
+
+class State(NamedTuple):
+    """The tensors of a `Learner` that a fit changes."""
+
+    weights: Tensor
+    average: Tensor
+    moments: Tensor
 
 
 class EventWatch:
@@ -59,7 +71,7 @@ class EventWatch:
 
     def __init__(self, watch: Stopwatch) -> None:
         self.watch = watch
-        self.pending: list[tuple[str, float, Any, Any]] = []
+        self.pending: list[tuple[str, float, torch.cuda.Event, torch.cuda.Event]] = []
 
     @contextlib.contextmanager
     def __call__(self, phase: str) -> Iterator[None]:
@@ -79,29 +91,57 @@ class EventWatch:
 class TorchEngine:
     """What the reference and fused engines share: the device, the threads and the timers."""
 
-    def __init__(
-        self, config: Config, layout: Layout, learner: Learner, buffer: Buffer, watch: Stopwatch
-    ) -> None:
-        self.config, self.layout, self.learner = config, layout, learner
-        self.mirror = Mirror(config.device, learner, buffer)
-        self.on_gpu = self.mirror.device.type == "cuda"
-        self.events = EventWatch(watch)
-        self.phase: Any = self.events if self.on_gpu else watch
-        if not config.profile or config.fit.cuda_graph:
+    def __init__(self, setup: Setup) -> None:
+        self.settings, self.network, self.learner = setup.settings, setup.network, setup.learner
+        self.threads = setup.threads
+        self.device = torch.device(self.settings.device)
+        self.on_gpu = self.device.type == "cuda"
+        self.loss = Loss(setup.network, setup.head, self.settings.fit.advantage)
+        self.buffer = DeviceBuffer(setup.buffer, self.device)
+        self.arrays = self.learner.params.weights, self.learner.average, self.learner.moments
+        self.state = State(*map(self.tensor, self.arrays))
+        self.events = EventWatch(setup.watch)
+        self.phase: Callable[[str], contextlib.AbstractContextManager[object]]
+        if not self.settings.profile or self.settings.fit.cuda_graph:
             self.phase = contextlib.nullcontext
+        else:
+            self.phase = self.events if self.on_gpu else setup.watch
+
+    @staticmethod
+    def greedy(head: Enumerated, network: Network, params: Params, width: int) -> Greedy:
+        return numpy_greedy(head, network, params, width)
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def scales(self, job: Job, positions: np.ndarray) -> Scales:
+        params = self.learner.params
+        return Scales(
+            obs_mean=self.tensor(params.obs_mean[positions, None]),
+            obs_gain=self.tensor(params.obs_gain[positions, None]),
+            value_offset=self.tensor(params.value_offset[positions, None]),
+            value_scale=self.tensor(params.value_scale[positions, None]),
+            lowest=self.tensor(job.bounds[positions, :1]),
+            highest=self.tensor(job.bounds[positions, 1:]),
+        )
 
     def fit(self, job: Job) -> np.ndarray:
-        threads = torch.get_num_threads()
-        torch.set_num_threads(self.config.threads or threads)
+        callers_threads = torch.get_num_threads()
+        torch.set_num_threads(self.threads)
         try:
-            with torch.cuda.device(self.mirror.device if self.on_gpu else -1):
-                self.mirror.upload(job.seeds)
+            with torch.cuda.device(self.device if self.on_gpu else -1), torch.enable_grad():
+                self.buffer.upload(job.positions)
                 statistics = self.k_loop(job).cpu().numpy()
-                self.mirror.download()
+                self._download()
                 self.events.read()
         finally:
-            torch.set_num_threads(threads)
+            torch.set_num_threads(callers_threads)
         return statistics
 
-    def k_loop(self, job: Job) -> torch.Tensor:
+    def _download(self) -> None:
+        if self.device.type != "cpu":
+            for array, tensor in zip(self.arrays, self.state, strict=True):
+                array[:] = tensor.cpu().numpy()
+
+    def k_loop(self, job: Job) -> Tensor:
         raise NotImplementedError

@@ -5,11 +5,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from nfq import seeding
-from nfq.buffer import Buffer, Rows
-from nfq.config import Config
-from nfq.network import Layout, Nets, unbounded
-from nfq.stopwatch import Stopwatch
+from nfq.base import seeding
+from nfq.base.seeding import Purpose
+from nfq.base.stopwatch import Stopwatch
+from nfq.config import Settings
+from nfq.model.actions import Enumerated, Greedy
+from nfq.model.network import Network, Params, unbounded
+from nfq.model.spaces import Spaces
+from nfq.update.buffer import Buffer
 
 # torch.optim's defaults, which the hand-written optimizers must share with the reference.
 ADAM_BETAS = (0.9, 0.999)
@@ -18,58 +21,68 @@ RPROP_FACTORS = (0.5, 1.2)
 RPROP_STEPS = (1e-6, 50.0)
 EPSILON = 1e-8
 
-# Scaled values start near their baseline, but not on it, where every action would tie.
-FIRST_OUTPUT = 0.05
-
 STATISTICS = ("loss", "q_mean", "q_min", "q_max")
 
 
 class Learner(NamedTuple):
     """All that a fit changes. It belongs to no engine, so a run can move between them."""
 
-    nets: Nets
+    params: Params
     average: np.ndarray  # [P, size], the moving average of the weights
     # [P, 2, size]. Adam: both moments. RMSprop: unused, and the mean square.
     # Rprop: the last gradient, and the step sizes.
     moments: np.ndarray
 
     @classmethod
-    def initial(cls, config: Config, layout: Layout) -> "Learner":
-        count = config.num_seeds
-        streams = (
-            seeding.generator(config.seed + p, seeding.Purpose.WEIGHTS) for p in range(count)
+    def initial(cls, settings: Settings, network: Network, spaces: Spaces) -> "Learner":
+        count = settings.num_seeds
+        seeds = range(settings.seed, settings.seed + count)
+        streams = [seeding.generator(seed, Purpose.WEIGHTS) for seed in seeds]
+        params = Params(
+            weights=np.stack([network.initial_weights(rng) for rng in streams]),
+            obs_mean=np.zeros((count, spaces.features), np.float32),
+            obs_gain=np.ones((count, spaces.features), np.float32),
+            # A sigmoid stands for minus a cost between 0 and 1.
+            value_offset=np.full(count, -1 if settings.net.sigmoid_output else 0, np.float32),
+            value_scale=np.ones(count, np.float32),
+            value_bounds=unbounded(count),
         )
-        weights = np.stack([layout.initial_weights(rng) for rng in streams])
-        if config.fit.scale and not layout.paper:
-            for view in layout.layers(weights)[-1]:
-                view *= FIRST_OUTPUT
-        inputs = np.ones((count, layout.features), np.float32)
-        # The paper's sigmoid stands for minus a cost between 0 and 1.
-        offset = np.full(count, -1 if layout.paper else 0, np.float32)
-        nets = Nets(weights, 0 * inputs, inputs, offset, np.ones_like(offset), unbounded(count))
-        return cls(nets, weights.copy(), np.tile(first_moments(config, layout), (count, 1, 1)))
+        moments = np.tile(first_moments(settings, network), (count, 1, 1))
+        return cls(params, params.weights.copy(), moments)
 
 
-def first_moments(config: Config, layout: Layout) -> np.ndarray:
-    moments = np.zeros((2, layout.size), np.float32)
-    if config.optimizer.name == "rprop":
-        moments[1] = config.optimizer.lr
+def first_moments(settings: Settings, network: Network) -> np.ndarray:
+    moments = np.zeros((2, network.size), np.float32)
+    if settings.optimizer.name == "rprop":
+        moments[1] = settings.optimizer.lr
     return moments
+
+
+class Setup(NamedTuple):
+    """What an engine works on for a whole run. It reads the buffer, and updates the learner."""
+
+    settings: Settings
+    network: Network
+    head: Enumerated
+    learner: Learner
+    buffer: Buffer
+    threads: int
+    watch: Stopwatch
 
 
 @dataclass(frozen=True)
 class Job:
     """One iteration's fit, for seeds that have all come equally far."""
 
-    config: Config
-    seeds: np.ndarray  # positions on the seed axis
+    settings: Settings
+    positions: np.ndarray  # on the seed axis
     size: int  # rows in each one's buffer
     iteration: int  # those done before this one
     bounds: np.ndarray  # [P, 2], what a next state's value is clipped to, in the networks' units
 
     @property
     def steps(self) -> int:
-        return self.config.fit.k * self.config.fit.steps_per_target
+        return self.settings.fit.steps
 
     @property
     def steps_before(self) -> int:
@@ -78,67 +91,59 @@ class Job:
     @property
     def pace(self) -> float:
         """Falls from 1 as gradient steps add up. It slows both the optimizer and the average."""
-        return 1 / (1 + self.steps_before / (self.config.fit.anneal_steps or np.inf))
+        return 1 / (1 + self.steps_before / self.settings.fit.anneal_steps)
 
     @property
     def lr(self) -> float:
-        assert self.config.optimizer.lr is not None
-        return self.config.optimizer.lr * self.pace
+        return self.settings.optimizer.lr * self.pace
 
     @property
     def keep(self) -> float:
         """What weight decay leaves of a weight in one step."""
-        return max(1 - self.lr * (self.config.optimizer.weight_decay or 0), 0)
+        return max(1 - self.lr * self.settings.optimizer.weight_decay, 0)
 
     @property
     def blend(self) -> float:
         """The share of the new weights in their moving average."""
-        return (1 - self.config.fit.average) * self.pace if self.config.fit.average else 1
+        if not self.settings.fit.average:
+            return 1
+        return (1 - self.settings.fit.average) * self.pace
 
     @property
-    def whole(self) -> bool:
-        """Whether each step takes every row."""
-        return self.batch == self.size
+    def batch_size(self) -> int:
+        return min(self.size, self.settings.fit.batch_size)
 
     @property
-    def batch(self) -> int:
-        return batch_rows(self.config, self.size)
+    def is_full_batch(self) -> bool:
+        return self.batch_size == self.size
 
-    def new_network(self, layout: Layout, seed: int, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """Weights and moments for net.paper, where a new network fits each set of targets.
+    def new_weights(self, network: Network, position: int, step: int) -> np.ndarray:
+        """For runs in which a new network fits each set of targets.
 
         One that trains on under Rprop reaches weights of 100,000, and its sigmoids stick.
         """
         counter = 1 + self.steps_before + step
-        rng = seeding.generator(self.config.seed + seed, seeding.Purpose.WEIGHTS, counter)
-        return layout.initial_weights(rng), first_moments(self.config, layout)
+        rng = seeding.generator(self.settings.seed + position, Purpose.WEIGHTS, counter)
+        return network.initial_weights(rng)
 
-    def minibatches(self, seed: int) -> np.ndarray:
-        """[steps, batch] row numbers, or [1, size] where every step takes them all."""
-        if self.whole:
+    def minibatches(self, position: int) -> np.ndarray:
+        """[steps, batch_size] row numbers, or [1, size] where every step takes them all."""
+        if self.is_full_batch:
             return np.arange(self.size, dtype=np.int32)[None]
-        rng = seeding.generator(self.config.seed + seed, seeding.Purpose.MINIBATCH, self.iteration)
-        return rng.integers(self.size, size=(self.steps, self.batch), dtype=np.int32)
-
-
-def batch_rows(config: Config, size: int) -> int:
-    return min(size, int(config.fit.batch_size or size))
-
-
-def shared_rows(data: Rows, size: int) -> np.ndarray:
-    """[..., size]: whether a row's next state is the next row's state, as within an episode."""
-    shared = np.zeros(data.discount[..., :size].shape, bool)
-    shared[..., :-1] = True
-    for later, now in (data.next_obs, data.obs), (data.next_mask, data.mask):
-        shared[..., :-1] &= (later[..., : size - 1, :] == now[..., 1:size, :]).all(-1)
-    return shared
+        rng = seeding.generator(self.settings.seed + position, Purpose.MINIBATCH, self.iteration)
+        return rng.integers(self.size, size=(self.steps, self.batch_size), dtype=np.int32)
 
 
 class Engine(Protocol):
-    def __init__(
-        self, config: Config, layout: Layout, learner: Learner, buffer: Buffer, watch: Stopwatch
-    ) -> None:
-        """The engine reads the buffer and updates the learner in place."""
+    def __init__(self, setup: Setup) -> None: ...
+
+    @staticmethod
+    def useful_threads(settings: Settings, network: Network, batch_size: int) -> int:
+        """How many threads a fit can keep busy."""
+
+    @staticmethod
+    def greedy(head: Enumerated, network: Network, params: Params, width: int) -> Greedy:
+        """The fastest way to act that goes with this engine."""
 
     def fit(self, job: Job) -> np.ndarray:
         """Run the k-loop. Returns [seeds, STATISTICS] of the last step, in the network's units."""

@@ -1,88 +1,69 @@
 """NFQ as it reads on paper: one seed at a time, with autograd and torch.optim. Start here."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from nfq.buffer import Rows
-from nfq.network import Layout, Nets
-from nfq.update.device import TorchEngine
-from nfq.update.job import Job
+from nfq.config import Settings
+from nfq.model.network import Network
+from nfq.update.device import WORK_PER_THREAD, TorchEngine
+from nfq.update.job import Job, first_moments
+from nfq.update.loss import statistics
 
-
-def q_values(layout: Layout, weights: Tensor, x: Tensor) -> Tensor:
-    """[rows, features] -> [rows, actions]."""
-    if layout.paper:  # one pass for each action, which is an input
-        levels = torch.linspace(-1, 1, layout.actions, device=x.device).repeat(len(x))
-        x = torch.cat([x.repeat_interleave(layout.actions, 0), levels[:, None]], 1)
-    for depth, (matrix, bias) in enumerate(layout.layers(weights[None])):
-        x = (getattr(torch, layout.activation)(x) if depth else x) @ matrix[0].T + bias[0]
-    if layout.paper:
-        x = x.sigmoid().view(-1, layout.actions)
-    mean = x.mean(1, keepdim=True)
-    return mean + layout.shrink * (x - mean)
-
-
-def best(q: Tensor, mask: Tensor) -> Tensor:
-    return (q.masked_fill(~mask, -torch.inf) if mask.numel() else q).amax(1)
-
-
-def scaled(rows: Rows, net: Nets) -> Rows:
-    """The same problem in the network's units."""
-    return rows._replace(
-        obs=(rows.obs - net.obs_mean) * net.obs_gain,
-        next_obs=(rows.next_obs - net.obs_mean) * net.obs_gain,
-        reward=(rows.reward - (1 - rows.discount) * net.value_offset) / net.value_scale,
-    )
+# Each optimizer, and its names for the learner's two moments.
+OPTIMIZERS = {
+    "adam": (torch.optim.Adam, ("exp_avg", "exp_avg_sq")),
+    "rmsprop": (torch.optim.RMSprop, ("unused", "square_avg")),
+    "rprop": (torch.optim.Rprop, ("prev", "step_size")),
+    "sgd": (torch.optim.SGD, ("unused", "unused")),
+}
 
 
 class ReferenceEngine(TorchEngine):
-    def k_loop(self, job: Job) -> Tensor:
-        return torch.stack([self._fit_seed(job, seed) for seed in job.seeds])
+    @staticmethod
+    def useful_threads(settings: Settings, network: Network, batch_size: int) -> int:
+        return max(batch_size * network.size // WORK_PER_THREAD, 1)
 
-    def _fit_seed(self, job: Job, seed: int) -> Tensor:
-        fit, tensor = self.config.fit, self.mirror.tensor
-        weights, average, moments = (state[seed] for state in self.mirror.state)
-        weights = torch.nn.Parameter(weights)  # the same memory
+    def k_loop(self, job: Job) -> Tensor:
+        return torch.cat([self._fit_seed(job, position) for position in job.positions])
+
+    def _fit_seed(self, job: Job, position: int) -> Tensor:
+        fit = self.settings.fit
+        # A stack of one. These are views, so the learner changes with them.
+        weights, average, moments = (tensor[position, None] for tensor in self.state)
+        weights = torch.nn.Parameter(weights)
         optimizer = self._optimizer(weights, moments, job)
-        net = Nets._make(tensor(array[seed, ...]) for array in self.learner.nets)
-        data = scaled(Rows(*(column[seed, : job.size] for column in self.mirror.rows)), net)
-        batches = tensor(job.minibatches(seed))
+        scales = self.scales(job, np.array([position]))
+        positions = self.tensor(np.array([position]))
+        minibatches = self.tensor(job.minibatches(position))
 
         for step in range(job.steps):
-            if step % fit.steps_per_target == 0:
-                frozen = weights.detach().clone()
-                if self.layout.paper:
-                    weights.data[:], moments[:] = map(
-                        tensor, job.new_network(self.layout, seed, step)
-                    )
-            rows = data if job.whole else Rows(*(column[batches[step]] for column in data))
+            is_new_target = step % fit.steps_per_target == 0
+            if is_new_target:
+                target_weights = weights.detach().clone()
+                if fit.new_network_for_each_target:
+                    weights.data[:] = self.tensor(job.new_weights(self.network, position, step))
+                    moments[:] = self.tensor(first_moments(self.settings, self.network))
             with self.phase("forward"):
-                if not job.whole or step % fit.steps_per_target == 0:
-                    future = best(q_values(self.layout, frozen, rows.next_obs), rows.next_mask)
-                q = q_values(self.layout, weights, rows.obs)
-                taken = q.gather(1, rows.action.long()[:, None])[:, 0]
-                target = rows.reward + rows.discount * future.clamp(*job.bounds[seed].tolist())
-                # Advantage learning (Bellemare et al., 2016) widens the gap below the best action.
-                target -= fit.advantage * (best(q, rows.mask) - taken).detach()
-                loss = 0.5 * (taken - target).square().mean()
+                # A full batch keeps its rows, and so its targets, until the next target network.
+                if is_new_target or not job.is_full_batch:
+                    numbers = minibatches[step % len(minibatches), None]
+                    batch = scales.apply(self.buffer.batch(positions, numbers))
+                    target = self.loss.target(target_weights, batch, scales)
+                losses, taken = self.loss(weights, batch, target)
             with self.phase("backward"):
                 optimizer.zero_grad()
-                loss.backward()
+                losses.mean().backward()
             with self.phase("optimizer"), torch.no_grad():
                 weights.mul_(job.keep)
                 optimizer.step()
                 average.lerp_(weights, job.blend)
-        return torch.stack([loss, taken.mean(), taken.min(), taken.max()]).detach()
+        return statistics(losses, taken)
 
     def _optimizer(self, weights: Tensor, moments: Tensor, job: Job) -> torch.optim.Optimizer:
         """A torch optimizer whose state is the learner's."""
-        kind, names = {
-            "adam": (torch.optim.Adam, ("exp_avg", "exp_avg_sq")),
-            "rmsprop": (torch.optim.RMSprop, ("unused", "square_avg")),
-            "rprop": (torch.optim.Rprop, ("prev", "step_size")),
-            "sgd": (torch.optim.SGD, ("unused", "unused")),
-        }[self.config.optimizer.name]
+        kind, names = OPTIMIZERS[self.settings.optimizer.name]
         optimizer = kind([weights], lr=job.lr)
-        state = dict(zip(names, moments, strict=True))
+        state = dict(zip(names, moments.unbind(1), strict=True))
         optimizer.state[weights] = {"step": torch.tensor(float(job.steps_before)), **state}
         return optimizer

@@ -51,14 +51,14 @@ def case(request, tmp_path_factory):
     dataset = narrow_log() if "log" in request.param else None
     result = train(*words, f"run_dir={tmp_path_factory.mktemp('run')}", dataset=dataset)
     policy = result.policy()
-    noise = np.random.default_rng(0).normal(size=(50, policy.layout.features))
-    rows = policy.nets.obs_mean + noise / np.maximum(policy.nets.obs_gain, 0.1)
+    noise = np.random.default_rng(0).normal(size=(50, policy.spaces.features))
+    rows = policy.params.obs_mean + noise / np.maximum(policy.params.obs_gain, 0.1)
     return result.run_dir, policy, rows.astype(np.float32)
 
 
 def assert_same_choices(policy, rows, q, index):
-    assert_allclose(q, policy.values(rows), rtol=1e-4, atol=1e-5 * policy.nets.value_scale[0])
-    assert index.tolist() == policy.choose(rows, np.zeros(0, bool)).tolist()
+    assert_allclose(q, policy.values(rows), rtol=1e-4, atol=1e-5 * policy.params.value_scale[0])
+    assert index.tolist() == policy.choose(rows).tolist()
 
 
 def test_onnx_gives_the_policys_values_and_actions(cli, case):

@@ -8,7 +8,7 @@ from helpers import QUICK, toy, train
 from machine_task import random_log
 from PIL import Image
 
-from nfq.report.runs import Run, interquartile_mean, with_interval
+from nfq.tools.report.runs import Run, interquartile_mean, with_interval
 
 HOSTILE = "<script>alert(1)$x^$&"
 

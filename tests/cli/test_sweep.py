@@ -3,7 +3,6 @@ from pathlib import Path
 import pytest
 import yaml
 from helpers import QUICK, assert_same_checkpoint, finish, start, train
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
 
 import nfq
@@ -62,32 +61,9 @@ def test_hydras_sweep_functions_take_text(cli):
     assert found == [("relu", 0), ("relu", 1), ("tanh", 0), ("tanh", 1)]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "10:30",
-        "NO",
-        "on",
-        "010",
-        "0x10",
-        "2024-01-01",
-        "TRUE",
-        "null",
-        "Null",
-        "1_000",
-        "-3",
-        "1e3",
-        "1.5E-3",
-        ".5",
-        "-.5",
-        "5.",
-        "-inf",
-        "'7'",
-        "[1,no,10:30]",
-        "{a:1,b:{c:off}}",
-    ],
-)
-def test_a_value_is_read_as_hydra_reads_it(text):
-    word = f"env.kwargs.x={text}"
-    expected = OverridesParser.create().parse_override(word).value()
-    assert repr(nfq.load_config(word).env.kwargs["x"]) == repr(expected)
+def test_a_dated_folder_is_not_reused_and_is_printed_as_it_is(cli):
+    words = "train", "-m", *TWICE, "fit.k=2,3", "hydra.sweep.dir=sweeps/${now:%Y}-${seed}"
+    out = cli(*words)
+    (sweep,) = Path("sweeps").iterdir()
+    assert f"nfq report {sweep} " in out
+    assert "earlier work" in cli(*words, "env.id=MountainCar-v0", status=2)

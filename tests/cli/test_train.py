@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 import torch
-import yaml
 from helpers import ONCE, ROOT, finish, start
 
 import nfq
@@ -53,26 +52,6 @@ def test_every_command_has_help(cli, command):
 
 
 @pytest.mark.parametrize(
-    "line",
-    [
-        "",
-        *(f"preset={name}" for name in PRESETS),
-        "fit.k=3 net=small optimizer=sgd preset=book",
-        "optimizer.lr=1e-3 optimizer=rprop net.hidden=[7,5] net=large fit.batch_size=null",
-        "env.kwargs.a=1 +env.kwargs.b=[1,2.5] env.id=my_module:MyEnv-v0",
-        "+env.kwargs={a:1,b:text} ++seed=3",
-        "'data.path=~/Données (1)/a=b [2].csv' data.action=007 run_dir=1e3",
-        "data.path=[a.csv,é.csv] 'data.obs=[\"a, b\",c]'",
-    ],
-)
-def test_hydra_and_plain_words_give_one_config(cli, line):
-    words = shlex.split(line)
-    composed = yaml.safe_load(cli("train", *words, "--cfg", "job"))
-    assert nfq.Config.from_dict(composed) == nfq.load_config(*words)
-
-
-@pytest.mark.parametrize("hydra", [[], ["hydra.verbose=false"]], ids=["plain", "hydra"])
-@pytest.mark.parametrize(
     ("word", "message"),
     [
         ("fit.kk=3", "Did you mean fit.k"),
@@ -95,8 +74,9 @@ def test_hydra_and_plain_words_give_one_config(cli, line):
         ("data.path=missing.csv", "missing.csv"),
     ],
 )
-def test_bad_input_is_refused_before_any_work(cli, hydra, word, message):
-    text = cli("train", word, *hydra, status=2)
+def test_bad_input_is_refused_before_any_work(cli, word, message):
+    text = cli("train", word, status=2)
+    assert text.startswith("nfq: ")
     assert message in text
     assert not os.listdir()
 

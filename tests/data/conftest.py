@@ -1,8 +1,8 @@
 import pytest
 
+from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data import read_log
-from nfq.errors import InputError
 
 # A failed, a timed-out and a one-step episode, and an unflagged tail.
 OVEN = """\

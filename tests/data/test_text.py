@@ -44,7 +44,7 @@ SAME = {
     "quotes": lambda t: re.sub(r"[^,\n]+", r'"\g<0>"', t),
     "spaces and quotes": lambda t: re.sub(r"[^,\n]+", r' "\g<0>"', t),
     "header case": upper_header,
-    "label case": lambda t: t.replace("shut,high,-4", "Shut.,HIGH\0,-4"),
+    "label case": lambda t: t.replace("shut,high,-4", "Shut.,HIGH,-4"),
     "flag words": lambda t: t.replace(",0,0\n", ",FALSE,no\n").replace(",1,0\n", ",Yes,0.0\n"),
     "only set flags": lambda t: t.replace(",0,", ",,").replace(",0\n", ",\n"),
     "short last row": lambda t: t.replace(",,,0,0", ""),
@@ -92,6 +92,7 @@ def test_numpy_text(read):
         (",9,", ",,", "line 7, column 'episode': the cell is empty"),
         ("truncated\n", "truncated\n[s],[-],[K],[-],[-],[-],,\n", "line 2, column 'heat'"),
         (",,,0,0\n", ",,,0,0\nTotal,10,278\n", "line 10, column 'time': 'Total' starts a row"),
+        ("30.5", "3\0\0\0.5", "line 4: the control character '\\x00'"),
         ("action", "valve", "has no column 'action'"),
         ("door", "Heat", "'heat' and 'Heat' have the same name"),
         ("terminated", "done", "'done' looks like 'terminated'"),
@@ -145,3 +146,19 @@ def test_one_clear_number_settles_the_mark(read):
     log = read("x;action;reward\n1,250;0,5;1\n1.234,5;1;1\n1 000;1;1\n")
     assert (log.obs[0, 0], *log.next_obs.ravel()) == (1.25, 1234.5, 1000)
     assert log.actions == [0.5, 1]
+
+
+@pytest.mark.parametrize("label", ["°C", "µ", "\N{MINUS SIGN}", "→", "‰", "a\xa0b", "温度", "“a”"])
+def test_utf8_is_never_taken_for_another_encoding(label, oven, read):
+    assert label in read(oven.replace("low", label)).actions
+
+
+def test_another_encoding_can_be_named(read, refusal):
+    data = "čas,action,reward\n1,řeka,1\n2,řeka,1\n".encode("cp1250")
+    assert "data.encoding" in read(data).report.notes[0]
+    log = read(data, encoding="windows-1250")
+    assert (log.obs_columns, log.actions, log.report.notes) == (["čas"], ["řeka"], [])
+    assert "nor text in utf-8" in refusal(data, encoding="utf-8")
+    assert "not an encoding" in refusal(data, encoding="klingon")
+    marked = "x,action,reward\n1,0,1\n2,0,1\n".encode("utf-8-sig")
+    assert read(marked, encoding="utf-8-sig").obs_columns == ["x"]

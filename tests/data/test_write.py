@@ -4,8 +4,8 @@ import numpy as np
 import openpyxl
 import pytest
 
+from nfq.base.errors import InputError
 from nfq.data import check_writable, read_log, write, write_log
-from nfq.errors import InputError
 
 SMALL = {"x": np.zeros(2), "action": np.array(["=1+1", "@a"]), "reward": np.zeros(2)}
 

@@ -78,7 +78,7 @@ def test_the_papers_method_keeps_its_hints_and_bounds_its_values():
     words = "preset=riedmiller", "stop.iterations=3", "fit.steps_per_target=20", "eval.every=0"
     trainer = iterated(*words, "buffer.capacity=150")
     rows, policy = trainer.fitter.buffer.rows, trainer.policy()
-    assert policy.layout.widths == (3, 5, 5, 1)
+    assert policy.network.body.widths == (3, 5, 5, 1)
     assert (rows.obs[0, :100, 0] >= 0.7).all()
     assert_array_equal([rows.reward[0, :100], rows.discount[0, :100]], 0)
     assert ((policy.values(rows.obs[0]) > -1) & (policy.values(rows.obs[0]) < 0)).all()

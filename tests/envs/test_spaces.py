@@ -53,8 +53,8 @@ def test_observations_are_encoded_as_gymnasium_flattens_them(space):
 )
 def test_every_action_is_one_that_the_space_accepts(space, count):
     spaces = described(actions=space)
-    assert len(set(map(str, spaces.actions))) == len(spaces.actions) == count
-    assert all(space.contains(spaces.action(index)) for index in range(count))
+    assert len(set(map(str, spaces.head.actions))) == len(spaces.head.actions) == count
+    assert all(space.contains(spaces.head.decode(index)) for index in range(count))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_multiplexer import EventMultiple
 from tensorboard.plugins.hparams import metadata
 
 import nfq
-from nfq import storage
+from nfq.base import archive
 from nfq.run import folder
 
 
@@ -51,7 +51,7 @@ def test_the_best_policy_keeps_the_scaling_that_it_had():
         trainer.iterate(), trainer.finish()
         then = trainer.policy().q_values([5])
         trainer.iterate(), trainer.iterate()
-    assert trainer.policy(0, "last").nets.obs_mean > trainer.policy().nets.obs_mean
+    assert trainer.policy(0, "last").params.obs_mean > trainer.policy().params.obs_mean
     trainer.policy().save(Path("best.npz"))
     assert_array_equal(nfq.load_policy("best.npz").q_values([5]), then)
 
@@ -72,8 +72,8 @@ def test_a_bad_file_gets_a_message_and_runs_no_code(cli, cartpole, monkeypatch, 
         path.write_bytes(path.read_bytes()[: 2000 * (damage == "truncated")])
     elif damage == "newer":
         with monkeypatch.context() as patch:
-            patch.setattr(storage, "FORMAT", 99)
-            storage.save(path, "policy" if "best" in name else "checkpoint", {}, {})
+            patch.setattr(archive, "FORMAT", 99)
+            archive.save(path, "policy" if "best" in name else "checkpoint", {}, {})
     else:
         np.savez(path, meta=np.array([Trap()]) if damage == "pickle" else np.ones(3))
     words = ("eval", "run", "--policy-seed=0") if "best" in name else ("resume", "run")

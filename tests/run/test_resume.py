@@ -66,7 +66,9 @@ def test_a_best_policy_from_the_closing_evaluation_is_not_lost():
     first = train(*QUICK, "stop.iterations=1", "eval.every=5", "run_dir=run").policy()
     with pytest.warns(RuntimeWarning, match="seed_0/best_at_1.npz"):
         nfq.resume("run", {"stop.iterations": 3})
-    assert (nfq.load_policy("run/seed_0/best_at_1.npz").nets.weights == first.nets.weights).all()
+    assert (
+        nfq.load_policy("run/seed_0/best_at_1.npz").params.weights == first.params.weights
+    ).all()
 
 
 def test_a_run_resumes_without_the_one_it_started_from():

@@ -1,5 +1,6 @@
 """The fused engine off the CPU: on stand-in devices everywhere, and on a GPU where there is one."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -9,8 +10,8 @@ from numpy.testing import assert_allclose
 from problems import PLAIN, fit, random_fitter
 
 import nfq
-from nfq.buffer import Rows
-from nfq.update.fused import graph
+from nfq.model.rows import Rows
+from nfq.update import graph
 from nfq.update.job import Job
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
@@ -29,7 +30,8 @@ def lazy_device():
 def moved(settings, device, graphed=False):
     """Past the config's checks, which know only real devices."""
     fitter = random_fitter(settings, masked=True)
-    fitter.config.device, fitter.config.fit.cuda_graph = device, graphed
+    options = dataclasses.replace(fitter.settings.fit, cuda_graph=graphed)
+    fitter.settings = dataclasses.replace(fitter.settings, device=device, fit=options)
     return fitter
 
 
@@ -39,7 +41,7 @@ def trained(fitter):
         new = Rows(*(column[:, 40:60].copy() for column in fitter.buffer.rows))
         fitter.add(np.arange(2), new._replace(reward=new.reward + 5))
         fitter.fit(np.arange(2), iteration)
-    return np.concatenate([fitter.learner.nets.weights, fitter.learner.average])
+    return np.concatenate([fitter.learner.params.weights, fitter.learner.average])
 
 
 @recipes
@@ -47,7 +49,7 @@ def trained(fitter):
 def test_the_k_loop_never_reads_back_to_the_host(recipe, optimizer):
     fitter = moved({**BASE, **recipe, "optimizer.name": optimizer}, "meta")
     statistics = fitter.engine.k_loop(
-        Job(fitter.config, np.arange(2), 150, 0, np.float32([[-1, 1]] * 2))
+        Job(fitter.settings, np.arange(2), 150, 0, np.float32([[-1, 1]] * 2))
     )
     assert (statistics.device.type, statistics.shape) == ("meta", (2, 4))
 

@@ -1,12 +1,15 @@
+import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import ENGINES, FAST_ENGINES, PLAIN, fit, make_fitter, random_fitter
 
-from nfq.buffer import empty_rows
-from nfq.errors import InputError
-from nfq.network import forward
+from nfq.base.errors import InputError
+from nfq.model.network import forward
+from nfq.model.rows import empty_rows
 from nfq.update import fused
+from nfq.update.compiled import support
+from nfq.update.compiled.layers import tanh
 
 SGD = {"optimizer.name": "sgd", "optimizer.lr": 0.1}
 
@@ -15,10 +18,10 @@ def assert_same_learning(engine, settings, iterations=2, tolerance=2e-5, **probl
     results = []
     for name in "reference", engine:
         fitter = random_fitter({**settings, "fit.engine": name}, **problem)
-        start = fitter.learner.nets.weights.copy()
+        start = fitter.learner.params.weights.copy()
         statistics = fit(fitter, iterations)
         learner = fitter.learner
-        results.append((learner.nets.weights - start, learner.average - start, statistics))
+        results.append((learner.params.weights - start, learner.average - start, statistics))
     assert np.abs(results[0][0]).max() > 1e-4
     for expected, found in zip(*results, strict=True):
         assert_allclose(found, expected, atol=3e-7 + tolerance * np.abs(expected).max())
@@ -32,10 +35,10 @@ def test_one_step_worked_by_hand(engine):
     rows.action[0], rows.reward[0], rows.discount[0] = [0, 1], [1, 7], [0.5, 0]
     settings = {**PLAIN, **SGD, "net.hidden": [], "fit.k": 1, "fit.engine": engine}
     fitter = make_fitter(settings, rows, 2)
-    fitter.learner.nets.weights[0] = [1, 2, 0, 0]
+    fitter.learner.params.weights[0] = [1, 2, 0, 0]
     # Targets 1 + 0.5 * 6 = 4 and 7; values 1 and 4; both errors are -3.
     assert_allclose(fit(fitter)[0], [4.5, 2.5, 1, 4])
-    assert_allclose(fitter.learner.nets.weights[0], [1.15, 2.3, 0.15, 0.15], rtol=1e-6)
+    assert_allclose(fitter.learner.params.weights[0], [1.15, 2.3, 0.15, 0.15], rtol=1e-6)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -46,7 +49,7 @@ def test_a_next_value_is_clipped_to_what_the_rewards_allow(engine, weight, targe
     rows.next_obs[:], rows.reward[0], rows.discount[0] = 1, [1, 0], [0.5, 0]
     settings = {"net.hidden": [], "fit.k": 1, "fit.gamma": 0.5, "fit.slack": 0.1}
     fitter = make_fitter({**PLAIN, **settings, "fit.engine": engine}, rows, 1)
-    fitter.learner.nets.weights[0] = [weight, 0]
+    fitter.learner.params.weights[0] = [weight, 0]
     assert fit(fitter)[0, 0] == pytest.approx(target**2 / 4)
 
 
@@ -56,7 +59,7 @@ def test_a_masked_action_never_enters_a_target(engine):
     rows.obs[:], rows.next_obs[:], rows.discount[:], rows.mask[:] = 1, 3, 1, True
     rows.next_mask[0, 0] = [True, False]
     fitter = make_fitter({**PLAIN, "net.hidden": [], "fit.k": 1, "fit.engine": engine}, rows, 2)
-    fitter.learner.nets.weights[0] = [1, 100, 0, 0]
+    fitter.learner.params.weights[0] = [1, 100, 0, 0]
     assert fit(fitter)[0, 0] == pytest.approx((1 - 3) ** 2 / 2)
 
 
@@ -87,7 +90,7 @@ def test_random_combinations_of_options(engine, case, monkeypatch):
 
     monkeypatch.setattr(fused, "CPU_CHUNK_FLOATS", pick(1, 2**22))
     if engine == "compiled":
-        monkeypatch.setattr("nfq.update.compiled.WORK_PER_THREAD", 1)
+        monkeypatch.setattr("nfq.update.compiled.engine.WORK_PER_THREAD", 1)
     settings = SGD | {
         "num_seeds": pick(1, 1, 3),
         "threads": pick(1, 2, 3),
@@ -106,32 +109,26 @@ def test_random_combinations_of_options(engine, case, monkeypatch):
 
 @pytest.mark.parametrize("optimizer", ["sgd", "rprop", "adam"])
 @pytest.mark.parametrize("batch", [None, 40])
-def test_the_papers_network_compiled(optimizer, batch):
-    pytest.importorskip("numba")
+@pytest.mark.parametrize("engine", FAST_ENGINES)
+def test_the_papers_network(engine, optimizer, batch):
     settings = {**PLAIN, "net.paper": True, "net.hidden": [5, 5], "net.activation": "sigmoid"}
     settings |= {"optimizer.name": optimizer, "fit.batch_size": batch, "fit.steps_per_target": 2}
     settings |= {"fit.scale": True, "fit.slack": 0, "num_seeds": 2}
-    assert_same_learning("compiled", settings, masked=True, tolerance=1e-3)
-
-
-def test_the_fused_engines_large_products(monkeypatch):
-    monkeypatch.setattr(fused.passes, "_WANTS_ONEDNN", fused.passes._HAS_ONEDNN)
-    settings = {**PLAIN, **SGD, "net.hidden": [256, 128], "fit.batch_size": None}
-    assert_same_learning("fused", settings, count=300)
+    assert_same_learning(engine, settings, masked=True, tolerance=1e-3)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_seeds_left_out_are_untouched_and_do_not_affect_the_rest(engine):
     settings = {**SGD, "num_seeds": 3, "fit.engine": engine, "fit.batch_size": 32}
     together, alone = random_fitter(settings), random_fitter(settings)
-    before = alone.learner.nets.weights.copy()
+    before = alone.learner.params.weights.copy()
     together.buffer.rows.reward[0] = np.nan
     with np.errstate(all="ignore"):
         fit(together)
     fit(alone, seeds=[1])
-    assert np.isnan(together.learner.nets.weights[0]).any()
-    assert_allclose(alone.learner.nets.weights[1], together.learner.nets.weights[1], atol=1e-6)
-    assert_array_equal(alone.learner.nets.weights[[0, 2]], before[[0, 2]])
+    assert np.isnan(together.learner.params.weights[0]).any()
+    assert_allclose(alone.learner.params.weights[1], together.learner.params.weights[1], atol=1e-6)
+    assert_array_equal(alone.learner.params.weights[[0, 2]], before[[0, 2]])
 
 
 @pytest.mark.parametrize("engine", FAST_ENGINES)
@@ -139,8 +136,8 @@ def test_threads_repeat_bit_for_bit(engine):
     settings = {**PLAIN, "fit.engine": engine, "threads": 2, "net.hidden": [64, 64]}
     first, second = (random_fitter(settings, count=1024) for _ in range(2))
     fit(first), fit(second)
-    assert_array_equal(first.learner.nets.weights, second.learner.nets.weights)
-    assert all(array.dtype == np.float32 for array in (*first.learner.nets, *first.learner[1:]))
+    assert_array_equal(first.learner.params.weights, second.learner.params.weights)
+    assert all(array.dtype == np.float32 for array in (*first.learner.params, *first.learner[1:]))
 
 
 @pytest.mark.parametrize("engine", FAST_ENGINES)
@@ -148,34 +145,32 @@ def test_threads_repeat_bit_for_bit(engine):
 def test_an_engines_actor_picks_the_best_allowed_action(engine, activation):
     settings = {"fit.engine": engine, "num_seeds": 3, "net.activation": activation}
     fitter = random_fitter(settings, count=40, masked=True)
-    nets, rows = fitter.learner.nets, fitter.buffer.rows
-    values = np.where(rows.mask, forward(fitter.layout, nets, rows.obs), -np.inf).reshape(120, 3)
+    nets, rows = fitter.learner.params, fitter.buffer.rows
+    values = np.where(rows.mask, forward(fitter.network, nets, rows.obs), -np.inf).reshape(120, 3)
     live = np.r_[0:37, 85:120]
-    actor = fitter.choice.make_actor(fitter.layout, nets, 40)
+    actor = fitter.greedy(nets, 40)
     found = actor(live, rows.obs.reshape(120, -1)[live], rows.mask.reshape(120, 3)[live])
     assert_array_equal(found, values[live].argmax(1))
 
 
 def test_the_compiled_tanh_is_as_good_as_float32():
-    numba = pytest.importorskip("numba")
-    from nfq.update.compiled.layers import tanh
-
     x = np.float32(np.r_[np.linspace(-12, 12, 20_001), 10.0 ** np.arange(-30, 30)])
     found = numba.njit(lambda values: [tanh(value) for value in values])(x)
     assert_allclose(found, np.tanh(x.astype(float)), rtol=5e-7)
 
 
-def test_auto_follows_its_rule(monkeypatch):
-    assert random_fitter({}).choice[:2] == (ENGINES[-1], 1)
-    assert random_fitter({"net.paper": True}).choice.name == "reference"
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+def test_auto_takes_the_kernels_only_for_what_they_name(monkeypatch):
+    choice = random_fitter({}).choice
+    assert (choice.name, choice.threads) == ("compiled", 1)
+    assert random_fitter({"net.paper": True}).choice.name == "fused"
+    monkeypatch.setattr(support, "FIT_OPTIONS", support.FIT_OPTIONS - {"advantage"})
     assert random_fitter({}).choice.name == "fused"
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"fit.engine": "fused", "net.paper": True}, "cannot train this net.paper"),
+        ({"fit.engine": "compiled", "net.paper": True}, "cannot train this network"),
         ({"fit.engine": "compiled", "device": "cuda"}, "CPU only"),
         ({"fit.cuda_graph": True}, "needs device=cuda"),
         ({"device": "cuda:99"}, "CUDA GPUs"),
@@ -194,11 +189,11 @@ def test_annealing_weight_decay_and_averaging_worked_by_hand(engine):
     settings = {**PLAIN, **SGD, "net.hidden": [], "fit.k": 1, "fit.engine": engine}
     settings |= {"fit.anneal_steps": 1, "optimizer.weight_decay": 2, "fit.average": 0.6}
     fitter = make_fitter(settings, rows, 1)
-    fitter.learner.nets.weights[0] = fitter.learner.average[0] = [0, 5]
+    fitter.learner.params.weights[0] = fitter.learner.average[0] = [0, 5]
     fit(fitter, iterations=2)
     # Step 1 has the rate 0.1: b = 5 * 0.8 + 0.1 * 5 = 4.5, and the average moves 40% to 4.8.
     # Step 2 has half of each: b = 4.5 * 0.9 + 0.05 * 5.5 = 4.325, and the average moves 20%.
-    assert fitter.learner.nets.weights[0, 1] == pytest.approx(4.325)
+    assert fitter.learner.params.weights[0, 1] == pytest.approx(4.325)
     assert fitter.learner.average[0, 1] == pytest.approx(4.705)
 
 
@@ -209,7 +204,7 @@ def test_advantage_learning_and_shrinking_worked_by_hand(engine):
     rows.reward[:] = 1
     settings = {**PLAIN, **SGD, "net.hidden": [], "fit.k": 1, "fit.engine": engine}
     fitter = make_fitter(settings | {"net.shrink": 0.5, "fit.advantage": 0.5}, rows, 2)
-    fitter.learner.nets.weights[0] = [0, 0, 1, 5]
+    fitter.learner.params.weights[0] = [0, 0, 1, 5]
     assert_allclose(fit(fitter)[0], [2, 2, 2, 2])
     # The error of 2 reaches the outputs in the shares 0.75 and 0.25.
-    assert_allclose(fitter.learner.nets.weights[0], [0, 0, 0.85, 4.95], rtol=1e-6)
+    assert_allclose(fitter.learner.params.weights[0], [0, 0, 0.85, 4.95], rtol=1e-6)

@@ -3,14 +3,23 @@
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numpy.typing import NDArray
 
-# The kernels, and the files whose constants and tuples they take in.
-_HERE = Path(__file__).parent
-_SOURCES = sorted(_HERE.glob("*.py"))
-_SOURCES += [_HERE / name for name in ("../job.py", "../../network.py", "../../buffer.py")]
+from nfq.model import arrays, network, rows
+from nfq.update import job
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.integer]
+Bools = NDArray[np.bool_]
+Function = TypeVar("Function", bound=Callable[..., object])
+
+# The kernels, and the modules whose constants and tuples they take in.
+_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+_SOURCES += [Path(str(module.__file__)) for module in (arrays, network, rows, job)]
 _VERSION = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 _OPTIONS: dict[str, Any] = {
@@ -22,17 +31,17 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Function) -> Function:
     """A function that only other kernels call."""
     options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
-    return numba.njit(**options)(function)
+    return cast(Function, numba.njit(**options)(function))
 
 
-def entry(function: Callable[..., Any]) -> Any:
+def entry(function: Function) -> Function:
     """A function that Python calls, cached on disk with all that it calls."""
     # Numba notices edits only to the entry's own file. The name of the cache covers the others.
     function.__qualname__ += f"_{_VERSION:08x}"
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # there is no folder that it may write to
-        return numba.njit(**_OPTIONS)(function)
+        return cast(Function, numba.njit(**_OPTIONS)(function))

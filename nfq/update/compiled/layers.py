@@ -4,36 +4,53 @@ A panel holds the inputs, then each layer's outputs, a spare unit, and ones for 
 The inner loops run along a unit's lanes, which lets LLVM turn them into vector instructions.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy import float32 as f32
 from numpy import uint64 as u64  # as an index, it spares the check for a negative one
 
-from nfq.network import TANH_FIT, TANH_LIMIT, Layout
-from nfq.update.compiled.jit import entry, kernel
+from nfq.model.arrays import TANH_FIT, TANH_LIMIT
+from nfq.model.dense import Dense
+from nfq.update.compiled.jit import Bools, Floats, Ints, kernel
 from nfq.update.compiled.simd import LANES, add_outer, multiply
+from nfq.update.compiled.support import ACTIVATIONS
 
-ACTIVATIONS = ("relu", "tanh", "sigmoid")
-RELU, TANH, SIGMOID = range(3)
+# Numba compiles a kernel anew for each plain int that it is given as a constant, but not for these.
+RELU, TANH, SIGMOID = (cast(int, np.int64(at)) for at in range(len(ACTIVATIONS)))
+ONE = cast(int, np.int64(1))
+SPARE = -2 * LANES  # where a panel's spare unit begins
 
 
 class Shape(NamedTuple):
-    widths: np.ndarray
+    widths: Ints
     activation: int
-    shrink: np.float32
-    outputs: int  # where a panel's Q-values begin
-    squashed: bool  # whether they pass through a sigmoid
+    shrink: f32
+    outputs: int  # where a panel's outputs begin
+    sigmoid_output: bool
 
     @classmethod
-    def of(cls, layout: Layout) -> "Shape":
-        widths, activation = np.array(layout.widths), ACTIVATIONS.index(layout.activation)
-        outputs = int(widths[:-1].sum()) * LANES
-        return cls(widths, activation, f32(layout.shrink), outputs, layout.paper)
+    def of(cls, network: Dense) -> "Shape":
+        return cls(
+            widths=np.array(network.widths),
+            activation=ACTIVATIONS.index(network.activation),
+            shrink=f32(network.shrink),
+            outputs=sum(network.widths[:-1]) * LANES,
+            sigmoid_output=network.sigmoid_output,
+        )
 
 
-def new_panels(layout: Layout, count: int) -> np.ndarray:
-    size = (sum(layout.widths) + 2) * LANES
+class Scratch(NamedTuple):
+    """One thread's memory."""
+
+    activations: Floats  # [panels, units * LANES], those of a tile
+    slopes: Floats  # the same shape, the loss's slope at each
+    zeros: Floats  # the backward product's bias
+    queue: Ints  # [2, LANES], the places in the batch and the rows that a panel is valuing
+
+
+def new_panels(network: Dense, count: int) -> Floats:
+    size = (sum(network.widths) + 2) * LANES
     memory = np.zeros(count * size + 16, f32)
     start = -memory.ctypes.data % 64 // 4  # no vector then straddles two cache lines
     panels = memory[start : start + count * size].reshape(count, size)
@@ -45,14 +62,15 @@ def new_panels(layout: Layout, count: int) -> np.ndarray:
 def tanh(x: f32) -> f32:
     x = f32(TANH_LIMIT) if x > f32(TANH_LIMIT) else x
     x = f32(-TANH_LIMIT) if x < f32(-TANH_LIMIT) else x
-    s, (p, q) = x * x, TANH_FIT
+    s = x * x
+    p, q = TANH_FIT
     above = (((f32(p[0]) * s + f32(p[1])) * s + f32(p[2])) * s + f32(p[3])) * s + f32(p[4])
     below = (((f32(q[0]) * s + f32(q[1])) * s + f32(q[2])) * s + f32(q[3])) * s + f32(q[4])
     return x * above / below
 
 
 @kernel
-def _activate(h: Any, activation: int) -> None:
+def _activate(h: Floats, activation: int) -> None:
     if activation == RELU:
         for at in range(len(h)):
             h[at] = f32(0) if h[at] < 0 else h[at]
@@ -65,7 +83,7 @@ def _activate(h: Any, activation: int) -> None:
 
 
 @kernel
-def _times_slope(d: Any, h: Any, activation: int) -> None:
+def _times_slope(d: Floats, h: Floats, activation: int) -> None:
     if activation == RELU:
         for at in range(len(d)):
             d[at] *= f32(h[at] > 0)
@@ -78,11 +96,12 @@ def _times_slope(d: Any, h: Any, activation: int) -> None:
 
 
 @kernel
-def _shrink(q: Any, actions: int, shrink: f32) -> None:
+def _shrink(q: Floats, actions: int, shrink: f32) -> None:
     """Pull the actions towards their mean. The map is symmetric, so it is its own backward."""
     if shrink == 1:
         return
-    base, share = q[actions * LANES :], (f32(1) - shrink) / f32(actions)
+    base = q[actions * LANES :]  # the unit after the outputs
+    share = (f32(1) - shrink) / f32(actions)
     for lane in range(LANES):
         base[lane] = 0
     for action in range(actions):
@@ -96,7 +115,7 @@ def _shrink(q: Any, actions: int, shrink: f32) -> None:
 
 
 @kernel
-def load(panel: Any, table: Any, rows: Any, mean: Any, gain: Any) -> None:
+def load(panel: Floats, table: Floats, rows: Ints, mean: Floats, gain: Floats) -> None:
     """Scale up to LANES rows of table into the panel. Spare lanes repeat the last one."""
     last = len(rows) - 1
     for lane in range(LANES):
@@ -110,43 +129,48 @@ def load(panel: Any, table: Any, rows: Any, mean: Any, gain: Any) -> None:
 
 
 @kernel
-def forward(shape: Shape, weights: Any, panel: Any) -> None:
-    widths, w, x = shape.widths, weights, panel
+def forward(shape: Shape, weights: Floats, panel: Floats) -> None:
+    widths = shape.widths
+    matrix, x = weights, panel  # both run on to the end, and move ahead with each layer
     for layer in range(1, len(widths)):
         fan_in, fan_out = widths[layer - 1], widths[layer]
+        bias = matrix[fan_in * fan_out :]
         out = x[fan_in * LANES : (fan_in + fan_out) * LANES]
-        multiply(out, fan_out, w, w[fan_in * fan_out :], np.int64(1), fan_in, x, fan_in)
+        multiply(out, fan_out, matrix, bias, ONE, fan_in, x, fan_in)
         is_hidden = layer < len(widths) - 1
-        if is_hidden or shape.squashed:
+        if is_hidden or shape.sigmoid_output:
             _activate(out, shape.activation if is_hidden else SIGMOID)
-        w, x = w[(fan_in + 1) * fan_out :], x[fan_in * LANES :]
+        matrix, x = bias[fan_out:], x[fan_in * LANES :]
     _shrink(x, widths[-1], shape.shrink)
 
 
 @kernel
-def backward(
-    shape: Shape, weights: Any, grad: Any, h: Any, d: Any, zeros: Any, panels: int
-) -> None:
-    """Add to grad, given activations h and the loss's slope at the outputs of d."""
-    widths, stride, one = shape.widths, h.shape[1], np.int64(1)
-    out, end = shape.outputs, len(weights)
+def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, panels: int) -> None:
+    """Add to grad, given a tile's activations h and the loss's slopes d at its outputs."""
+    widths, h, d = shape.widths, scratch.activations, scratch.slopes
+    stride, ones = h.shape[1], h[0, -LANES:]
+    out = shape.outputs  # where this layer's outputs begin in a panel; its inputs begin at x
+    end = len(weights)
     for p in range(panels):
         _shrink(d[p, out:], widths[-1], shape.shrink)
-        if shape.squashed:
-            _times_slope(d[p, out : -2 * LANES], h[p, out:], np.int64(SIGMOID))
+        if shape.sigmoid_output:
+            _times_slope(d[p, out : out + widths[-1] * LANES], h[p, out:], SIGMOID)
     for layer in range(len(widths) - 1, 0, -1):
         fan_in, fan_out = widths[layer - 1], widths[layer]
-        start, x = end - (fan_in + 1) * fan_out, out - fan_in * LANES
+        start = end - (fan_in + 1) * fan_out
+        x = out - fan_in * LANES
         add_outer(grad[start:], d[0, out:], fan_out, h[0, x:], fan_in, stride, panels)
-        add_outer(grad[end - fan_out :], h[0, -LANES:], one, d[0, out:], fan_out, stride, panels)
-        for p in range(panels if layer > 1 else 0):
-            multiply(d[p, x:], fan_in, weights[start:], zeros, fan_in, one, d[p, out:], fan_out)
-            _times_slope(d[p, x:out], h[p, x:out], shape.activation)
+        add_outer(grad[end - fan_out :], ones, ONE, d[0, out:], fan_out, stride, panels)
+        if layer > 1:
+            matrix = weights[start:]
+            for p in range(panels):
+                multiply(d[p, x:], fan_in, matrix, scratch.zeros, fan_in, ONE, d[p, out:], fan_out)
+                _times_slope(d[p, x:out], h[p, x:out], shape.activation)
         out, end = x, start
 
 
 @kernel
-def best(top: Any, q: Any, actions: int, masks: Any, rows: Any) -> None:
+def best(top: Floats, q: Floats, actions: int, masks: Bools, rows: Ints) -> None:
     """top[lane] = the highest of the values q that masks[rows[lane]] allows."""
     for lane in range(LANES):
         top[lane] = -np.inf
@@ -159,41 +183,3 @@ def best(top: Any, q: Any, actions: int, masks: Any, rows: Any) -> None:
         else:
             for lane in range(LANES):
                 top[lane] = values[lane] if values[lane] > top[lane] else top[lane]
-
-
-@entry
-def act(
-    widths: Any,
-    activation: int,
-    shrink: f32,
-    weights: Any,
-    mean: Any,
-    gain: Any,
-    panel: Any,
-    count: Any,
-    owner: Any,
-    obs: Any,
-    mask: Any,
-    out: Any,
-) -> None:
-    """out[n] = the best action for obs[n] under network owner[n]. `count` is 0, 1, ... LANES - 1.
-
-    The arguments are flat, since tuples take Numba longer to unpack than this takes to run.
-    """
-    actions, end = widths[-1], 0
-    shape = Shape(widths, activation, shrink, len(panel) - (actions + 2) * LANES, False)
-    q, top = panel[shape.outputs :], panel[-2 * LANES :]
-    while end < len(obs):
-        first, net = end, owner[end]
-        while end < min(first + LANES, len(obs)) and owner[end] == net:
-            end += 1
-        rows = count[: end - first]
-        load(panel, obs[first:], rows, mean[net], gain[net])
-        forward(shape, weights[net], panel)
-        best(top, q, actions, mask[first:], rows)
-        choice = out[first:end]
-        for action in range(actions - 1, -1, -1):  # a tie goes to the first
-            values = q[action * LANES :]
-            for lane in range(len(choice)):
-                allowed = not mask.shape[1] or mask[first + lane, action]
-                choice[lane] = action if allowed & (values[lane] == top[lane]) else choice[lane]

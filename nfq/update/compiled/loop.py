@@ -1,16 +1,16 @@
 """The k-loop for one seed, a tile of rows at a time."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import float32 as f32
 from numpy import uint64 as u64
 
-from nfq.buffer import Rows
-from nfq.network import Nets
+from nfq.model.network import Params
+from nfq.model.rows import Rows
 from nfq.update.compiled.barrier import wait_for_all
-from nfq.update.compiled.jit import entry, kernel
-from nfq.update.compiled.layers import Shape, backward, best, forward, load
+from nfq.update.compiled.jit import Bools, Floats, Ints, entry, kernel
+from nfq.update.compiled.layers import SPARE, Scratch, Shape, backward, best, forward, load
 from nfq.update.compiled.optimizers import descend
 from nfq.update.compiled.simd import LANES
 
@@ -24,47 +24,49 @@ class Recipe(NamedTuple):
     keep: f32
     blend: f32
     advantage: f32
-    low: f32
-    high: f32
-
-
-class Scratch(NamedTuple):
-    """One thread's memory."""
-
-    h: np.ndarray  # [panels, units * LANES], the activations of a tile
-    d: np.ndarray  # the same shape, the loss's slope at each
-    zeros: np.ndarray  # the backward product's bias
-    queue: np.ndarray  # [2, LANES], the places in the batch and the rows that a panel is valuing
+    lowest: f32  # what a next state's value is clipped to
+    highest: f32
 
 
 class Team(NamedTuple):
     """The memory shared by the threads that work on one seed."""
 
-    grads: np.ndarray  # [threads, size]
-    frozen: np.ndarray  # [size], the weights that the targets come from
-    future: np.ndarray  # [batch], the best value in each row's next state
-    totals: np.ndarray  # [threads, STATISTICS]
-    arrivals: np.ndarray
+    gradients: Floats  # [threads, size]
+    target_weights: Floats  # [size]
+    next_values: Floats  # [batch], the best value in each row's next state
+    totals: Floats  # [threads, STATISTICS]
+    arrivals: Ints
 
 
 @kernel
-def _look_ahead(
-    shape: Shape, net: Nets, weights: Any, data: Rows, rows: Any, skip: Any, future: Any, s: Scratch
+def _value_next_states(
+    shape: Shape,
+    params: Params,
+    weights: Floats,
+    data: Rows[np.ndarray],
+    rows: Ints,
+    chained: Bools,
+    next_values: Floats,
+    scratch: Scratch,
 ) -> None:
-    """Fill `future` for the rows whose next state needs a forward pass of its own."""
-    panel, places, waiting, queued = s.h[0], s.queue[0], s.queue[1], 0
-    q, top = panel[shape.outputs :], panel[-2 * LANES :]
+    """Fill `next_values` for the rows whose next state needs a forward pass of its own."""
+    panel = scratch.activations[0]
+    q, top = panel[shape.outputs :], panel[SPARE:]
+    places, waiting = scratch.queue[0], scratch.queue[1]
+    queued = 0
     for i in range(len(rows)):
-        places[u64(queued)], waiting[u64(queued)] = i, rows[i]
-        if not (len(skip) and skip[i]):
-            future[i] = 0
-            queued += data.discount[u64(rows[i])] != 0
-        if queued == LANES or (queued and i == len(rows) - 1):
-            load(panel, data.next_obs, waiting[:queued], net.obs_mean, net.obs_gain)
+        places[u64(queued)] = i
+        waiting[u64(queued)] = rows[i]
+        if not (len(chained) and chained[i]):
+            next_values[i] = 0
+            queued += data.discount[u64(rows[i])] != 0  # an `if` here is often mispredicted
+        is_last = i == len(rows) - 1
+        if queued == LANES or (queued and is_last):
+            load(panel, data.next_obs, waiting[:queued], params.obs_mean, params.obs_gain)
             forward(shape, weights, panel)
             best(top, q, shape.widths[-1], data.next_mask, waiting[:queued])
             for lane in range(queued):
-                future[u64(places[lane])] = top[lane]
+                next_values[u64(places[lane])] = top[lane]
             queued = 0
 
 
@@ -72,97 +74,115 @@ def _look_ahead(
 def _add_gradient(
     shape: Shape,
     recipe: Recipe,
-    net: Nets,
-    data: Rows,
-    rows: Any,
-    shared: Any,
-    future: Any,
+    params: Params,
+    data: Rows[np.ndarray],
+    rows: Ints,
+    chained: Bools,
+    next_values: Floats,
     share: f32,
-    grad: Any,
-    totals: Any,
-    s: Scratch,
+    gradient: Floats,
+    totals: Floats,
+    scratch: Scratch,
 ) -> None:
-    """Rows are taken last to first: where `shared[i]`, row i + 1 then gives row i its future."""
-    actions, tile, per_unit = shape.widths[-1], len(s.h) * LANES, f32(1) / net.value_scale
-    top = s.h[0, -2 * LANES :]
-    loss, total, least, most = f32(0), f32(0), f32(np.inf), f32(-np.inf)
+    """Rows are taken last to first: where `chained[i]`, row i + 1 gives row i its next value."""
+    actions = shape.widths[-1]
+    tile = len(scratch.activations) * LANES
+    per_unit = f32(1) / params.value_scale
+    top = scratch.activations[0, SPARE:]
+    squares, total = f32(0), f32(0)
+    least, most = f32(np.inf), f32(-np.inf)
     for first in range((len(rows) - 1) // tile * tile, -1, -tile):
         panels = (min(tile, len(rows) - first) + LANES - 1) // LANES
         for p in range(panels - 1, -1, -1):
             start = first + p * LANES
-            part, ahead = rows[start : start + LANES], future[start:]
-            q, slopes = s.h[p, shape.outputs :], s.d[p, shape.outputs :]
-            load(s.h[p], data.obs, part, net.obs_mean, net.obs_gain)
-            forward(shape, net.weights, s.h[p])
+            part, part_next_values = rows[start : start + LANES], next_values[start:]
+            panel = scratch.activations[p]
+            q, slopes = panel[shape.outputs :], scratch.slopes[p, shape.outputs :]
+            load(panel, data.obs, part, params.obs_mean, params.obs_gain)
+            forward(shape, params.weights, panel)
             best(top, q, actions, data.mask, part)
-            for i in range(max(start, 1), min(start + LANES, len(shared))):
-                future[i - 1] = top[i - start] if shared[i - 1] else future[i - 1]
+            for i in range(max(start, 1), min(start + LANES, len(chained))):
+                next_values[i - 1] = top[i - start] if chained[i - 1] else next_values[i - 1]
             for i in range(actions * LANES):
                 slopes[i] = 0
             for lane in range(len(part)):
                 row = u64(part[lane])
-                at, discount = u64(data.action[row] * LANES + lane), data.discount[row]
-                taken, later = q[at], ahead[lane]
-                later = recipe.low if later < recipe.low else later
-                later = recipe.high if later > recipe.high else later
-                reward = (data.reward[row] - (f32(1) - discount) * net.value_offset) * per_unit
-                error = taken - (reward + discount * later - recipe.advantage * (top[lane] - taken))
+                at = u64(data.action[row] * LANES + lane)
+                taken, discount = q[at], data.discount[row]
+                next_value = part_next_values[lane]
+                next_value = recipe.lowest if next_value < recipe.lowest else next_value
+                next_value = recipe.highest if next_value > recipe.highest else next_value
+                reward = (data.reward[row] - (f32(1) - discount) * params.value_offset) * per_unit
+                target = reward + discount * next_value - recipe.advantage * (top[lane] - taken)
+                error = taken - target
                 slopes[at] = share * error
-                loss, total = loss + error * error, total + taken
-                least, most = taken if taken < least else least, taken if taken > most else most
-        backward(shape, net.weights, grad, s.h, s.d, s.zeros, panels)
-    totals[0], totals[1], totals[2], totals[3] = share * loss / 2, share * total, least, most
+                squares += error * error
+                total += taken
+                least = taken if taken < least else least
+                most = taken if taken > most else most
+        backward(shape, params.weights, gradient, scratch, panels)
+    totals[0] = share * squares / 2
+    totals[1] = share * total
+    totals[2] = least
+    totals[3] = most
 
 
 @entry
 def fit(
     shape: Shape,
     recipe: Recipe,
-    net: Nets,
-    average: Any,
-    moments: Any,
-    data: Rows,
-    batches: Any,
-    shared: Any,
+    params: Params,
+    average: Floats,
+    moments: Floats,
+    data: Rows[np.ndarray],
+    batches: Ints,
+    chained: Bools,
     team: Team,
     thread: int,
-    s: Scratch,
+    scratch: Scratch,
 ) -> None:
     """Each thread of the team takes its part of the rows, and then its part of the weights.
 
-    `shared` is empty for minibatches. For the whole buffer it says whose next state is the
-    following row's state, within one thread's part.
+    `chained` is empty for minibatches. For a full batch it says whose next state is the following
+    row's state, so that one forward pass serves both.
     """
-    threads, batch, size = len(team.grads), batches.shape[1], len(net.weights)
-    first, last = batch * thread // threads, batch * (thread + 1) // threads
-    low, high = size * thread // threads, size * (thread + 1) // threads
-    future, grad, totals = team.future[first:last], team.grads[thread], team.totals[thread]
-    w, mean, frozen = net.weights[low:high], average[low:high], team.frozen[low:high]
-    m, v, total = moments[0, low:high], moments[1, low:high], team.grads[0, low:high]
-    share = f32(1 / batch)
+    threads, batch_size, size = len(team.gradients), batches.shape[1], len(params.weights)
+    my_rows = slice(batch_size * thread // threads, batch_size * (thread + 1) // threads)
+    mine = slice(size * thread // threads, size * (thread + 1) // threads)
+    next_values = team.next_values[my_rows]
+    gradient, totals = team.gradients[thread], team.totals[thread]
+    weights, averaged, frozen = params.weights[mine], average[mine], team.target_weights[mine]
+    summed = team.gradients[0][mine]
+    share = f32(1 / batch_size)
+    is_full_batch = len(chained) > 0
+
     for step in range(recipe.steps):
-        rows = batches[step % len(batches), first:last]
-        is_fresh = step % recipe.steps_per_target == 0
-        reuse = shared[first:last] if is_fresh else shared[:0]
-        if is_fresh or not len(shared):  # the whole buffer keeps its targets between refreshes
-            source = net.weights if is_fresh else team.frozen
-            _look_ahead(shape, net, source, data, rows, reuse, future, s)
-        if is_fresh and recipe.steps_per_target > 1:
-            for i in range(len(w)):
-                frozen[i] = w[i]
+        rows = batches[step % len(batches)][my_rows]
+        is_new_target = step % recipe.steps_per_target == 0
+        reuse = chained[my_rows] if is_new_target else chained[:0]
+        if is_new_target or not is_full_batch:
+            source = params.weights if is_new_target else team.target_weights
+            _value_next_states(shape, params, source, data, rows, reuse, next_values, scratch)
+        if is_new_target and recipe.steps_per_target > 1:
+            for i in range(len(weights)):
+                frozen[i] = weights[i]
         for i in range(size):
-            grad[i] = 0
-        _add_gradient(shape, recipe, net, data, rows, reuse, future, share, grad, totals, s)
+            gradient[i] = 0
+        _add_gradient(
+            shape, recipe, params, data, rows, reuse, next_values, share, gradient, totals, scratch
+        )
         wait_for_all(team.arrivals, threads)
 
         for other in range(1, threads):
-            part = team.grads[other, low:high]
-            for i in range(len(total)):
-                total[i] += part[i]
+            part = team.gradients[other][mine]
+            for i in range(len(summed)):
+                summed[i] += part[i]
         if recipe.keep < 1:
-            for i in range(len(w)):
-                w[i] *= recipe.keep
-        descend(recipe.optimizer, recipe.lr, recipe.steps_before + step + 1, w, total, m, v)
-        for i in range(len(w)):
-            mean[i] = w[i] + (f32(1) - recipe.blend) * (mean[i] - w[i])
+            for i in range(len(weights)):
+                weights[i] *= recipe.keep
+        number = recipe.steps_before + step + 1
+        first, second = moments[0][mine], moments[1][mine]
+        descend(recipe.optimizer, recipe.lr, number, weights, summed, first, second)
+        for i in range(len(weights)):
+            averaged[i] = weights[i] + (f32(1) - recipe.blend) * (averaged[i] - weights[i])
         wait_for_all(team.arrivals, threads)

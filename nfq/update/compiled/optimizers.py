@@ -1,15 +1,14 @@
 """The four optimizers, with torch.optim's arithmetic."""
 
 import math
-from typing import Any
 
 from numpy import float32 as f32
 
-from nfq.update.compiled.jit import kernel
+from nfq.update.compiled.jit import Floats, kernel
+from nfq.update.compiled.support import OPTIMIZERS
 from nfq.update.job import ADAM_BETAS, EPSILON, RMSPROP_DECAY, RPROP_FACTORS, RPROP_STEPS
 
-OPTIMIZERS = ("adam", "rmsprop", "rprop", "sgd")
-ADAM, RMSPROP, RPROP, SGD = range(4)
+ADAM, RMSPROP, RPROP, SGD = range(len(OPTIMIZERS))
 
 
 @kernel
@@ -20,7 +19,9 @@ def _blend(old: f32, new: f32, decay: float) -> f32:
 
 
 @kernel
-def descend(optimizer: int, lr: float, step: int, w: Any, grad: Any, m: Any, v: Any) -> None:
+def descend(
+    optimizer: int, lr: float, step: int, w: Floats, grad: Floats, m: Floats, v: Floats
+) -> None:
     """Step number `step`, counted from 1, on weights w with moments m and v."""
     if optimizer == ADAM:
         rate = f32(lr / (1 - math.pow(ADAM_BETAS[0], float(step))))

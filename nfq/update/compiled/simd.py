@@ -4,14 +4,18 @@ Activations lie in panels: `panel[unit * LANES + row]` for LANES rows. Vectors r
 rows, so any layer width works without padding. LLVM maps them onto whatever the CPU has.
 """
 
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils, codegen, config
+from numba.core.base import BaseContext
+from numba.core.types import Type
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from nfq.update.compiled.jit import kernel
+from nfq.update.compiled.jit import Floats, kernel
 
 
 def _cpu_features() -> str:
@@ -28,45 +32,47 @@ LANES = 2 * WIDTH
 class _Vectors:
     """Emits instructions on vectors of `width` floats."""
 
-    def __init__(self, builder: Any, width: int) -> None:
+    def __init__(self, builder: IRBuilder, width: int) -> None:
         self.builder, self.width = builder, width
         self.type = ir.VectorType(ir.FloatType(), width)
 
-    def at(self, pointer: Any, offset: Any, times: int = 1) -> Any:
+    def at(self, pointer: Value, offset: Value | int, times: int = 1) -> Value:
         offset = ir.IntType(64)(offset) if isinstance(offset, int) else offset
         return self.builder.gep(pointer, [self.builder.mul(offset, offset.type(times))])
 
-    def load(self, pointer: Any) -> Any:
+    def load(self, pointer: Value) -> Value:
         return self.builder.load(self.builder.bitcast(pointer, self.type.as_pointer()), align=4)
 
-    def store(self, value: Any, pointer: Any) -> None:
+    def store(self, value: Value, pointer: Value) -> None:
         self.builder.store(value, self.builder.bitcast(pointer, self.type.as_pointer()), align=4)
 
-    def pick(self, a: Any, b: Any, lanes: list[int]) -> Any:
+    def pick(self, a: Value, b: Value, lanes: list[int]) -> Value:
         return self.builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
 
-    def broadcast(self, pointer: Any) -> Any:
+    def broadcast(self, pointer: Value) -> Value:
         lane = ir.IntType(32)(0)
         one = self.builder.insert_element(self.type(None), self.builder.load(pointer), lane)
         return self.pick(one, one, [0] * self.width)
 
-    def accumulator(self, start: Any = None) -> Any:
+    def accumulator(self, start: Value | None = None) -> Value:
         return cgutils.alloca_once_value(self.builder, start or self.type(None))
 
-    def add_product(self, total: Any, a: Any, b: Any) -> None:
+    def add_product(self, total: Value, a: Value, b: Value) -> None:
         signature = ir.FunctionType(self.type, [self.type] * 3)
         name = f"llvm.fmuladd.v{self.width}f32"
         fma = cgutils.get_or_insert_function(self.builder.module, signature, name)
         self.builder.store(self.builder.call(fma, [a, b, self.builder.load(total)]), total)
 
-    def sum_each(self, vectors: list[Any]) -> list[Any]:
+    def sum_each(self, vectors: list[Value]) -> list[Value]:
         """The sums of a multiple of four vectors, packed in order. Each fold joins two into one."""
         width = self.width
         # Shuffles within groups of four lanes are the cheap ones, so they do most of the work.
         near = [group + n for group in range(0, width, 4) for n in (0, 2, width, width + 2)]
         far = [group + n for group in range(0, 2 * width, 8) for n in range(4)]
         for lanes, gap in [(near, 1)] * 2 + [(far, 4)] * (width // 8):
-            others, vectors = [n + gap for n in lanes], vectors + vectors[: len(vectors) % 2]
+            others = [n + gap for n in lanes]
+            if len(vectors) % 2:
+                vectors = [*vectors, vectors[0]]
             vectors = [
                 self.builder.fadd(self.pick(a, b, lanes), self.pick(a, b, others))
                 for a, b in zip(vectors[::2], vectors[1::2], strict=True)
@@ -74,7 +80,9 @@ class _Vectors:
         return vectors
 
 
-def _unpack(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+def _unpack(
+    context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
+) -> list[Value]:
     """Arrays as pointers to their first element, and integers as int64."""
     return [
         context.make_array(kind)(context, builder, value).data
@@ -84,10 +92,23 @@ def _unpack(context: Any, builder: Any, signature: Any, values: Any) -> list[Any
     ]
 
 
-def _multiply_block(units: int) -> Any:
+def _as_intrinsic(emit: Callable[..., None]) -> Callable[..., None]:
+    """A function of eight arguments that kernels can call. Numba needs them spelt out."""
+
+    def typed(
+        _: object, a: Type, b: Type, c: Type, d: Type, e: Type, f: Type, g: Type, h: Type
+    ) -> tuple[Signature, Callable[..., None]]:
+        return types.void(a, b, c, d, e, f, g, h), emit
+
+    return intrinsic(typed)
+
+
+def _multiply_block(units: int) -> Callable[..., None]:
     """`multiply` for the output units from `first` to `first + units`."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def emit(
+        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
+    ) -> None:
         out, w, bias, along, across, x, depth, first = _unpack(context, builder, signature, values)
         v = _Vectors(builder, LANES)
         out, w = v.at(out, first, LANES), v.at(w, builder.mul(first, across))
@@ -101,16 +122,15 @@ def _multiply_block(units: int) -> Any:
         for unit, total in enumerate(totals):
             v.store(builder.load(total), v.at(out, unit, LANES))
 
-    def block(_: Any, out: Any, w: Any, b: Any, al: Any, ac: Any, x: Any, n: Any, u: Any) -> Any:
-        return types.void(out, w, b, al, ac, x, n, u), emit
-
-    return intrinsic(block)
+    return _as_intrinsic(emit)
 
 
-def _outer_block(outs: int, ins: int) -> Any:
+def _outer_block(outs: int, ins: int) -> Callable[..., None]:
     """`add_outer` for `outs` by `ins` (1 or 4) entries, from entry (o, i)."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def emit(
+        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
+    ) -> None:
         grad, fan_in, d, x, stride, panels, o, i = _unpack(context, builder, signature, values)
         v, result = _Vectors(builder, WIDTH), _Vectors(builder, ins)
         d, x = v.at(d, o, LANES), v.at(x, i, LANES)
@@ -132,10 +152,7 @@ def _outer_block(outs: int, ins: int) -> Any:
             entry = v.at(v.at(v.at(grad, builder.mul(o, fan_in)), fan_in, unit), i)
             result.store(builder.fadd(result.load(entry), part), entry)
 
-    def block(_: Any, grad: Any, n: Any, d: Any, x: Any, s: Any, p: Any, o: Any, i: Any) -> Any:
-        return types.void(grad, n, d, x, s, p, o, i), emit
-
-    return intrinsic(block)
+    return _as_intrinsic(emit)
 
 
 # The largest blocks keep enough sums going to hide the latency of a multiply-add, and still fit
@@ -147,7 +164,7 @@ _outer_many, _outer_1x4, _outer_1x1 = map(_outer_block, (OUTS, 1, 1), (4, 4, 1))
 
 @kernel
 def multiply(
-    out: Any, units: int, w: Any, bias: Any, along: int, across: int, x: Any, depth: int
+    out: Floats, units: int, w: Floats, bias: Floats, along: int, across: int, x: Floats, depth: int
 ) -> None:
     """out[u, row] = bias[u] + sum over j < depth of w[u * across + j * along] * x[j, row]."""
     unit = 0
@@ -164,7 +181,9 @@ def multiply(
 
 
 @kernel
-def add_outer(grad: Any, d: Any, fan_out: int, x: Any, fan_in: int, stride: int, n: int) -> None:
+def add_outer(
+    grad: Floats, d: Floats, fan_out: int, x: Floats, fan_in: int, stride: int, n: int
+) -> None:
     """grad[o, i] += sum over rows of d[o, row] * x[i, row], on n panels that lie `stride` apart."""
     for i in range(0, fan_in - 3, 4):
         for o in range(0, fan_out - OUTS + 1, OUTS):

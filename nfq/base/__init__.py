@@ -1,0 +1,1 @@
+"""What every other package may use: errors, random streams, the machine, timers and files."""

@@ -1,0 +1,46 @@
+"""Random streams, addressed by a seed's value, a purpose and a counter.
+
+No stream has state. So a seed draws the same numbers alone or among others, evaluation cannot
+disturb training, and a checkpoint needs no generator.
+"""
+
+import enum
+
+import numpy as np
+
+
+class Purpose(enum.IntEnum):
+    WEIGHTS = 1
+    MINIBATCH = 2
+    EXPLORE = 3
+    TRAIN_EPISODE = 4
+    CHECK_EPISODE = 5
+    CONFIRM_EPISODE = 6
+    TEST_EPISODE = 7
+    HINTS = 8
+    LOG = 9
+
+
+def generator(seed: int, purpose: Purpose, counter: int = 0) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(int(seed), spawn_key=(purpose, counter)))
+
+
+def derive(*parts: int | np.ndarray) -> np.ndarray:
+    """One well-mixed uint64 for each element of the broadcast parts (SplitMix64's finaliser)."""
+    key = np.zeros(1, np.uint64)
+    for part in parts:
+        key = key + np.asarray(part).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+        key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        key = key ^ (key >> np.uint64(31))
+    return key
+
+
+def uniform(*parts: int | np.ndarray) -> np.ndarray:
+    """Like `derive`, as numbers in [0, 1)."""
+    return (derive(*parts) >> np.uint64(11)) * 2.0**-53
+
+
+def episode_seeds(seeds: np.ndarray, purpose: Purpose, *counters: int | np.ndarray) -> np.ndarray:
+    """Seeds for `reset`. They are below 2 ** 31, which every simulator takes."""
+    return (derive(seeds, int(purpose), *counters) >> np.uint64(33)).astype(np.int64)

@@ -1,0 +1,59 @@
+"""A config as dotted keys, such as fit.k."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from nfq.config.schema import Config
+from nfq.config.section import Section, is_section, unknown_key
+
+
+def all_keys(section: type[Section] = Config) -> dict[str, object]:
+    """Dotted key -> annotation."""
+    keys: dict[str, object] = {}
+    for spec in dataclasses.fields(section):
+        if is_section(spec.type):
+            keys |= all_keys(spec.type)
+        else:
+            keys[section.prefix() + spec.name] = spec.type
+    return keys
+
+
+def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A nested config as dotted key -> value. A value such as that of env.kwargs stays whole."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{name}.{key}": inner for key, inner in value.items()}
+        else:
+            flat[str(name)] = value
+    return flat
+
+
+def nest(changes: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of the nested `base`, with some dotted keys set."""
+    values = dict(base)
+    for key, value in changes.items():
+        *parents, name = key.split(".")
+        node = values
+        for parent in parents:
+            if not isinstance(node.get(parent, {}), dict):
+                raise unknown_key(key, all_keys())
+            node[parent] = dict(node.get(parent, {}))
+            node = node[parent]
+        node[name] = value
+    return values
+
+
+def replace(config: Config, changes: Mapping[str, Any]) -> Config:
+    """A checked copy with some dotted keys changed."""
+    return Config.from_dict(nest(changes, config.to_dict()))
+
+
+def as_text(value: object) -> str:
+    """A setting's value, for a person to read."""
+    try:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    except TypeError:  # env.kwargs may hold a date or a set
+        return str(value)

@@ -1,0 +1,90 @@
+"""Quotes the value of a KEY=VALUE word, so that Hydra's grammar takes any path or name.
+
+Unquoted, Hydra fails on =, parentheses, a leading ~ and letters outside ASCII, and it reads a
+column named 007 as the number 7.
+"""
+
+import os
+import re
+from typing import Any
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+from nfq.config.keys import all_keys
+from nfq.config.section import options
+
+_QUOTED = r""""[^"]*"|'[^']*'"""
+_SWEEP_CALL = re.compile(r"(choice|glob|range|interval|sort|shuffle|tag|int|float)\(.*\)")
+_UNTROUBLED = re.compile(r"[\w.+\-/:@%*?| ]*", re.ASCII)
+_NAME_IN_LIST = re.compile(rf"\s*({_QUOTED}|[^,]+)")
+
+
+def quote(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def is_sweep_call(text: str) -> bool:
+    return bool(_SWEEP_CALL.fullmatch(text))
+
+
+def is_sweep(text: str) -> bool:
+    return is_sweep_call(text) or len(split_at_commas(text)) > 1
+
+
+def split_at_commas(text: str) -> list[str]:
+    """At those that are outside quotes and brackets."""
+    parts = [""]
+    depth = 0
+    for token in re.findall(rf"{_QUOTED}|.", text, re.DOTALL):
+        if token in ("[", "{", "("):
+            depth += 1
+        elif token in ("]", "}", ")"):
+            depth -= 1
+        if token == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return parts
+
+
+def quote_value(key: str, text: str) -> str:
+    return _quote_names(text) if _holds_names(key) else _quote_items(text)
+
+
+def _holds_names(key: str) -> bool:
+    kinds = options(all_keys().get(key))
+    if int in kinds or float in kinds:
+        return False
+    return any(kind in (str, list[str], Any) for kind in kinds)
+
+
+def _quote_names(text: str) -> str:
+    """A name, a list of names or null. A name stays text even if it looks like a number."""
+    if text == "null":
+        return text
+    if text.startswith("[") and text.endswith("]") and not os.path.exists(text):
+        names = [quote(unquote(name.strip())) for name in _NAME_IN_LIST.findall(text[1:-1])]
+        return f"[{','.join(names)}]"
+    return quote(unquote(text))
+
+
+def _quote_items(text: str) -> str:
+    """Any value. Hydra gives the types, and only what it would fail on is quoted."""
+    text = text.strip()
+    if text.startswith("[") and text.endswith("]"):
+        return f"[{','.join(map(_quote_items, split_at_commas(text[1:-1])))}]"
+    if text.startswith("{") and text.endswith("}"):
+        return f"{{{','.join(map(_quote_entry, split_at_commas(text[1:-1])))}}}"
+    if _UNTROUBLED.fullmatch(text) or text != unquote(text):
+        return text
+    return quote(text)
+
+
+def _quote_entry(text: str) -> str:
+    key, colon, value = text.partition(":")
+    return unquote(key.strip()) + colon + _quote_items(value)
+
+
+def unquote(text: str) -> str:
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return text[1:-1] if is_quoted else text

@@ -1,0 +1,58 @@
+"""A run's config.yaml. docs/runs.md has the format."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import yaml
+
+from nfq.base import archive, files
+from nfq.base.errors import InputError
+from nfq.config import yaml_files
+from nfq.config.keys import flatten, replace
+from nfq.config.schema import Config
+
+# Keys that an older run lacks, with the values that reproduce it. These never follow the defaults.
+ADDED_KEYS = {"data.encoding": None}
+
+
+class SavedConfig(NamedTuple):
+    config: Config
+    unsaved: list[str]  # what the run was given as Python objects, which YAML cannot hold
+
+
+def read_config(path: Path) -> SavedConfig:
+    values = yaml_files.read(path)
+    version = values.pop("format", None)
+    if not isinstance(version, int):
+        raise InputError(f"{path} is not the config of an nfq run: it has no format.")
+    archive.check_format(path, version)
+    unsaved = list(values.pop("unsaved", ()))
+    return SavedConfig(replace(Config(), ADDED_KEYS | flatten(values)), unsaved)
+
+
+def write_config(path: Path, config: Config, objects: list[str]) -> Config:
+    """`objects` names the arguments, such as env_fn, that were given beside the config.
+
+    Returns the config as it was written.
+    """
+    kwargs = {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in config.env.kwargs.items()
+    }
+    config = replace(config, {"env.kwargs": kwargs})
+    defaults = flatten(Config().to_dict())
+    settings = flatten(config.to_dict())
+    left_out = [key for key in ("env.kwargs", "data.reward_fn") if not _is_yaml(settings[key])]
+    config = replace(config, {key: defaults[key] for key in left_out})
+    header = {"format": archive.FORMAT, "unsaved": objects + left_out}
+    files.write_text(path, yaml_files.dump(header | config.to_dict()), durable=True)
+    return config
+
+
+def _is_yaml(value: object) -> bool:
+    try:
+        yaml_files.dump(value)
+    except yaml.YAMLError:
+        return False
+    return True

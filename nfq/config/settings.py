@@ -1,0 +1,109 @@
+"""A resolved config: frozen, and with no nulls. docs/keys.md explains the fields that are keys.
+
+"Never" and "no limit" are infinity. "auto" is left only where the machine or the data decide.
+"""
+
+import sys
+from dataclasses import dataclass
+from typing import Literal
+
+Auto = Literal["auto"]
+# How the first weights are drawn: see `Dense.initial_weights`.
+Initialisation = Literal["fan_in", "small_output", "fixed"]
+
+WHOLE_BUFFER = sys.maxsize
+
+
+@dataclass(frozen=True)
+class NetSettings:
+    hidden: tuple[int, ...]
+    activation: str
+    shrink: float
+    action_is_input: bool
+    sigmoid_output: bool
+    initialisation: Initialisation
+
+
+@dataclass(frozen=True)
+class OptimizerSettings:
+    name: str
+    lr: float
+    weight_decay: float
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    k: int
+    steps_per_target: int
+    batch_size: int
+    gamma: float
+    engine: str
+    scale_inputs: bool
+    scale_values: bool
+    value_range: float
+    slack: float
+    average: float
+    anneal_steps: float
+    advantage: float
+    n_step: int
+    hint_rows: int
+    cuda_graph: bool
+    new_network_for_each_target: bool
+
+    @property
+    def steps(self) -> int:
+        """Gradient steps in an iteration."""
+        return self.k * self.steps_per_target
+
+
+@dataclass(frozen=True)
+class CollectSettings:
+    steps: int
+    num_envs: int
+    epsilon: float
+    epsilon_steps: int
+    hold: int
+    search: int
+    workers: int | Auto
+    timeout: float
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    every: int
+    episodes: int
+    max_steps: int  # the environment's own time limit, if it has one
+
+
+@dataclass(frozen=True)
+class StopSettings:
+    iterations: float  # what stop.iterations and stop.steps allow
+    seconds: float
+    solved: bool
+    threshold: float
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    history: int
+    holdout: float
+    support: float
+
+
+@dataclass(frozen=True)
+class Settings:
+    net: NetSettings
+    optimizer: OptimizerSettings
+    fit: FitSettings
+    collect: CollectSettings
+    eval: EvalSettings
+    stop: StopSettings
+    data: DataSettings
+    capacity: int | Auto
+    seed: int
+    num_seeds: int
+    device: str
+    threads: int | Auto
+    warm_start: bool
+    checkpoint_seconds: float
+    profile: bool

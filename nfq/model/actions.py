@@ -1,0 +1,102 @@
+"""The action head, which owns what an action is: its form, its value, the best and a random one."""
+
+import functools
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nfq.base.errors import InputError
+from nfq.model.labels import label_index
+from nfq.model.network import Network, Params, forward
+from nfq.model.rows import Rows
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# (slots [N], obs [N, features], mask) -> the best actions. Slot s belongs to network s // width.
+Greedy = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Enumerated:
+    """A list of actions. Rows hold a place in it, and the network has an output for each."""
+
+    actions: list[Any]  # as an environment takes them or a log spells them; vectors are lists
+    dtype: str | None = None  # set where the environment takes arrays
+
+    @property
+    def width(self) -> int:
+        """The network's outputs, and the inputs that a past action takes."""
+        return len(self.actions)
+
+    def decode(self, action: int) -> Any:
+        """From a row's action to the user's."""
+        value = self.actions[action]
+        return value if self.dtype is None else np.array(value, self.dtype)
+
+    def encode(self, value: object, name: str = "The action") -> int:
+        """From the user's action to a row's."""
+        plain = value.tolist() if isinstance(value, np.ndarray) else value
+        return label_index(name, self.actions, plain)
+
+    def labels(self) -> list[Any]:
+        """Each action as one cell of a log."""
+        return [json.dumps(a) if isinstance(a, list) else a for a in self.actions]
+
+    def as_features(self, action: np.ndarray) -> np.ndarray:
+        """[N] -> [N, width], for the history."""
+        return action[:, None] == np.arange(self.width)
+
+    def feature_names(self) -> list[str]:
+        return [f"action={action}" for action in self.actions]
+
+    def read_mask(self, mask: Any) -> np.ndarray:
+        """An `action_mask` -> [width] bool. None allows all."""
+        if mask is None:
+            return np.ones(self.width, bool)
+        if isinstance(mask, tuple) and np.ndim(mask[0]):  # MultiDiscrete: one for each dimension
+            mask = functools.reduce(np.multiply.outer, mask)
+        if np.size(mask) != self.width:
+            raise InputError(f"action_mask has {np.size(mask)} entries for {self.width} actions.")
+        return np.ravel(mask) != 0
+
+    def best(self, outputs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """The best allowed action. An empty mask allows all."""
+        if mask.size:
+            outputs = np.where(mask, outputs, -np.inf)
+        return outputs.argmax(-1)
+
+    def random(self, chance: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """An allowed action for each uniform number in [0, 1)."""
+        if not mask.size:
+            return (chance * self.width).astype(int)
+        rank = chance * mask.sum(1)
+        return (mask.cumsum(1) > rank[:, None]).argmax(1)
+
+    def values(
+        self, network: Network, weights: "Tensor", batch: "Rows[Tensor]"
+    ) -> tuple["Tensor", "Tensor"]:
+        """[P, N] each: the value of the action taken, and that of every action."""
+        q = network.apply(weights, batch.obs)
+        return q.gather(2, batch.action[..., None])[..., 0], q
+
+    def best_value(self, q: "Tensor", mask: "Tensor") -> "Tensor":
+        if mask.numel():
+            q = q.masked_fill(~mask, -np.inf)
+        return q.amax(2)
+
+
+def numpy_greedy(head: Enumerated, network: Network, params: Params, width: int) -> Greedy:
+    """For any network. Each of the stack has `width` slots."""
+    features = params.obs_mean.shape[1]
+    padded = np.zeros((len(params.weights) * width, features), np.float32)
+
+    def greedy(slots: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        padded[slots] = obs
+        outputs = forward(network, params, padded.reshape(-1, width, features))
+        return head.best(outputs.reshape(len(padded), -1)[slots], mask)
+
+    return greedy

@@ -1,0 +1,67 @@
+"""Operations that take NumPy arrays and torch tensors alike.
+
+A network that is written with these and with ordinary arithmetic acts in NumPy and trains in torch.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Array = TypeVar("Array", np.ndarray, "Tensor")
+
+# tanh(x) = x * P(x^2) / Q(x^2) within the limit: a minimax fit, as close as float32's rounding.
+# Highest power first. For the compiled engine and the C export, which have no library to call.
+TANH_LIMIT = 7.9
+TANH_FIT = (
+    (1.54896355e-08, 2.20669428e-05, 0.00358164327, 0.134528587, 1.0),
+    (8.62371929e-07, 0.000342798425, 0.0262023386, 0.467861884, 1.0),
+)
+
+
+def linear(x: Array, matrix: Array, bias: Array) -> Array:
+    """[P, N, in], [P, out, in] and [P, 1, out] -> [P, N, out]."""
+    if isinstance(x, np.ndarray):
+        return x @ matrix.mT + bias
+    return bias.baddbmm(x, matrix.mT)
+
+
+def activate(name: str, x: Array) -> Array:
+    """May overwrite x."""
+    if not isinstance(x, np.ndarray):
+        return getattr(x, f"{name}_")()
+    if name == "relu":
+        return np.maximum(x, 0, out=x)
+    if name == "tanh":
+        return np.tanh(x, out=x)
+    return 0.5 + 0.5 * np.tanh(0.5 * x)  # the sigmoid, in a form that cannot overflow
+
+
+def mean(x: Array) -> Array:
+    """Over the last axis, which stays with length 1."""
+    if isinstance(x, np.ndarray):
+        return x.mean(-1, keepdims=True)
+    return x.mean(-1, keepdim=True)
+
+
+def split(x: Array, sizes: Sequence[int]) -> Sequence[Array]:
+    """Views of the parts of the last axis."""
+    if isinstance(x, np.ndarray):
+        ends = itertools.accumulate(sizes)
+        return [x[..., end - size : end] for size, end in zip(sizes, ends, strict=True)]
+    return x.split(list(sizes), -1)
+
+
+def with_each_level(x: Array, count: int) -> Array:
+    """[P, N, in] -> [P, N * count, in + 1]: each row followed by each of `count` levels in ±1."""
+    if isinstance(x, np.ndarray):
+        levels = np.tile(np.linspace(-1, 1, count, dtype=np.float32), x.shape[:2])
+        return np.concatenate([x.repeat(count, 1), levels[..., None]], 2)
+    import torch
+
+    steps = torch.linspace(-1, 1, count, dtype=x.dtype, device=x.device).repeat(x.shape[:2])
+    return torch.cat([x.repeat_interleave(count, 1), steps[..., None]], 2)

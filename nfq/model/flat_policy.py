@@ -1,0 +1,40 @@
+"""All that a policy has learned. It works on flat rows of features, and has no state."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nfq.model.guard import Guard
+from nfq.model.network import Network, Params, forward_one
+from nfq.model.rows import NO_MASK
+from nfq.model.spaces import Spaces
+
+
+@dataclass(eq=False, repr=False)
+class FlatPolicy:
+    spaces: Spaces
+    network: Network
+    params: Params  # a stack of one
+    gamma: float
+    advantage: float = 0.0
+    guard: Guard | None = None
+
+    def choose(self, states: np.ndarray, mask: np.ndarray = NO_MASK) -> np.ndarray:
+        """[N, features] -> the best actions, in the form that rows hold them."""
+        if self.guard:
+            mask = self.guard.allowed(states, mask)
+        return self.spaces.head.best(forward_one(self.network, self.params, states), mask)
+
+    def values(self, states: np.ndarray) -> np.ndarray:
+        """[N, features] -> [N, actions] discounted returns."""
+        q = forward_one(self.network, self.params, states)
+        allowed = self.guard.allowed(states) if self.guard else True
+        best = q.max(1, keepdims=True, where=allowed, initial=-np.inf)
+        # A value that has drifted past what the rewards allow is brought back, gaps intact.
+        value = self.params.to_returns(best).clip(*self.params.value_bounds[0])
+        return value + self.gap_scale * (q - best)
+
+    @property
+    def gap_scale(self) -> np.float32:
+        """Advantage learning widened each gap below the best action by 1 / (1 - advantage)."""
+        return np.float32(self.params.value_scale[0] * (1 - self.advantage))

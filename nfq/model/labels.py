@@ -1,0 +1,40 @@
+"""Matching labels and column names, however they are spelt."""
+
+import json
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from nfq.base.errors import InputError
+
+
+def label_index(name: str, labels: Sequence[object], value: object) -> int:
+    """Where a value stands among labels, however it is typed: 2, 2.0 and "2" are one label."""
+    if value in labels:
+        return labels.index(value)
+    plain = [_plain(label) for label in labels]
+    if _plain(value) not in plain:
+        raise InputError(f"{name} is {value!r}, which is not one of {labels!r:.200}.")
+    return plain.index(_plain(value))
+
+
+def _plain(label: object) -> object:
+    try:
+        numbers = json.loads(label) if isinstance(label, str) else label
+        return np.array(numbers, np.float32).ravel().tolist()
+    except (TypeError, ValueError):
+        return spelling_key(str(label))
+
+
+def spelling_key(label: str) -> str:
+    """What is left of a label without its letter case, its spacing and a final period."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+
+
+def column_order(wanted: list[str], given: list[str]) -> list[int] | None:
+    """Where each wanted column stands among those given, if all are there by name."""
+    names = [name.lower() for name in given]
+    if not all(name.lower() in names for name in wanted):
+        return None
+    return [given.index(name) if name in given else names.index(name.lower()) for name in wanted]

@@ -1,0 +1,119 @@
+"""A policy's file. Every name in it is spelt out here, so that no refactoring can change it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nfq.base import archive
+from nfq.base.errors import InputError, NfqError
+from nfq.model.actions import Enumerated
+from nfq.model.dense import ActionAsInput, Dense
+from nfq.model.flat_policy import FlatPolicy
+from nfq.model.guard import Guard
+from nfq.model.network import Network, Params
+from nfq.model.spaces import Leaf, Spaces
+
+Json = dict[str, Any]
+
+
+def write_policy(path: Path, policy: FlatPolicy) -> None:
+    meta = {
+        "spaces": _write_spaces(policy.spaces),
+        "layout": _write_network(policy.network),
+        "gamma": policy.gamma,
+        "advantage": policy.advantage,
+    }
+    arrays = name_params(policy.params)
+    if guard := policy.guard:
+        meta["guard"] = {"layout": _write_network(guard.network), "support": guard.support}
+        arrays |= name_params(guard.params, "guard/")
+    archive.save(path, "policy", meta, arrays)
+
+
+def read_policy(path: Path) -> FlatPolicy:
+    meta, arrays = archive.load(path, "policy")
+    try:
+        network = _read_network(meta["layout"])
+        params = _read_params(arrays, "", network)
+        guard = None
+        if "guard" in meta:
+            guard_network = _read_network(meta["guard"]["layout"])
+            guard_params = _read_params(arrays, "guard/", guard_network)
+            guard = Guard(guard_network, guard_params, meta["guard"]["support"])
+        spaces = _read_spaces(meta["spaces"])
+        return FlatPolicy(spaces, network, params, meta["gamma"], meta["advantage"], guard)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a complete nfq policy: {error}.") from None
+
+
+def name_params(params: Params, prefix: str = "") -> dict[str, np.ndarray]:
+    return {
+        f"{prefix}weights": params.weights,
+        f"{prefix}obs_mean": params.obs_mean,
+        f"{prefix}obs_gain": params.obs_gain,
+        f"{prefix}value_offset": params.value_offset,
+        f"{prefix}value_scale": params.value_scale,
+        f"{prefix}value_bounds": params.value_bounds,
+    }
+
+
+def _read_params(arrays: Mapping[str, np.ndarray], prefix: str, network: Network) -> Params:
+    if arrays[f"{prefix}weights"].shape != (1, network.size):
+        raise ValueError("its weights do not fit its network")
+    return Params(
+        weights=arrays[f"{prefix}weights"],
+        obs_mean=arrays[f"{prefix}obs_mean"],
+        obs_gain=arrays[f"{prefix}obs_gain"],
+        value_offset=arrays[f"{prefix}value_offset"],
+        value_scale=arrays[f"{prefix}value_scale"],
+        value_bounds=arrays[f"{prefix}value_bounds"],
+    )
+
+
+def _write_spaces(spaces: Spaces) -> Json:
+    leaves = None
+    if spaces.leaves is not None:
+        leaves = [{"keys": leaf.keys, "starts": leaf.starts} for leaf in spaces.leaves]
+    return {
+        "columns": spaces.columns,
+        "categories": spaces.categories,
+        "actions": spaces.head.actions,
+        "action_dtype": spaces.head.dtype,
+        "leaves": leaves,
+        "history": spaces.history,
+    }
+
+
+def _read_spaces(saved: Json) -> Spaces:
+    leaves = None
+    if saved["leaves"] is not None:
+        leaves = [Leaf(leaf["keys"], leaf["starts"]) for leaf in saved["leaves"]]
+    head = Enumerated(saved["actions"], saved["action_dtype"])
+    return Spaces(saved["columns"], saved["categories"], head, leaves, saved["history"])
+
+
+def _write_network(network: Network) -> Json:
+    if type(network) is Dense:
+        dense, features = network, network.inputs
+    elif type(network) is ActionAsInput:
+        dense, features = network.body, network.body.inputs - 1
+    else:
+        raise NfqError(f"A policy file cannot describe a {type(network).__name__} network.")
+    return {
+        "features": features,
+        "hidden": dense.hidden,
+        "actions": network.outputs,
+        "activation": dense.activation,
+        "shrink": network.shrink,
+        "paper": type(network) is ActionAsInput,
+    }
+
+
+def _read_network(saved: Json) -> Network:
+    features, hidden, activation = saved["features"], tuple(saved["hidden"]), saved["activation"]
+    if saved["paper"]:
+        body = Dense(features + 1, hidden, 1, activation, sigmoid_output=True)
+        return ActionAsInput(body, saved["actions"], saved["shrink"])
+    return Dense(features, hidden, saved["actions"], activation, saved["shrink"])

@@ -1,0 +1,101 @@
+"""A log's transitions in the terms of a given `Spaces`: a policy's, an environment's or its own."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from nfq.base.errors import InputError
+from nfq.base.machine import memory_bytes
+from nfq.data import Log
+from nfq.model.actions import Enumerated
+from nfq.model.labels import column_order, label_index
+from nfq.model.rows import Rows
+from nfq.model.spaces import Spaces
+
+
+def log_spaces(log: Log, history: int) -> Spaces:
+    return Spaces(log.obs_columns, dict(log.categories), Enumerated(log.actions), history=history)
+
+
+def match_actions(log: Log, spaces: Spaces) -> np.ndarray:
+    """For each of the log's actions, its place among those of `spaces`."""
+    return np.array([spaces.head.encode(action, "A logged action") for action in log.actions])
+
+
+def with_actions(spaces: Spaces, actions: list[object]) -> Spaces:
+    return dataclasses.replace(spaces, head=dataclasses.replace(spaces.head, actions=actions))
+
+
+def with_logged_actions(log: Log, spaces: Spaces) -> Spaces:
+    """Where the log has all of these actions and more, the others are put after them."""
+    try:
+        known = {label_index("An action", log.actions, a) for a in spaces.head.labels()}
+    except InputError:
+        return spaces
+    others = [action for at, action in enumerate(log.actions) if at not in known]
+    if others and spaces.history:
+        raise InputError(
+            f"The log has the actions {others!r:.200}, which this policy's history cannot hold. "
+            "Score on episodes without them, or train with this log too."
+        )
+    return with_actions(spaces, [*spaces.head.actions, *others])
+
+
+def _match_columns(log: Log, spaces: Spaces, values: np.ndarray) -> np.ndarray:
+    """[N, the log's columns] -> raw observations. By name, or by place for an environment."""
+    order = column_order(spaces.columns, log.obs_columns)
+    if not order and spaces.leaves is not None and len(log.obs_columns) == len(spaces.columns):
+        order = list(range(len(spaces.columns)))
+    if not order:
+        raise InputError(
+            f"The log's observation columns are {log.obs_columns!r:.200}, but "
+            f"{spaces.columns!r:.200} are needed. Choose them with data.obs=[...]."
+        )
+    raw = values[:, order]
+    for at, name in enumerate(spaces.columns):
+        theirs = log.categories.get(log.obs_columns[order[at]])
+        if name not in spaces.categories:
+            if theirs:
+                raise InputError(f"The log's column {name} holds labels, but must hold amounts.")
+            continue
+        found, places = np.unique(raw[:, at], return_inverse=True)
+        labels = [theirs[int(index)] for index in found] if theirs else found.tolist()
+        indices = [label_index(f"A logged {name}", spaces.categories[name], x) for x in labels]
+        raw[:, at] = np.array(indices)[places]
+    return raw
+
+
+class Logged(NamedTuple):
+    rows: Rows[np.ndarray]  # [1, N], with no masks
+    follows: np.ndarray  # [N], whether the next row continues this one
+    episode: np.ndarray  # [N]
+    spaces: Spaces
+
+    @classmethod
+    def of(cls, log: Log, spaces: Spaces, gamma: float) -> "Logged":
+        need = 32 * len(log.action) * spaces.features
+        if need > memory_bytes():
+            raise InputError(
+                f"With {spaces.features:,} inputs this log needs about {need / 1e9:,.1f} GB. Use "
+                "fewer columns (data.obs) or a shorter data.history."
+            )
+        raw = _match_columns(log, spaces, log.obs)
+        next_raw = _match_columns(log, spaces, log.next_obs)
+        action = match_actions(log, spaces).astype(np.int32)[log.action]
+        same_episode = np.diff(log.episode) == 0
+        follows = np.append(same_episode & (next_raw[:-1] == raw[1:]).all(1), False)
+        obs = spaces.first_state(raw).copy()
+        earlier = np.flatnonzero(follows)
+        for _ in range(spaces.history):  # each pass looks one more step back
+            obs[earlier + 1] = spaces.next_state(obs[earlier], action[earlier], next_raw[earlier])
+        next_obs = spaces.next_state(obs, action, next_raw)
+        discount = np.where(log.terminated, 0, np.float32(gamma))
+        no_mask = np.zeros((len(raw), 0), bool)
+        rows = Rows(obs, action, log.reward, next_obs, discount, no_mask, no_mask)
+        return cls(rows.at(None), follows, log.episode, spaces)
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The first row of each episode."""
+        return np.flatnonzero(np.diff(self.episode, prepend=-1))

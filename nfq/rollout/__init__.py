@@ -1,0 +1,1 @@
+"""Policies at work in environments: collecting, evaluating and playing."""

@@ -1,0 +1,105 @@
+"""Runs a saved policy in one real Gymnasium environment, an episode at a time."""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nfq.base import seeding
+from nfq.base.errors import EnvError, InputError
+from nfq.config import EnvConfig
+from nfq.envs.base import Outcome
+from nfq.envs.serial import SerialEnvs
+from nfq.envs.task import load_task
+from nfq.model.labels import column_order
+from nfq.model.policy import Policy
+from nfq.model.spaces import Spaces
+from nfq.rollout.faults import find_fault
+
+_SLOT = np.zeros(1, int)
+
+
+class Step(NamedTuple):
+    raw: np.ndarray  # [columns]
+    action: int  # a place in the task's actions
+    outcome: Outcome  # of one row
+
+
+class _Adapter:
+    """A policy in the terms of a task, whose columns and actions may be in another order."""
+
+    def __init__(self, policy: Policy, spaces: Spaces, name: str | None) -> None:
+        columns, head = policy.spaces.columns, policy.spaces.head
+        if len(columns) != len(spaces.columns):
+            raise InputError(
+                f"The policy takes {len(columns)} observation values, but {name} gives "
+                f"{len(spaces.columns)}."
+            )
+        self.spaces = spaces
+        self.places = [spaces.head.encode(action, "An action") for action in head.actions]
+        self.order = column_order(columns, spaces.columns) or range(len(columns))
+        # A policy from a log and one from an environment both understand a row of plain values.
+        plain_head = dataclasses.replace(head, dtype=None)
+        plain = dataclasses.replace(policy.spaces, leaves=None, head=plain_head)
+        self.policy = dataclasses.replace(policy, spaces=plain)
+
+    def act(self, raw: np.ndarray, mask: np.ndarray) -> int:
+        values = self.spaces.values(raw)
+        chosen = self.policy.act([values[at][0] for at in self.order], mask[self.places])
+        return self.places[self.policy.spaces.head.encode(chosen)]
+
+    def took(self, action: int) -> None:
+        if action in self.places:
+            self.policy.took(self.policy.spaces.head.decode(self.places.index(action)))
+
+
+class Player(contextlib.AbstractContextManager["Player"]):
+    """With no policy, every action is random."""
+
+    def __init__(
+        self, env: EnvConfig, policy: Policy | None, seed: int, epsilon: float = 0
+    ) -> None:
+        if env.id is None:
+            raise InputError(
+                "This run has no env.id: it was trained from a log or with env_fn. Add env.id=ID, "
+                "or estimate its value from a log with nfq score."
+            )
+        self.task = task = load_task(dataclasses.replace(env, native=False))
+        self.seed, self.epsilon = seed, epsilon
+        self.rng = seeding.generator(seed, seeding.Purpose.EXPLORE)
+        self.envs = SerialEnvs(task.make, task.spaces, task.mask_width)
+        self.adapter = _Adapter(policy, task.spaces, env.id) if policy else None
+
+    def __exit__(self, *_: object) -> None:
+        self.envs.close()
+
+    def episode(self, number: int, max_steps: int | None = None) -> Iterator[Step]:
+        seed = seeding.episode_seeds(np.array([self.seed]), seeding.Purpose.TEST_EPISODE, number)
+        last = self._checked(self.envs.reset(_SLOT, seed), number, 0)
+        if self.adapter:
+            self.adapter.policy.reset()
+        for step in itertools.islice(itertools.count(1), self.task.time_limit or max_steps):
+            action = self._choose(last)
+            outcome = self._checked(self.envs.step(_SLOT, np.array([action])), number, step)
+            yield Step(last.raw[0], action, outcome)
+            if outcome.is_over[0]:
+                return
+            last = outcome
+
+    def _choose(self, last: Outcome) -> int:
+        mask = self.task.spaces.head.read_mask(last.mask[0] if last.mask.size else None)
+        if not self.adapter:
+            return int(self.rng.choice(np.flatnonzero(mask)))
+        action = self.adapter.act(last.raw, mask)
+        if self.epsilon and self.rng.random() < self.epsilon:
+            action = int(self.rng.choice(np.flatnonzero(mask)))
+            self.adapter.took(action)
+        return action
+
+    def _checked(self, outcome: Outcome, episode: int, step: int) -> Outcome:
+        if fault := find_fault(self.task.spaces, outcome):
+            raise EnvError(f"At step {step} of episode {episode}, {fault.text}.")
+        return outcome

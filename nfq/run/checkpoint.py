@@ -1,0 +1,138 @@
+"""A run's checkpoint. Every name in the file is spelt out here, so no refactoring can change it."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nfq.base import archive
+from nfq.base.errors import InputError
+from nfq.model.policy_file import name_params
+from nfq.training.loop import Loop
+from nfq.training.progress import Progress
+
+Arrays = dict[str, np.ndarray]
+
+
+class Checkpoint(NamedTuple):
+    meta: dict[str, Any]
+    arrays: Arrays
+
+    @classmethod
+    def of(cls, loop: Loop, metrics_size: int) -> "Checkpoint":
+        """It stays good to write while the next iteration runs or fails.
+
+        The rows are views. That iteration may overwrite some, but a run resumed from the
+        checkpoint overwrites the same ones before it reads them.
+        """
+        meta = {
+            "seconds": dict(loop.watch.seconds),
+            "metrics_size": metrics_size,
+            "threshold": loop.settings.stop.threshold,
+            "log": _fingerprint(loop),
+        }
+        arrays = {name: array.copy() for name, array in _state(loop).items()} | _rows(loop)
+        if loop.collector:
+            arrays["replay/actions"] = np.concatenate(loop.collector.actions)
+            arrays["replay/ends"] = np.cumsum([len(past) for past in loop.collector.actions])
+        return cls(meta, arrays)
+
+    def write(self, path: Path) -> None:
+        archive.save(path, "checkpoint", self.meta, self.arrays, durable=True)
+
+    def rewind(self, progress: Progress) -> None:
+        """Undo what an interrupted iteration did to the scores and the policies."""
+        _copy_into(_progress(progress), self.arrays)
+
+
+class Restored(NamedTuple):
+    metrics_size: int  # the bytes of metrics.jsonl that the checkpoint covers
+    lost_episodes: int  # running ones that did not repeat themselves
+
+
+def restore(path: Path, loop: Loop) -> Restored:
+    meta, arrays = archive.load(path, "checkpoint")
+    if meta.get("log") != _fingerprint(loop):
+        raise InputError(
+            "The log has changed since this run began. To train on with other logs, start a "
+            f"new run with init_from={shlex.quote(str(path.parent))}."
+        )
+    try:
+        _copy_into(_state(loop), arrays)
+        _copy_into(_rows(loop), arrays)  # second, since the state says how many there are
+        loop.watch.seconds.update(meta["seconds"])
+        if meta["threshold"] < loop.settings.stop.threshold:
+            loop.progress.solved_at[:] = -1
+        lost = 0
+        if loop.collector:
+            actions = np.split(arrays["replay/actions"], arrays["replay/ends"][:-1])
+            lost = loop.collector.replay(actions)
+        return Restored(meta["metrics_size"], lost)
+    except (KeyError, ValueError) as error:
+        raise InputError(f"{path} does not fit this run's config: {error}.") from None
+
+
+def _copy_into(live: Arrays, saved: Mapping[str, np.ndarray]) -> None:
+    for name, array in live.items():
+        if saved[name].shape != array.shape:
+            raise ValueError(f"{name} is {saved[name].shape}, not {array.shape}")
+        array[...] = saved[name]
+
+
+def _fingerprint(loop: Loop) -> int | None:
+    return loop.problem.dataset.fingerprint if loop.problem.dataset else None
+
+
+def _state(loop: Loop) -> Arrays:
+    """Everything that changes, but for the buffer's rows."""
+    learner, scaler = loop.fitter.learner, loop.fitter.scaler
+    arrays = {
+        "learner/average": learner.average,
+        "learner/moments": learner.moments,
+        **name_params(learner.params, "nets/"),
+        "scaler/obs": scaler.obs.totals,
+        "scaler/reward": scaler.reward.totals,
+        "scaler/step_rewards": scaler.step_rewards.ends,
+        "scaler/endings": scaler.endings.ends,
+        "buffer/added": loop.fitter.buffer.added,
+        **_progress(loop.progress),
+    }
+    if collector := loop.collector:
+        arrays |= {
+            "collector/obs": collector.obs,
+            "collector/mask": collector.mask,
+            "collector/episode": collector.episode,
+            "collector/returns": collector.returns,
+            "collector/lengths": collector.lengths,
+            "collector/running": collector.running,
+        }
+    return arrays
+
+
+def _progress(progress: Progress) -> Arrays:
+    return {
+        "progress/iterations": progress.iterations,
+        "progress/evaluated": progress.evaluated,
+        "progress/solved_at": progress.solved_at,
+        "progress/diverged": progress.diverged,
+        "progress/best_score": progress.best_score,
+        "progress/last_score": progress.last_score,
+        **name_params(progress.best, "progress/best/"),
+        **name_params(progress.last, "progress/last/"),
+    }
+
+
+def _rows(loop: Loop) -> Arrays:
+    """Those of a log, and hints, are made again."""
+    rows = loop.fitter.buffer.ring()
+    return {
+        "rows/obs": rows.obs,
+        "rows/action": rows.action,
+        "rows/reward": rows.reward,
+        "rows/next_obs": rows.next_obs,
+        "rows/discount": rows.discount,
+        "rows/mask": rows.mask,
+        "rows/next_mask": rows.next_mask,
+    }

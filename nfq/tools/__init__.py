@@ -1,0 +1,1 @@
+"""The work behind the commands report, tune and bench."""

@@ -1,0 +1,62 @@
+"""The page and the plain table. Every name from a user is escaped here."""
+
+import base64
+from html import escape
+
+from nfq.run.folder import load_policy
+from nfq.tools.report import plots
+from nfq.tools.report.runs import Run, differences
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em }
+img { width: 100% } div { overflow-x: auto } p { color: #555 }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .3em .8em; text-align: left; border-bottom: 1px solid #ddd }
+"""
+
+
+def text_table(rows: list[dict[str, str]]) -> str:
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _table(rows: list[dict[str, str]]) -> str:
+    head = "".join(f"<th>{escape(name)}</th>" for name in rows[0])
+    body = ("".join(f"<td>{escape(cell)}</td>" for cell in row.values()) for row in rows)
+    return (
+        f"<div><table><tr>{head}</tr>{''.join(f'<tr>{line}</tr>' for line in body)}</table></div>"
+    )
+
+
+def _picture(svg: bytes, description: str) -> str:
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+    return f'<img alt="{escape(description)}" src="{source}">'
+
+
+def html_page(runs: list[Run], notes: list[str], dims: list[str] | None) -> str:
+    different = differences(runs)
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8"><title>nfq report</title>',
+        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
+        "<h1>nfq report</h1>",
+        _table([run.row() for run in runs]),
+        *(f"<p>{escape(note)}</p>" for note in notes),
+        "<h2>Settings that differ</h2>",
+        _table(different) if different else "<p>None.</p>",
+        "<h2>Learning curves</h2><p>The interquartile mean (IQM) across seeds, with a 95% bootstrap"
+        " interval. A seed that has stopped keeps its last score.</p>",
+        _picture(plots.learning_curves(runs), "Return over steps and over seconds"),
+        "<h2>Steps to solve</h2>",
+        _picture(plots.share_solved(runs), "Share of seeds solved over steps"),
+        "<h2>Where the time went</h2>",
+        _picture(plots.time_spent(runs), "Seconds spent in each phase"),
+        "<h2>Policy and value</h2><p>Each run's best policy. The other amounts are at their means"
+        " in the data, and the other labels at their first.</p>",
+    ]
+    for run in runs:
+        parts.append(f"<h3>{escape(run.name)}</h3>")
+        parts.append(
+            _picture(plots.policy_map(load_policy(run.path), dims), f"Policy of {run.name}")
+        )
+    return "\n".join([*parts, "</html>\n"])

@@ -1,0 +1,1 @@
+"""The training loop. It reads no files, writes none and prints nothing."""

@@ -1,0 +1,197 @@
+"""The loop: collect if there is a collector, fit on the buffer, evaluate when due.
+
+A seed's value is `settings.seed` plus its position on the first axis of every array.
+"""
+
+import statistics
+import time
+from typing import Any, Self
+
+import numpy as np
+
+from nfq.base.errors import InputError
+from nfq.config import Settings
+from nfq.model.actions import Greedy
+from nfq.model.dense import make_network
+from nfq.model.flat_policy import FlatPolicy
+from nfq.model.network import Network, Params, unbounded
+from nfq.model.policy import Policy
+from nfq.rollout.collector import Collector
+from nfq.rollout.evaluation import Evaluator
+from nfq.rollout.exploration import Exploration
+from nfq.training import warm_start
+from nfq.training.assessment import Assessor, Metrics
+from nfq.training.problem import Problem
+from nfq.training.progress import Progress
+from nfq.update.fitter import Fitter
+
+# In the network's units, as a multiple of the largest value that the rewards allow.
+DIVERGED_FROM = 1e4
+
+Record = dict[str, Any]  # one seed's metrics for one iteration
+
+
+class Loop:
+    def __init__(self, settings: Settings, problem: Problem, start: FlatPolicy | None) -> None:
+        self.settings, self.problem, self.spaces = settings, problem, problem.spaces
+        self.network = self.make_network()
+        buffer_shape = problem.capacity, problem.mask_width, problem.kept_rows
+        self.fitter = Fitter(settings, self.network, self.spaces, *buffer_shape)
+        self.watch = self.fitter.watch
+        if start:
+            warm_start.start_from(start, self.fitter)
+        problem.add_first_rows(self.fitter)
+        self.progress = Progress(self.fitter.averaged, settings.collect.steps)
+
+        self.opened = problem.open_envs(problem.task) if problem.task else None
+        self.collector: Collector | None = None
+        self.assessor: Assessor | None = None
+        if self.opened:
+            envs, eval_slots, _ = self.opened
+            evaluator = Evaluator(self.spaces, envs, eval_slots, settings.eval.max_steps)
+            self.assessor = Assessor(settings, self.progress, evaluator, self._greedy)
+            if settings.collect.steps:
+                self.collector = Collector(settings, self.spaces, problem.mask_width, envs)
+
+    def make_network(self) -> Network:
+        return make_network(self.settings.net, self.spaces.features, self.spaces.head.width)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.opened:
+            self.opened.envs.close()
+
+    @property
+    def finished(self) -> bool:
+        return not len(self._next_positions())
+
+    def iterate(self) -> list[Record]:
+        """One iteration. Returns a record of metrics for each seed that took part."""
+        positions, progress = self._next_positions(), self.progress
+        if not len(positions):
+            return []
+        iteration = int(progress.iterations[positions[0]])
+        every = self.settings.eval.every
+        seconds_before, start = dict(self.watch.seconds), time.perf_counter()
+        with self.watch("total"), np.errstate(all="ignore"):  # _fit catches divergence
+            with self.watch("collect"):
+                collected = self._collect(positions)
+            with self.watch("fit"):
+                fitted = self._fit(positions, iteration)
+            progress.iterations[positions] += 1
+            is_due = every > 0 and (iteration + 1) % every == 0
+            evaluated = self._evaluate(positions[~progress.diverged[positions]]) if is_due else {}
+
+        times = {
+            f"time/{phase}": seconds - seconds_before.get(phase, 0)
+            for phase, seconds in self.watch.seconds.items()
+        }
+        if self.collector:
+            times["time/fps"] = self.settings.collect.steps / (time.perf_counter() - start)
+        return [self._record(p, collected, fitted, evaluated) | times for p in positions.tolist()]
+
+    def finish(self) -> list[Record]:
+        """Evaluate the last policies that the schedule has passed over."""
+        positions = np.flatnonzero(self.progress.evaluated < self.progress.iterations)
+        with self.watch("total"), np.errstate(all="ignore"):
+            evaluated = self._evaluate(positions)
+        return [self._record(position, evaluated) for position in positions.tolist()]
+
+    def policy(self, seed: int | None = None, which: str = "best") -> Policy:
+        """A copy of the "best" or "last" policy of a seed, by its value; by default the first."""
+        first, count = self.settings.seed, self.settings.num_seeds
+        position = 0 if seed is None else seed - first
+        if not 0 <= position < count:
+            raise InputError(f"This run has the seeds {first} to {first + count - 1}, not {seed}.")
+        params = self.progress.params(position, which)
+        task, fit = self.problem.task, self.settings.fit
+        if task and task.mask_width:  # a barred action's value may be the highest, and anything
+            params = params._replace(value_bounds=unbounded(1))
+        guard = self.problem.guard
+        return Policy(self.spaces, self.network, params, fit.gamma, fit.advantage, guard)
+
+    def _next_positions(self) -> np.ndarray:
+        """The unfinished seeds that are furthest behind. They differ only after a resume."""
+        stop, progress = self.settings.stop, self.progress
+        going = (progress.iterations < stop.iterations) & ~progress.diverged
+        if stop.solved:
+            going &= ~progress.solved
+        if self.watch.seconds["total"] >= stop.seconds or not going.any():
+            return np.zeros(0, int)
+        return np.flatnonzero(going & (progress.iterations == progress.iterations[going].min()))
+
+    def _greedy(self, params: Params, width: int) -> Greedy:
+        greedy = self.fitter.greedy(params, width)
+        return self.problem.guard.restrict(greedy) if self.problem.guard else greedy
+
+    def _collect(self, positions: np.ndarray) -> Metrics:
+        if not self.collector:
+            return {}
+        steps = int(self.progress.steps[positions[0]])
+        explorations = [
+            Exploration.after(steps, self.settings.collect, is_blind)
+            for is_blind in self.fitter.scaler.all_alike(positions)
+        ]
+        greedy = self._greedy(self.progress.last, self.collector.num_envs)
+        rows, follows, episodes = self.collector.collect(positions, greedy, steps, explorations)
+        self.fitter.add(positions, rows, follows)
+
+        metrics: Metrics = {}
+        for position, exploration in zip(positions.tolist(), explorations, strict=True):
+            metrics[position] = found = {"rollout/exploration_rate": exploration.epsilon}
+            if ended := episodes.get(position):
+                found["rollout/ep_rew_mean"] = statistics.fmean(x.reward for x in ended)
+                found["rollout/ep_len_mean"] = statistics.fmean(x.length for x in ended)
+        return metrics
+
+    def _fit(self, positions: np.ndarray, iteration: int) -> Metrics:
+        if self.settings.warm_start and iteration == 0:
+            warm_start.rescale_keeping_values(self.fitter, positions)
+        found = self.fitter.fit(positions, iteration)
+        losses, outputs = found[:, 0], found[:, 1:]
+        params = self.fitter.averaged.take(positions)
+
+        allowed = params.to_outputs(self.fitter.scaler.value_bounds()[positions])
+        limit = DIVERGED_FROM * np.abs(allowed).max(1, initial=1)
+        is_finite = np.isfinite(found).all(1) & np.isfinite(params.weights).all(1)
+        is_sound = is_finite & (np.abs(outputs[:, 0]) < limit)
+        self.progress.diverged[positions] = ~is_sound
+        # A diverged seed keeps its last sound policy.
+        self.progress.last.put(positions[is_sound], self.fitter.averaged)
+
+        metrics: Metrics = {}
+        for at, (mean, least, most) in enumerate(params.to_returns(outputs).tolist()):
+            values = {"train/q_mean": mean, "train/q_min": least, "train/q_max": most}
+            sound = {"train/loss": float(losses[at]), **values}
+            metrics[int(positions[at])] = sound if is_sound[at] else {"train/diverged": 1}
+        return metrics
+
+    def _evaluate(self, positions: np.ndarray) -> Metrics:
+        metrics: Metrics = {}
+        if not len(positions):
+            return metrics
+        with self.watch("eval"):
+            if self.assessor:
+                metrics = self.assessor.assess(positions)
+            elif self.problem.dataset:
+                for position in positions.tolist():
+                    seed = self.settings.seed + position
+                    metrics[position] = self.problem.dataset.judge(self.policy(seed, "last"), seed)
+        tag = "eval/mean_reward" if self.assessor else "eval/estimated_return"
+        self.progress.record(positions, np.array([metrics[p][tag] for p in positions.tolist()]))
+        return metrics
+
+    def _record(self, position: int, *phases: Metrics) -> Record:
+        iteration = int(self.progress.iterations[position])
+        record = {
+            "seed": self.settings.seed + position,
+            "iteration": iteration,
+            # With nothing to collect, curves run over gradient steps.
+            "step": iteration * (self.settings.collect.steps or self.settings.fit.steps),
+            "seconds": self.watch.seconds["total"],
+        }
+        for metrics in phases:
+            record |= metrics.get(position, {})
+        return record

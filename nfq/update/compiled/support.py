@@ -1,0 +1,31 @@
+"""What the kernels can train. Whatever is not named here goes to the torch engines."""
+
+import dataclasses
+
+from nfq.config import Settings
+from nfq.model.dense import ActionAsInput, Dense
+from nfq.model.network import Network
+
+ACTIVATIONS = ("relu", "tanh", "sigmoid")
+OPTIMIZERS = ("adam", "rmsprop", "rprop", "sgd")
+# The fields of FitSettings that the kernels follow, or that take effect before an engine runs.
+FIT_OPTIONS = {
+    *("k", "steps_per_target", "batch_size", "slack", "average", "anneal_steps", "advantage"),
+    *("gamma", "engine", "scale_inputs", "scale_values", "value_range", "n_step", "hint_rows"),
+    *("cuda_graph", "new_network_for_each_target"),
+}
+
+
+def supports(settings: Settings, network: Network) -> bool:
+    fit = settings.fit
+    if any(field.name not in FIT_OPTIONS for field in dataclasses.fields(fit)):
+        return False
+    if settings.optimizer.name not in OPTIMIZERS:
+        return False
+    # Exact types, since a subclass has arithmetic of its own.
+    if type(network) is Dense:
+        return network.activation in ACTIVATIONS and not fit.new_network_for_each_target
+    if type(network) is ActionAsInput:
+        compares_actions = network.shrink != 1 or fit.advantage > 0  # a pattern holds only one
+        return network.body.activation in ACTIVATIONS and not compares_actions
+    return False

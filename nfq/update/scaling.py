@@ -1,0 +1,105 @@
+"""Finds each seed's input and value scales from its own data.
+
+Inputs are standardised. Values are measured from the return of an ordinary step repeated for
+ever, in units of the largest departure from it that an ending or the spread of rewards can
+cause. "1 for each step alive" and "-1 on failure" thereby become the same problem.
+"""
+
+import numpy as np
+
+from nfq.model.network import Params
+from nfq.model.rows import Rows
+
+LONGEST_HORIZON = 1000  # stands in for 1 / (1 - gamma) as gamma reaches 1
+
+
+def horizon(gamma: float) -> float:
+    return 1 / max(1 - gamma, 1 / LONGEST_HORIZON)
+
+
+class Moments:
+    """A running count, mean and sum of squared deviations (Chan, Golub and LeVeque's update).
+
+    These few totals are float64, since a float32 sum stops growing after 2 ** 24 rows.
+    """
+
+    def __init__(self, num_seeds: int, columns: int) -> None:
+        self.totals = np.zeros((3, num_seeds, columns))
+
+    def add(self, positions: np.ndarray, values: np.ndarray, counted: np.ndarray) -> None:
+        """values [P, N, columns], of which the rows in counted [P, N] count."""
+        count, mean, squares = self.totals[:, positions]
+        counted = counted[..., None]
+        new_count = counted.sum(1)
+        new_mean = np.where(counted, values, 0).sum(1, dtype=float) / np.maximum(new_count, 1)
+        new_squares = np.square(np.where(counted, values - new_mean[:, None], 0)).sum(1)
+        share = new_count / np.maximum(count + new_count, 1)
+        shift = new_mean - mean
+        squares = squares + new_squares + shift**2 * count * share
+        self.totals[:, positions] = count + new_count, mean + shift * share, squares
+
+    def mean_and_spread(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        count, mean, squares = self.totals[:, positions]
+        spread = np.sqrt(squares / np.maximum(count, 1))
+        # A spread within float32's rounding of the mean is no spread.
+        return mean, np.where(spread > 1e-7 * np.abs(mean), spread, 0)
+
+
+def least_and_most(values: np.ndarray) -> np.ndarray:
+    """[P, N] -> [P, 2], leaving out NaN."""
+    return np.stack([np.fmin.reduce(values, 1), np.fmax.reduce(values, 1)], 1)
+
+
+class Extremes:
+    def __init__(self, num_seeds: int) -> None:
+        self.ends = np.full((num_seeds, 2), np.nan, np.float32)  # NaN before any value
+
+    def add(self, positions: np.ndarray, values: np.ndarray, counted: np.ndarray) -> None:
+        new = np.where(counted, values, np.nan)
+        new = np.broadcast_to(new, (len(positions), new.shape[1]))  # a log serves all seeds
+        self.ends[positions] = least_and_most(np.hstack([self.ends[positions], new]))
+
+
+class Scaler:
+    def __init__(self, num_seeds: int, is_amount: np.ndarray, gamma: float) -> None:
+        self.is_amount = is_amount  # [features]; the others are one-hot, and stay 0 or 1
+        self.horizon = horizon(gamma)
+        self.obs = Moments(num_seeds, int(is_amount.sum()))
+        # The first two are of the steps that did not terminate, and the last of those that did.
+        self.reward = Moments(num_seeds, 1)
+        self.step_rewards = Extremes(num_seeds)
+        self.endings = Extremes(num_seeds)
+
+    def add(self, positions: np.ndarray, rows: Rows[np.ndarray]) -> None:
+        ended = rows.discount == 0
+        self.obs.add(positions, rows.obs[..., self.is_amount], np.ones_like(ended))
+        self.reward.add(positions, rows.reward[..., None], ~ended)
+        self.step_rewards.add(positions, rows.reward, ~ended)
+        self.endings.add(positions, rows.reward, ended)
+
+    def scale_inputs(self, positions: np.ndarray, params: Params) -> None:
+        mean, spread = self.obs.mean_and_spread(positions)
+        amounts = np.ix_(positions, self.is_amount)
+        params.obs_mean[amounts] = mean
+        params.obs_gain[amounts] = 1 / np.where(spread > 1e-30, spread, np.inf)
+
+    def scale_values(self, positions: np.ndarray, params: Params, value_range: float) -> None:
+        mean, spread = self.reward.mean_and_spread(positions)
+        offset = self.horizon * mean[:, 0]
+        departures = np.nan_to_num(np.abs(self.endings.ends[positions] - offset[:, None]))
+        scale = np.maximum(departures.max(1), self.horizon * spread[:, 0])
+        # With nothing but equal rewards so far, any scale fits.
+        scale = np.where(scale > 1e-6 * np.abs(offset), scale, np.abs(offset))
+        scale = np.where(scale > 1e-30, scale, 1)
+        params.value_offset[positions] = offset
+        params.value_scale[positions] = scale / value_range
+
+    def all_alike(self, positions: np.ndarray) -> np.ndarray:
+        """Whether there are rows, but with one reward and no ending to tell them apart."""
+        least, most = self.step_rewards.ends[positions].T
+        has_ended = ~np.isnan(self.endings.ends[positions, 0])
+        return (least == most) & ~has_ended
+
+    def value_bounds(self) -> np.ndarray:
+        """[P, 2]. No return beats the best step for ever or the best ending; nor the reverse."""
+        return least_and_most(np.hstack([self.horizon * self.step_rewards.ends, self.endings.ends]))
