@@ -11,7 +11,6 @@ import numpy as np
 from nfq.base.errors import InputError
 from nfq.model.labels import label_index
 from nfq.model.network import Network, Params, forward
-from nfq.model.rows import Rows
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -76,12 +75,9 @@ class Enumerated:
         rank = chance * mask.sum(1)
         return (mask.cumsum(1) > rank[:, None]).argmax(1)
 
-    def values(
-        self, network: Network, weights: "Tensor", batch: "Rows[Tensor]"
-    ) -> tuple["Tensor", "Tensor"]:
-        """[P, N] each: the value of the action taken, and that of every action."""
-        q = network.apply(weights, batch.obs)
-        return q.gather(2, batch.action[..., None])[..., 0], q
+    def value_of(self, q: "Tensor", action: "Tensor") -> "Tensor":
+        """The network's outputs [P, N, width] -> [P, N]."""
+        return q.gather(2, action[..., None])[..., 0]
 
     def best_value(self, q: "Tensor", mask: "Tensor") -> "Tensor":
         if mask.numel():

@@ -53,7 +53,7 @@ def split(x: Array, sizes: Sequence[int]) -> Sequence[Array]:
     if isinstance(x, np.ndarray):
         ends = itertools.accumulate(sizes)
         return [x[..., end - size : end] for size, end in zip(sizes, ends, strict=True)]
-    return x.split(list(sizes), -1)
+    return x.split_with_sizes(list(sizes), -1)
 
 
 def with_each_level(x: Array, count: int) -> Array:

@@ -23,7 +23,7 @@ from nfq.update.job import Job, Setup
 from nfq.update.loss import Loss, Scales
 
 # Multiply-adds in one forward pass that make a thread of torch's worth its wait.
-WORK_PER_THREAD = 3_000_000
+WORK_PER_THREAD = 2_000_000
 
 
 def check_device(name: str) -> None:
@@ -37,18 +37,18 @@ def check_device(name: str) -> None:
 
 class DeviceBuffer:
     def __init__(self, buffer: Buffer, device: torch.device) -> None:
-        self.buffer, self.device = buffer, device
+        self.host, self.device = buffer, device
         self.rows = Rows(*(torch.from_numpy(column).to(device) for column in buffer.rows))
         self.uploaded = buffer.added.copy()
 
     def upload(self, positions: np.ndarray) -> None:
         if self.device.type == "cpu":
             return
-        added = self.buffer.added[positions]
-        new = self.buffer.slots(self.uploaded[positions].min(), added.max())
+        added = self.host.added[positions]
+        new = self.host.slots(self.uploaded[positions].min(), added.max())
         place = np.ix_(positions, np.unique(new))
         index = tuple(torch.from_numpy(axis).to(self.device) for axis in place)
-        for mine, column in zip(self.rows, self.buffer.rows, strict=True):
+        for mine, column in zip(self.rows, self.host.rows, strict=True):
             mine[index] = torch.from_numpy(column[place]).to(self.device)
         self.uploaded[positions] = added
 

@@ -11,9 +11,9 @@ from torch import Tensor
 from nfq.config import Settings
 from nfq.model.network import Network
 from nfq.model.rows import Rows
-from nfq.update import graph, optimizers
+from nfq.update import chains, graph, optimizers
 from nfq.update.device import WORK_PER_THREAD, State, TorchEngine
-from nfq.update.job import Job, first_moments
+from nfq.update.job import Job, Setup, first_moments
 from nfq.update.loss import Scales, statistics
 
 # Activations in one chunk of rows. A larger batch's gradient is summed chunk by chunk.
@@ -30,10 +30,18 @@ class Inputs(NamedTuple):
     new_weights: Tensor  # [k, P, size] where a new network fits each set of targets; else empty
     first_moments: Tensor
     scales: Scales
+    loose: Tensor  # those of `chains.Links` where they are used; else empty
+    successors: Tensor
 
 
 class FusedEngine(TorchEngine):
     job: Job
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        # Autograd makes new tensors at every step. Once glibc has freed a block this large, it
+        # keeps smaller ones for reuse, and they no longer cost a page fault for every 4 KB.
+        torch.empty(30 * 2**20, dtype=torch.uint8)
 
     @staticmethod
     def useful_threads(settings: Settings, network: Network, batch_size: int) -> int:
@@ -42,6 +50,7 @@ class FusedEngine(TorchEngine):
     def k_loop(self, job: Job) -> Tensor:
         self.job = job
         minibatches = np.stack([job.minibatches(position) for position in job.positions], 1)
+        links = self._links(job)
         inputs = Inputs(
             positions=self.tensor(job.positions),
             minibatches=self.tensor(minibatches),
@@ -49,6 +58,8 @@ class FusedEngine(TorchEngine):
             new_weights=self.tensor(self._new_weights(job)),
             first_moments=self.tensor(first_moments(self.settings, self.network)),
             scales=self.scales(job, job.positions),
+            loose=self.tensor(links.loose),
+            successors=self.tensor(links.successors),
         )
         return self._run(inputs)
 
@@ -59,7 +70,7 @@ class FusedEngine(TorchEngine):
         return self._loop
 
     def _loop(self, inputs: Inputs) -> Tensor:
-        job, fit, scales = self.job, self.settings.fit, inputs.scales
+        job, fit = self.job, self.settings.fit
         state = State(*(tensor[inputs.positions] for tensor in self.state))
         optimizer = optimizers.FlatOptimizer(self.settings, state, inputs.schedule)
         weights = state.weights.detach().requires_grad_()  # the same memory
@@ -74,10 +85,13 @@ class FusedEngine(TorchEngine):
             with self.phase("forward"):
                 if step == 0 or not job.is_full_batch:
                     chunks = self._chunks(inputs, step)
-                if is_new_target or not job.is_full_batch:
-                    targets = [self.loss.target(target_weights, rows, scales) for rows in chunks]
+                if inputs.successors.numel():
+                    next_values: list[Tensor | None] = [None]
+                elif is_new_target or not job.is_full_batch:
+                    next_values = [self.loss.next_value(target_weights, rows) for rows in chunks]
             weights.grad = None
-            found = [self._add_gradient(weights, *x) for x in zip(chunks, targets, strict=True)]
+            pairs = zip(chunks, next_values, strict=True)
+            found = [self._add_gradient(weights, inputs, *pair) for pair in pairs]
             with self.phase("optimizer"):
                 optimizer.step(step, cast(Tensor, weights.grad))
 
@@ -87,21 +101,40 @@ class FusedEngine(TorchEngine):
         return statistics(losses, taken)
 
     def _add_gradient(
-        self, weights: Tensor, rows: Rows[Tensor], target: Tensor
+        self, weights: Tensor, inputs: Inputs, rows: Rows[Tensor], next_value: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """These rows' part in each seed's mean loss. Returns their losses and values."""
+        count = self.job.batch_size
         with self.phase("forward"):
-            losses, taken = self.loss(weights, rows, target)
+            values = self.loss.values(weights, rows)
+            if next_value is None:
+                next_value = values.best.gather(1, inputs.successors)
+            losses = self.loss(values, next_value, rows, inputs.scales)[:, :count]
         with self.phase("backward"):
-            losses.backward(torch.full_like(losses, 1 / self.job.batch_size))
-        return losses.detach(), taken.detach()
+            losses.backward(torch.full_like(losses, 1 / count))
+        return losses.detach(), values.taken.detach()[:, :count]
 
     def _chunks(self, inputs: Inputs, step: int) -> list[Rows[Tensor]]:
+        parts = inputs.minibatches[step].split(self._chunk_rows(), 1)
+        chunks = [self.buffer.batch(inputs.positions, numbers) for numbers in parts]
+        if inputs.successors.numel():
+            loose = self.buffer.batch(inputs.positions, inputs.loose)
+            next_states = loose._replace(obs=loose.next_obs, mask=loose.next_mask)
+            chunks = [Rows(*(torch.cat(x, 1) for x in zip(chunks[0], next_states, strict=True)))]
+        return [inputs.scales.apply(rows) for rows in chunks]
+
+    def _chunk_rows(self) -> int:
         floats = GPU_CHUNK_FLOATS if self.on_gpu else CPU_CHUNK_FLOATS
-        floats_per_row = inputs.scales.obs_mean.shape[2] + sum(self.settings.net.hidden)
-        rows = max(floats // (len(inputs.positions) * floats_per_row), 16)
-        parts = inputs.minibatches[step].split(rows, 1)
-        return [inputs.scales.apply(self.buffer.batch(inputs.positions, part)) for part in parts]
+        floats_per_row = self.buffer.rows.obs.shape[2] + sum(self.settings.net.hidden)
+        return max(floats // (len(self.job.positions) * floats_per_row), 16)
+
+    def _links(self, job: Job) -> chains.Links:
+        fit = self.settings.fit
+        is_own_target = fit.steps_per_target == 1 and not fit.new_network_for_each_target
+        is_one_chunk = job.is_full_batch and job.size <= self._chunk_rows()
+        if is_own_target and is_one_chunk and not fit.cuda_graph:  # a graph needs fixed shapes
+            return chains.find_links([self.buffer.host.of_seed(p) for p in job.positions])
+        return chains.Links(np.zeros(0, int), np.zeros(0, int))
 
     def _new_weights(self, job: Job) -> np.ndarray:
         fit = self.settings.fit

@@ -30,30 +30,37 @@ class Scales(NamedTuple):
         )
 
 
+class Values(NamedTuple):
+    taken: Tensor  # of each row's action
+    best: Tensor  # of the best one in its state, with no gradient
+
+
 @dataclass(frozen=True)
 class Loss:
     network: Network
     head: Enumerated
     advantage: float
 
+    def values(self, weights: Tensor, batch: Rows[Tensor]) -> Values:
+        q = self.network.apply(weights, batch.obs)
+        best = self.head.best_value(q.detach(), batch.mask)
+        return Values(self.head.value_of(q, batch.action), best)
+
     @torch.no_grad()
-    def target(self, target_weights: Tensor, batch: Rows[Tensor], scales: Scales) -> Tensor:
-        """reward + discount * max Q(next state), by the target network."""
+    def next_value(self, target_weights: Tensor, batch: Rows[Tensor]) -> Tensor:
         next_q = self.network.apply(target_weights, batch.next_obs)
-        next_value = self.head.best_value(next_q, batch.next_mask)
-        next_value = next_value.clamp(scales.lowest, scales.highest)
-        return batch.reward + batch.discount * next_value
+        return self.head.best_value(next_q, batch.next_mask)
 
     def __call__(
-        self, weights: Tensor, batch: Rows[Tensor], target: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Each row's loss, and the value of its action."""
-        taken, q = self.head.values(self.network, weights, batch)
+        self, values: Values, next_value: Tensor, batch: Rows[Tensor], scales: Scales
+    ) -> Tensor:
+        """Each row's loss."""
+        next_value = next_value.clamp(scales.lowest, scales.highest)
+        target = batch.reward + batch.discount * next_value
         if self.advantage:
             # Advantage learning (Bellemare et al., 2016) widens the gap below the best action.
-            gap = self.head.best_value(q.detach(), batch.mask) - taken.detach()
-            target = target - self.advantage * gap
-        return torch.nn.functional.mse_loss(taken, target, reduction="none") / 2, taken
+            target -= self.advantage * (values.best - values.taken.detach())
+        return torch.nn.functional.mse_loss(values.taken, target, reduction="none") / 2
 
 
 def statistics(losses: Tensor, taken: Tensor) -> Tensor:

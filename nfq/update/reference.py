@@ -49,8 +49,9 @@ class ReferenceEngine(TorchEngine):
                 if is_new_target or not job.is_full_batch:
                     numbers = minibatches[step % len(minibatches), None]
                     batch = scales.apply(self.buffer.batch(positions, numbers))
-                    target = self.loss.target(target_weights, batch, scales)
-                losses, taken = self.loss(weights, batch, target)
+                    next_value = self.loss.next_value(target_weights, batch)
+                values = self.loss.values(weights, batch)
+                losses = self.loss(values, next_value, batch, scales)
             with self.phase("backward"):
                 optimizer.zero_grad()
                 losses.mean().backward()
@@ -58,7 +59,7 @@ class ReferenceEngine(TorchEngine):
                 weights.mul_(job.keep)
                 optimizer.step()
                 average.lerp_(weights, job.blend)
-        return statistics(losses, taken)
+        return statistics(losses, values.taken)
 
     def _optimizer(self, weights: Tensor, moments: Tensor, job: Job) -> torch.optim.Optimizer:
         """A torch optimizer whose state is the learner's."""

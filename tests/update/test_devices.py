@@ -55,7 +55,13 @@ def test_the_k_loop_never_reads_back_to_the_host(recipe, optimizer):
 
 
 @recipes
-def test_another_device_gives_the_cpus_weights(recipe):
+def test_another_device_gives_the_cpus_weights(recipe, monkeypatch):
+    def sliced(x, sizes, dim):
+        return [
+            x.narrow(dim, int(end) - n, n) for n, end in zip(sizes, np.cumsum(sizes), strict=True)
+        ]
+
+    monkeypatch.setattr(torch.Tensor, "split_with_sizes", sliced)  # broken on the lazy device
     # Few steps: the lazy device's graph can grow exponentially with in-place updates.
     settings = {**BASE, **recipe, "fit.steps_per_target": 2, "fit.k": 1}
     expected = trained(moved(settings, "cpu"))

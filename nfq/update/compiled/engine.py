@@ -11,6 +11,7 @@ from nfq.model.actions import Enumerated, Greedy
 from nfq.model.dense import dense_part
 from nfq.model.network import Network, Params
 from nfq.model.rows import Rows
+from nfq.update.chains import is_chained
 from nfq.update.compiled import acting, layers, loop
 from nfq.update.compiled.simd import LANES
 from nfq.update.compiled.support import OPTIMIZERS
@@ -105,7 +106,8 @@ class CompiledEngine:
         average, moments = self.learner.average[position], self.learner.moments[position]
         batches = job.minibatches(position)
         if job.is_full_batch:
-            chained = _chained_rows(rows, threads)
+            chained = is_chained(rows)
+            chained[job.size * np.arange(1, threads) // threads - 1] = False  # each part's last
         else:
             chained, batches = np.zeros(0, bool), batches[steps.start :]
 
@@ -116,15 +118,6 @@ class CompiledEngine:
         in_threads(work, threads)
         loss, mean, least, most = team.totals.T
         return [loss.sum(), mean.sum(), least.min(), most.max()]
-
-
-def _chained_rows(rows: Rows[np.ndarray], threads: int) -> np.ndarray:
-    """[N]: whether a row's next state is the state of the next row in the same thread's part."""
-    same_obs = (rows.next_obs[:-1] == rows.obs[1:]).all(1)
-    same_mask = (rows.next_mask[:-1] == rows.mask[1:]).all(1)
-    chained = np.append(same_obs & same_mask, False)
-    chained[len(chained) * np.arange(1, threads) // threads - 1] = False
-    return chained
 
 
 def in_threads(work: Callable[[int], None], count: int) -> None:
