@@ -30,13 +30,13 @@ def passing(task: str, trainer: nfq.Trainer, seeds: np.ndarray, starts: int) -> 
     """Those of the seeds whose last policy succeeds from every start."""
     dynamics, steps = TESTS[task]
     nets = trainer.progress.last.take(seeds)
-    actor = trainer.fitter.choice.make_actor(trainer.network, nets, starts)
+    greedy = trainer.fitter.greedy(nets, starts)
     envs, live = NativeEnvs(dynamics, len(seeds) * starts, None), np.arange(len(seeds) * starts)
     obs, sound = envs.reset(live, FIRST_EPISODE + live % starts).raw, np.ones(len(seeds), bool)
     for _ in range(steps):
         if not len(live):
             break
-        outcome = envs.step(live, actor(live, obs, np.zeros((len(live), 0), bool)))
+        outcome = envs.step(live, greedy(live, obs, np.zeros((len(live), 0), bool)))
         obs = outcome.raw
         if outcome.terminated.any():
             sound[live[outcome.reward == -paper.FAILURE_COST] // starts] = False
@@ -68,7 +68,7 @@ def first_success(task: str, words: list[str]) -> None:
         while not trainer.finished:
             seeds = np.array([record["seed"] for record in trainer.iterate()])
             passed = successes(task, trainer, seeds - trainer.config.seed)
-            progress.solved_at[passed] = trainer.steps(passed)  # which also rests them
+            progress.solved_at[passed] = progress.steps[passed]  # which also rests them
     steps = np.sort(progress.solved_at[progress.solved])
     mean = f", after a mean of {steps.mean():,.0f} steps" if len(steps) else ""
     print(f"{len(steps)} of {len(progress.solved)} succeed{mean}: {steps.tolist()}", flush=True)

@@ -1,7 +1,8 @@
 """The reference's loop on all seeds at once, on the CPU or a GPU."""
 
+import dataclasses
 import functools
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -35,10 +36,9 @@ class Inputs(NamedTuple):
 
 
 class FusedEngine(TorchEngine):
-    job: Job
-
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
+        self.replayer = graph.Replayer(list(self.state))
         # Autograd makes new tensors at every step. Once glibc has freed a block this large, it
         # keeps smaller ones for reuse, and they no longer cost a page fault for every 4 KB.
         torch.empty(30 * 2**20, dtype=torch.uint8)
@@ -48,7 +48,18 @@ class FusedEngine(TorchEngine):
         return max(settings.num_seeds * batch_size * network.size // WORK_PER_THREAD, 1)
 
     def k_loop(self, job: Job) -> Tensor:
-        self.job = job
+        groups = min(self.threads, len(job.positions)) if self.device.type == "cpu" else 1
+        if groups == 1:
+            return self._fit_together(job)
+        # A thread keeps its seeds in its own cache. Torch's threads, which share out each small
+        # operation, gain almost nothing here.
+        torch.set_num_threads(self.threads // groups)
+        parts = np.array_split(job.positions, groups)
+        jobs = [dataclasses.replace(job, positions=part) for part in parts]
+        with ThreadPoolExecutor(groups) as pool:
+            return torch.cat(list(pool.map(self._fit_together, jobs)))
+
+    def _fit_together(self, job: Job) -> Tensor:
         minibatches = np.stack([job.minibatches(position) for position in job.positions], 1)
         links = self._links(job)
         inputs = Inputs(
@@ -61,16 +72,11 @@ class FusedEngine(TorchEngine):
             loose=self.tensor(links.loose),
             successors=self.tensor(links.successors),
         )
-        return self._run(inputs)
+        loop = functools.partial(self._loop, job)
+        return self.replayer(loop, inputs) if self.settings.fit.cuda_graph else loop(inputs)
 
-    @functools.cached_property
-    def _run(self) -> Callable[[Inputs], Tensor]:
-        if self.settings.fit.cuda_graph:
-            return graph.Replayer(self._loop, list(self.state))
-        return self._loop
-
-    def _loop(self, inputs: Inputs) -> Tensor:
-        job, fit = self.job, self.settings.fit
+    def _loop(self, job: Job, inputs: Inputs) -> Tensor:
+        fit = self.settings.fit
         state = State(*(tensor[inputs.positions] for tensor in self.state))
         optimizer = optimizers.FlatOptimizer(self.settings, state, inputs.schedule)
         weights = state.weights.detach().requires_grad_()  # the same memory
@@ -84,7 +90,7 @@ class FusedEngine(TorchEngine):
                     state.moments.copy_(inputs.first_moments)
             with self.phase("forward"):
                 if step == 0 or not job.is_full_batch:
-                    chunks = self._chunks(inputs, step)
+                    chunks = self._chunks(job, inputs, step)
                 if inputs.successors.numel():
                     next_values: list[Tensor | None] = [None]
                 elif is_new_target or not job.is_full_batch:
@@ -104,7 +110,7 @@ class FusedEngine(TorchEngine):
         self, weights: Tensor, inputs: Inputs, rows: Rows[Tensor], next_value: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """These rows' part in each seed's mean loss. Returns their losses and values."""
-        count = self.job.batch_size
+        count = inputs.minibatches.shape[2]
         with self.phase("forward"):
             values = self.loss.values(weights, rows)
             if next_value is None:
@@ -114,8 +120,8 @@ class FusedEngine(TorchEngine):
             losses.backward(torch.full_like(losses, 1 / count))
         return losses.detach(), values.taken.detach()[:, :count]
 
-    def _chunks(self, inputs: Inputs, step: int) -> list[Rows[Tensor]]:
-        parts = inputs.minibatches[step].split(self._chunk_rows(), 1)
+    def _chunks(self, job: Job, inputs: Inputs, step: int) -> list[Rows[Tensor]]:
+        parts = inputs.minibatches[step].split(self._chunk_rows(job), 1)
         chunks = [self.buffer.batch(inputs.positions, numbers) for numbers in parts]
         if inputs.successors.numel():
             loose = self.buffer.batch(inputs.positions, inputs.loose)
@@ -123,15 +129,15 @@ class FusedEngine(TorchEngine):
             chunks = [Rows(*(torch.cat(x, 1) for x in zip(chunks[0], next_states, strict=True)))]
         return [inputs.scales.apply(rows) for rows in chunks]
 
-    def _chunk_rows(self) -> int:
+    def _chunk_rows(self, job: Job) -> int:
         floats = GPU_CHUNK_FLOATS if self.on_gpu else CPU_CHUNK_FLOATS
         floats_per_row = self.buffer.rows.obs.shape[2] + sum(self.settings.net.hidden)
-        return max(floats // (len(self.job.positions) * floats_per_row), 16)
+        return max(floats // (len(job.positions) * floats_per_row), 16)
 
     def _links(self, job: Job) -> chains.Links:
         fit = self.settings.fit
         is_own_target = fit.steps_per_target == 1 and not fit.new_network_for_each_target
-        is_one_chunk = job.is_full_batch and job.size <= self._chunk_rows()
+        is_one_chunk = job.is_full_batch and job.size <= self._chunk_rows(job)
         if is_own_target and is_one_chunk and not fit.cuda_graph:  # a graph needs fixed shapes
             return chains.find_links([self.buffer.host.of_seed(p) for p in job.positions])
         return chains.Links(np.zeros(0, int), np.zeros(0, int))

@@ -1,7 +1,7 @@
 """Replays a function of tensors as a CUDA graph. Opt-in: it has not yet run on a real GPU."""
 
 from collections.abc import Callable, Iterator
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -39,24 +39,24 @@ def _tensors(inputs: tuple) -> Iterator[Tensor]:
             yield from _tensors(item)
 
 
-class Replayer(Generic[Inputs]):
+class Replayer:
     """Captures once the inputs have had the same shapes twice running. It keeps those tensors."""
 
-    def __init__(self, loop: Callable[[Inputs], Tensor], state: list[Tensor]) -> None:
-        self.loop, self.state = loop, state
+    def __init__(self, state: list[Tensor]) -> None:
+        self.state = state
         self.shapes: list[torch.Size] = []
         self.fixed: list[Tensor] = []
         self.replay: Callable[[], Tensor] | None = None
 
-    def __call__(self, inputs: Inputs) -> Tensor:
+    def __call__(self, loop: Callable[[Inputs], Tensor], inputs: Inputs) -> Tensor:
         tensors = list(_tensors(inputs))
         shapes = [tensor.shape for tensor in tensors]
         if shapes != self.shapes:
             self.shapes, self.replay = shapes, None
-            return self.loop(inputs)
+            return loop(inputs)
         if self.replay is None:
             self.fixed = tensors
-            self.replay = capture(lambda: self.loop(inputs), self.state)
+            self.replay = capture(lambda: loop(inputs), self.state)
         for fixed, new in zip(self.fixed, tensors, strict=True):
             fixed.copy_(new)
         return self.replay()

@@ -74,14 +74,8 @@ def test_a_replayed_loop_reads_each_iterations_inputs(recipe, monkeypatch):
     captures = []
 
     def capture(run, state):
-        engine, job = fitter.engine, fitter.engine.job
-        captures.append(job)
-
-        def replay():
-            engine.job = job  # as in a graph, Python's values stay those of the capture
-            return run()
-
-        return replay
+        captures.append(run)
+        return run  # as in a graph, its Python values stay those of the capture
 
     monkeypatch.setattr(graph, "capture", capture)
     fitter = moved(settings, "cpu", graphed=True)

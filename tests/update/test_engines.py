@@ -89,8 +89,7 @@ def test_random_combinations_of_options(engine, case, monkeypatch):
         return options[rng.integers(len(options))]
 
     monkeypatch.setattr(fused, "CPU_CHUNK_FLOATS", pick(1, 2**22))
-    if engine == "compiled":
-        monkeypatch.setattr("nfq.update.compiled.engine.WORK_PER_THREAD", 1)
+    monkeypatch.setattr("nfq.update.compiled.engine.WORK_PER_THREAD", 1)
     settings = SGD | {
         "num_seeds": pick(1, 1, 3),
         "threads": pick(1, 2, 3),
