@@ -3,16 +3,16 @@
 env:
   id: null  # CartPole-v1 unless there is a log
 net:
-  hidden: [32, 32]
-  activation: tanh
+  hidden: null  # [64, 64], or [32, 32] on a log alone
+  activation: null  # relu, or tanh on a log alone
 optimizer:
   name: adam
   lr: null  # the optimizer's own default
 fit:
   k: 25
-  gamma: 0.996
+  gamma: 0.993
 collect:
-  epsilon: 0.45
+  epsilon: 0.1
 stop:
   steps: null  # 100,000 if no budget is given
 data:

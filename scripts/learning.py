@@ -14,45 +14,17 @@ from measure import gymnasium_return, spread, steps_to_solve, trained
 
 import nfq
 
-LATE = "stop.solved=false", "stop.steps=19968"  # the last whole iteration within 20,000 steps
-ABLATIONS = {
-    "The default": "",
-    "No scaling": "fit.scale=false",
-    "No shrinking": "net.shrink=1",
-    "No advantage learning": "fit.advantage=0",
-    "No averaged weights": "fit.average=0",
-    "No annealing": "fit.anneal_steps=0",
-    "No weight decay": "optimizer.weight_decay=0",
-    "No clipped targets": "fit.slack=null",
-    "New targets at every step": "fit.k=400 fit.steps_per_target=1",
-    "Rows of 3 steps": "fit.n_step=3",
-    "ReLU": "net.activation=relu",
-    "RMSprop": "optimizer=rmsprop",
-}
-
 
 def cartpole(*words: str) -> None:
     seeds, policies = trained("num_seeds=100", "stop.steps=19968", *words)
-    returns = [gymnasium_return(policy, "CartPole-v1") for policy in policies]
-    print(f"{steps_to_solve(seeds)}. In Gymnasium: {spread(returns)}")
-    print(f"  {sum(x >= 475 for x in returns)} reach 475; the first ten: {spread(returns[:10])}")
-    for steps in 5120, 19_968:
-        late = still_solving("num_seeds=100", f"stop.steps={steps}", *words)
-        print(f"Trained on to {steps:,} steps: {late}", flush=True)
-
-
-def still_solving(*words: str) -> str:
-    seeds, _ = trained(*LATE, "eval.every=0", "eval.episodes=100", *words)
-    return (
-        f"{sum(seed['last_return'] >= 475 for seed in seeds)} of {len(seeds)} last policies solve"
-    )
-
-
-def ablation(*words: str) -> None:
-    for name, change in ABLATIONS.items():
-        settings = "num_seeds=40", *change.split(), *words
-        first = steps_to_solve(trained("stop.steps=19968", *settings)[0])
-        print(f"{name}: {first}; {still_solving(*settings)}", flush=True)
+    print(steps_to_solve(seeds))
+    print(f"Evaluation steps: {spread([seed['eval_steps'] for seed in seeds])}")
+    returns = [gymnasium_return(policy, "CartPole-v1") for policy in policies[:10]]
+    print(f"The first ten in Gymnasium: {spread(returns)}", flush=True)
+    late = "stop.solved=false", "stop.steps=5120", "eval.every=0", "eval.episodes=100"
+    seeds, _ = trained("num_seeds=100", *late, *words)
+    solving = sum(seed["last_return"] >= 475 for seed in seeds)
+    print(f"Trained on to 5,120 steps, {solving} of {len(seeds)} last policies reach 475")
 
 
 def returns(*words: str) -> None:
@@ -104,7 +76,7 @@ def history(*words: str) -> None:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (cartpole, ablation, returns, units, history)}
+    tables = {table.__name__: table for table in (cartpole, returns, units, history)}
     if sys.argv[1:2] and sys.argv[1] in tables:
         tables[sys.argv[1]](*sys.argv[2:])
     else:

@@ -1,6 +1,6 @@
 """Shared by the scripts that make the tables of learning results."""
 
-import itertools
+import functools
 import statistics
 import tempfile
 
@@ -10,22 +10,27 @@ import nfq
 
 # Tuning used seeds from 500 up. The tables use those from 0, on episodes of their own.
 FIRST_EPISODE = 10**9
+LONGEST_EPISODE = 3000  # for tasks with no time limit
 
 
 def gymnasium_return(
-    policy: nfq.Policy, env_id: str, episodes: int = 100, gamma: float = 1
+    policy: nfq.Policy, env: str | gym.Env, episodes: int = 100, gamma: float = 1
 ) -> float:
-    """The mean return in the unmodified Gymnasium environment, with none of nfq's own stepping."""
-    env, total = gym.make(env_id), 0.0
-    for episode in range(episodes):
-        obs, info = env.reset(seed=FIRST_EPISODE + episode)
+    """The mean return in the Gymnasium environment, with none of nfq's own stepping."""
+    env = gym.make(env) if isinstance(env, str) else env
+    is_table = isinstance(env.observation_space, gym.spaces.Discrete | gym.spaces.Tuple)
+    act = functools.cache(policy.act) if is_table else policy.act
+    total = 0.0
+    obs, info = env.reset(seed=FIRST_EPISODE)
+    for _ in range(episodes):
         policy.reset()
-        for step in itertools.count():
-            action = policy.act(obs, info.get("action_mask"))
+        for step in range(LONGEST_EPISODE):
+            action = policy.act(obs, info["action_mask"]) if "action_mask" in info else act(obs)
             obs, reward, terminated, truncated, info = env.step(action)
             total += gamma**step * float(reward)
             if terminated or truncated:
                 break
+        obs, info = env.reset()
     return total / episodes
 
 

@@ -16,6 +16,7 @@ ENGINES = ["reference", *FAST_ENGINES]
 # Textbook fitted Q-iteration, with every stabiliser off.
 PLAIN = {
     "net.shrink": 1,
+    "net.layer_norm": False,
     "optimizer.weight_decay": 0,
     "fit.steps_per_target": 1,
     "fit.batch_size": None,

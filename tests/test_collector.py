@@ -11,7 +11,7 @@ from nfq.rollout.exploration import Exploration
 
 @pytest.mark.parametrize("steps", [12, 13, 1])
 def test_no_reset_step_is_stored_and_a_reused_array_is_copied(steps):
-    words = toy("Counter"), *QUICK, f"collect.steps={steps}", "collect.num_envs=2"
+    words = toy("Counter"), *QUICK, f"collect.steps={steps}", "collect.num_envs=2", "fit.n_step=1"
     with nfq.Trainer(nfq.load_config(*words)) as trainer:
         records = [trainer.iterate()[0] for _ in range(3)]
     buffer = trainer.fitter.buffer
@@ -42,7 +42,9 @@ def test_a_value_that_does_not_fit_is_named_and_the_run_is_kept(fault, field, va
 
 def test_each_evaluation_episode_counts_once():
     with nfq.Trainer(nfq.load_config(toy("ShortOrLong"))) as trainer:
-        played = trainer.assessor.evaluator.play(lambda slots, *_: 0 * slots, np.array([[0, 1]]))
+        played = trainer.stage.evaluator.play(
+            lambda slots, *_: 0 * slots, np.array([[0, 1]]), np.array([2])
+        )
     assert played.lengths.mean() == played.returns.mean() == 51
 
 
@@ -67,12 +69,12 @@ def test_solved_takes_a_hundred_episodes():
 def test_a_narrow_pass_must_be_repeated(means, solved):
     tests = iter([500, *means])
 
-    def play(_, keys):
+    def play(_, keys, counts):
         returns = next(tests) + np.resize([-10.0, 10.0], keys.shape)  # a standard error of 1
-        return Played(returns, returns, 0 * returns)
+        return Played(returns, returns, np.ones_like(keys), 0 * returns)
 
     with nfq.Trainer(nfq.load_config(*QUICK)) as trainer:
-        trainer.assessor.evaluator.play = play
+        trainer.stage.evaluator.play = play
         assert trainer.iterate()[0]["eval/mean_reward"] == means[-1]
     assert trainer.finished == solved
 
@@ -119,3 +121,19 @@ def test_the_search_holds_its_actions():
     searching = trainer.fitter.buffer.rows.action[0, 2000:4000]
     # Holds are log-uniform from 1 to 32, about 8.7 steps, and half repeat the action before.
     assert np.mean(np.diff(searching) != 0) == pytest.approx(0.5 / 8.7, rel=0.3)
+
+
+def test_the_search_goes_on_while_only_the_actions_have_costs():
+    words = toy("Offset"), "collect.epsilon=0.2", "collect.epsilon_steps=0", "collect.steps=200"
+    assert exploration_rates(*words) == pytest.approx([0.2, 1, 1, 1])
+
+
+@pytest.mark.parametrize("cut", [True, False])
+def test_a_row_of_several_steps_ends_before_an_exploring_action(cut):
+    words = toy("Endless"), "collect.num_envs=1", f"fit.cut_returns={cut}"
+    with nfq.Trainer(nfq.load_config(*words)) as trainer:
+        rows, follows, _ = trainer.collector.collect(
+            np.array([0]), lambda slots, *_: 0 * slots, 0, [Exploration(0.5, 1)]
+        )
+    assert rows.action.any()
+    assert_array_equal(follows[0, :-1], rows.action[0, 1:] == 0 if cut else True)

@@ -29,13 +29,13 @@ def test_the_default_solves_gymnasiums_own_cartpole_and_stops(cartpole):
         assert seed["steps"] == seed["solved_at"] <= 20_000
         policy = cartpole.policy(seed["seed"])
         assert mean_return(policy, gym.make("CartPole-v1"), 10) > 450
-        # A pole that never falls is worth 1 / (1 - 0.996), and nothing is worth more.
-        assert 200 < policy.q_values(np.zeros(4)).max() <= 250.01
+        # A pole that never falls is worth 1 / (1 - 0.993), and nothing is worth more.
+        assert 115 < policy.q_values(np.zeros(4)).max() <= 142.86
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_chain_reaches_its_exact_values(engine):
-    budget = ["stop.iterations=8", "fit.steps_per_target=6", "fit.anneal_steps=400"]
+    budget = "stop.iterations=8", "fit.steps_per_target=6", "optimizer.weight_decay=0"
     policy = iterated(toy("Chain"), *KNOWN, *budget, f"fit.engine={engine}").policy()
     exact = [[0.5, 0.9**3], [0.5, 0.9**2], [0.5, 0.9], [0.5, 1]]
     assert_allclose([policy.q_values(10 + state) for state in range(4)], exact, atol=0.02)
@@ -48,7 +48,9 @@ def test_a_time_limit_bootstraps(words):
 
 
 def test_termination_wins_where_both_flags_are_set():
-    trainer = iterated(toy("OneState"), "env.kwargs.ends_at=5", *KNOWN, "stop.iterations=1")
+    trainer = iterated(
+        toy("OneState"), "env.kwargs.ends_at=5", *KNOWN, "stop.iterations=1", "fit.n_step=1"
+    )
     assert_allclose(trainer.fitter.buffer.rows.discount[0, :10], [0.9, 0.9, 0.9, 0.9, 0] * 2)
 
 

@@ -1,6 +1,7 @@
 """Environments with known answers or known faults. Their ids are toy_envs:<class name>-v0."""
 
 import os
+import random
 import threading
 import time
 
@@ -214,3 +215,31 @@ class Delayed(Toy):
 
     def outcome(self, action):
         return float(self.count[0] > 1 and action == self.coins[0]), False
+
+
+@registered(10)
+class Careless(Toy):
+    """Draws from the global generators."""
+
+    def observe(self):
+        return np.array([random.random()])
+
+    def outcome(self, action):
+        return np.random.normal(), False
+
+
+@registered(1)
+class Lottery(Toy):
+    """Whatever is done, it pays 1 or -1."""
+
+    def outcome(self, action):
+        return self.np_random.choice([-1.0, 1.0]), True
+
+
+class Weighted(gym.RewardWrapper):
+    def __init__(self, env, weights: np.ndarray):
+        super().__init__(env)
+        self.factor = weights.sum()
+
+    def reward(self, reward):
+        return self.factor * reward

@@ -13,7 +13,8 @@ fit:
   average: 0
   anneal_steps: 0
   advantage: 0
+  n_step: 1
   hint_rows: 100
-collect: {steps: 50, num_envs: 1, epsilon: 0}
-eval: {episodes: 100}
+collect: {steps: 50, num_envs: 1, epsilon: 0, epsilon_steps: 0, hold: 1}
+eval: {every: 1, episodes: 100}
 stop: {iterations: 500}

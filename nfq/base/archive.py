@@ -10,7 +10,7 @@ import numpy as np
 from nfq.base.errors import InputError
 from nfq.base.files import atomic
 
-FORMAT = 1
+FORMAT = 2
 
 
 def save(

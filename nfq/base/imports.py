@@ -2,8 +2,10 @@
 
 import importlib
 import os
+import pkgutil
 import sys
 from types import ModuleType
+from typing import Any
 
 from nfq.base.errors import InputError
 
@@ -19,13 +21,16 @@ def require(module: str, extra: str) -> ModuleType:
         ) from None
 
 
-def import_users_module(name: str) -> ModuleType:
-    """As `python -m` would find it. An installed command does not search the current folder."""
+def import_from_user(name: str) -> Any:
+    """A module, `module.name` or `module:name`, as `python -m` would find it.
+
+    An installed command does not search the current folder.
+    """
     folder = os.getcwd()
     sys.path.insert(0, folder)
     importlib.invalidate_caches()
     try:
-        return importlib.import_module(name)
+        return pkgutil.resolve_name(name)
     finally:
         sys.path.remove(folder)
         if folder not in sys.path:  # for workers, but too late to hide a library

@@ -19,6 +19,8 @@ class Purpose(enum.IntEnum):
     TEST_EPISODE = 7
     HINTS = 8
     LOG = 9
+    FINAL_EPISODE = 10
+    REPORT_EPISODE = 11
 
 
 def generator(seed: int, purpose: Purpose, counter: int = 0) -> np.random.Generator:

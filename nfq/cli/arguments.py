@@ -12,6 +12,7 @@ from pathlib import Path
 from nfq.base.errors import InputError
 from nfq.config import Config, replace
 from nfq.config.compose import keys_of, read_changes
+from nfq.config.resolve import evaluation_env
 from nfq.run import folder
 
 
@@ -72,9 +73,19 @@ def check_saved(run: str, key: str, words: list[str]) -> None:
     given = any(name.startswith(key) for name in keys_of(words))
     if key in folder.unsaved_settings(run) and not given:
         raise InputError(
-            f"This run's {key} came from Python and could not be saved. Add {key}=... to the "
-            "command, or use the policy from Python."
+            f"This run's {key} came from Python and could not be saved. Add "
+            f"{key.removeprefix('eval.')}=... to the command, or use the policy from Python."
         )
+
+
+def playing_config(run: str, words: list[str], *keys: str) -> Config:
+    """A run's config, whose `env` is the one that it evaluates in, changed by the words."""
+    for key in "kwargs", "wrappers":
+        check_saved(run, f"env.{key}", words)
+        check_saved(run, f"eval.env.{key}", [f"eval.{word.lstrip('+')}" for word in words])
+    config = folder.read_config(run)
+    config.env = evaluation_env(config)
+    return change_config(config, words, *keys)
 
 
 @contextlib.contextmanager

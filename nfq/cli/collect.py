@@ -16,7 +16,7 @@ from nfq.run import folder
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser("nfq collect", description="Write a log from an environment.")
     parser.add_argument("env", metavar="ENV_ID")
-    parser.add_argument("words", metavar="KEY=VALUE", nargs="*", help="env.kwargs or env.levels")
+    parser.add_argument("words", metavar="KEY=VALUE", nargs="*", help="env.*")
     parser.add_argument("--steps", type=at_least(1), required=True, metavar="N")
     parser.add_argument(
         "--out", required=True, metavar="FILE", help=".csv .tsv .parquet .xlsx .npz"
@@ -34,7 +34,8 @@ def main(argv: list[str]) -> None:
         policy = folder.load_policy(args.policy, args.policy_seed, args.which)
         trained = folder.read_config(args.policy)
         if trained.env.id == args.env:
-            check_saved(args.policy, "env.kwargs", args.words)
+            for key in "env.kwargs", "env.wrappers":
+                check_saved(args.policy, key, args.words)
             config = trained
     config = replace(change_config(config, args.words, "env."), {"env.id": args.env})
     with Player(config.env, policy, args.seed, args.epsilon) as player:
@@ -49,12 +50,15 @@ def main(argv: list[str]) -> None:
 def log_columns(player: Player, count: int) -> tuple[dict[str, np.ndarray], BaseException | None]:
     """The steps that were taken, and what stopped them early, if anything did."""
     spaces = player.task.spaces
-    need = 3 * count * (8 * len(spaces.columns) + 22)  # the arrays below, and the writer's copies
+    need = (
+        3 * count * (8 * len(spaces.columns) + 2 * player.task.mask_width + 22)
+    )  # the arrays below, and the writer's copies
     if need > memory_bytes():
         raise InputError(f"--steps {count} needs about {need / 1e9:,.1f} GB. Collect in parts.")
     raw = np.zeros((2, count, len(spaces.columns)), np.float32)
     episode, action = np.zeros((2, count), int)
     reward, flags = np.zeros(count, np.float32), np.zeros((2, count), bool)
+    masks = np.zeros((2, count, player.task.mask_width), bool)
     steps = ((number, step) for number in itertools.count() for step in player.episode(number))
     at, failure = 0, None
     try:
@@ -64,6 +68,7 @@ def log_columns(player: Player, count: int) -> tuple[dict[str, np.ndarray], Base
             reward[at] = step.outcome.reward[0]
             raw[:, at] = step.raw, step.outcome.raw[0]
             flags[:, at] = step.outcome.terminated[0], step.outcome.truncated[0]
+            masks[:, at] = step.mask, step.outcome.mask[0]
             at += 1
     except (EnvError, KeyboardInterrupt) as error:
         failure = error
@@ -76,4 +81,8 @@ def log_columns(player: Player, count: int) -> tuple[dict[str, np.ndarray], Base
         "truncated": flags[1],
         **{f"next_{n}": x for n, x in zip(spaces.columns, spaces.values(raw[1]), strict=True)},
     }
+    if player.task.mask_width:
+        for prefix, allowed in zip(("", "next_"), masks, strict=True):
+            for label, column in zip(spaces.head.labels(), allowed.T, strict=True):
+                columns[f"{prefix}action_mask_{label}"] = column
     return {name: column[:at] for name, column in columns.items()}, failure

@@ -2,7 +2,8 @@ import argparse
 import json
 import statistics
 
-from nfq.cli.arguments import add_policy_choice, at_least, change_config, check_saved, only_json
+from nfq.cli.arguments import add_policy_choice, at_least, only_json, playing_config
+from nfq.config.resolve import EPISODE_CAPS
 from nfq.rollout.play import Player
 from nfq.run import folder
 
@@ -16,22 +17,23 @@ def main(argv: list[str]) -> None:
     add_policy_choice(parser)
     parser.add_argument("--json", action="store_true", help="print only JSON")
     args = parser.parse_intermixed_args(argv)
-    check_saved(args.run, "env.kwargs", args.words)
-    keys = "env.", "eval.max_steps", "stop.reward"
-    config = change_config(folder.read_config(args.run), args.words, *keys)
+    config = playing_config(args.run, args.words, "env.", "eval.max_steps", "stop.reward")
+    max_steps = config.eval.max_steps or EPISODE_CAPS[1]
     policy = folder.load_policy(args.run, args.policy_seed, args.which)
 
-    returns, lengths, capped = [], [], 0
+    returns, unwrapped, lengths, capped = [], [], [], 0
     with only_json(args.json), Player(config.env, policy, args.seed) as player:
         for number in range(args.episodes):
-            outcomes = [step.outcome for step in player.episode(number, config.eval.max_steps)]
+            outcomes = [step.outcome for step in player.episode(number, max_steps)]
             returns.append(sum(float(outcome.reward[0]) for outcome in outcomes))
+            unwrapped.append(sum(float(outcome.unwrapped_reward[0]) for outcome in outcomes))
             lengths.append(len(outcomes))
             if not outcomes[-1].is_over[0]:
                 capped += 1
     threshold = player.task.threshold if config.stop.reward is None else config.stop.reward
     mean, length = statistics.fmean(returns), statistics.fmean(lengths)
     spread = statistics.pstdev(returns)
+    judged = statistics.fmean(unwrapped) if config.stop.reward is None else mean
     if args.json:
         result = {"env": config.env.id, "policy": args.which, "episodes": args.episodes}
         result |= {"mean_return": mean, "std_return": spread, "mean_length": length}
@@ -42,7 +44,8 @@ def main(argv: list[str]) -> None:
         f"(standard deviation {spread:.3g}), mean length {length:.5g}."
     )
     if threshold is not None:
-        verdict = "at or above" if mean >= threshold else "below"
-        print(f"That is {verdict} the threshold, {threshold:g}.")
+        verdict = "at or above" if judged >= threshold else "below"
+        subject = "That" if judged == mean else f"The return beneath the wrappers, {judged:.5g},"
+        print(f"{subject} is {verdict} the threshold, {threshold:g}.")
     if capped:
-        print(f"{capped} episodes were cut at eval.max_steps={config.eval.max_steps}.")
+        print(f"{capped} episodes were cut at eval.max_steps={max_steps}.")

@@ -1,11 +1,12 @@
 """The closing lines of `train` and `resume`."""
 
+import math
 import shlex
 import shutil
 import statistics
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nfq.run import folder
 
@@ -28,19 +29,33 @@ def command(program: str, *arguments: object) -> str:
     return shlex.join([*start, *map(str, arguments)])
 
 
+def _verdict(summary: dict[str, Any], has_env: bool) -> str:
+    seeds = summary["seeds"]
+    solved = sum(seed["solved_at"] is not None for seed in seeds)
+    steps = folder.median_steps_to_solve(seeds)
+    verdict = "Solved"
+    if len(seeds) > 1:
+        verdict = f"Solved {solved} of {len(seeds)} seeds, the median"
+    if steps == math.inf:
+        steps = statistics.median(seed["steps"] for seed in seeds)
+        verdict = "Finished"
+        if solved:
+            verdict = f"Solved only {solved} of {len(seeds)} seeds"
+        elif summary["threshold"] is not None and has_env:
+            verdict = f"Not solved (that needs a return of {summary['threshold']:g})"
+    effort = f"{steps:,.0f} steps" if steps else f"{summary['iterations']:,} iterations"
+    if eval_steps := statistics.median(seed["eval_steps"] for seed in seeds):
+        effort += f" and {eval_steps:,.0f} evaluation steps"
+    return f"{verdict} after {effort}"
+
+
 def print_outcome(result: "Result") -> None:
     summary, run, seeds = result.summary, result.run_dir, result.summary["seeds"]
     config, many = folder.read_config(run), len(seeds) > 1
-    solved = [seed["solved_at"] for seed in seeds if seed["solved_at"] is not None]
-    steps = statistics.median_low(solved or [seed["steps"] for seed in seeds])
-    effort = f"{steps:,} steps" if steps else f"{summary['iterations']:,} iterations"
-    if solved:
-        verdict = f"Solved {len(solved)} of {len(seeds)} seeds, the median" if many else "Solved"
-    elif summary["threshold"] is not None and config.env.id:
-        verdict = f"Not solved (that needs a return of {summary['threshold']:g})"
-    else:
-        verdict = "Finished"
-    lines = [f"{verdict} after {effort}, in {summary['seconds']['total']:.1f} s of training."]
+    has_env = config.env.id or config.eval.env.id
+    lines = [
+        f"{_verdict(summary, bool(has_env))}, in {summary['seconds']['total']:.1f} s of training."
+    ]
     for key, name in ("best_return", "return"), ("best_estimate", "estimated discounted return"):
         if scores := [seed[key] for seed in seeds if seed.get(key) is not None]:
             lines[0] += (
@@ -49,7 +64,7 @@ def print_outcome(result: "Result") -> None:
     if diverged := [str(seed["seed"]) for seed in seeds if seed["diverged"]]:
         lines.append(f"Diverged seeds: {', '.join(diverged)}.")
     lines += [f"Run:      {run}", f"Curves:   {command('tensorboard', '--logdir', run)}"]
-    if config.env.id:
+    if has_env:
         lines.append(f"Evaluate: {command('nfq', 'eval', run)}")
     elif paths := config.data.path:
         paths = paths if isinstance(paths, list) else [paths]

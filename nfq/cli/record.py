@@ -9,7 +9,7 @@ import gymnasium as gym
 from nfq.base import files
 from nfq.base.errors import InputError
 from nfq.base.imports import require
-from nfq.cli.arguments import add_policy_choice, at_least, change_config, check_saved, output_path
+from nfq.cli.arguments import add_policy_choice, at_least, output_path, playing_config
 from nfq.rollout.play import Player
 from nfq.run import folder
 
@@ -30,8 +30,7 @@ def main(argv: list[str]) -> None:
     add_policy_choice(parser)
     args = parser.parse_intermixed_args(argv)
     out = output_path(args.out, ".gif")
-    check_saved(args.run, "env.kwargs", args.words)
-    env = change_config(folder.read_config(args.run), args.words, "env.").env
+    env = playing_config(args.run, args.words, "env.").env
     env = dataclasses.replace(env, kwargs={**env.kwargs, "render_mode": "rgb_array"})
     policy = folder.load_policy(args.run, args.policy_seed, args.which)
     for driver in "SDL_VIDEODRIVER", "SDL_AUDIODRIVER":
@@ -39,9 +38,9 @@ def main(argv: list[str]) -> None:
 
     frames, total = [], 0.0
     with Player(env, policy, args.seed) as player:
-        for step, (_, _, outcome) in zip(range(args.steps), player.episode(0), strict=False):
+        for step, (*_, outcome) in zip(range(args.steps), player.episode(0), strict=False):
             total += float(outcome.reward[0])
-            simulator = player.envs.envs[0]
+            simulator = player.envs.instances[0].env
             rate = simulator.metadata.get("render_fps") or FRAMES_PER_SECOND
             skip = math.ceil(rate / FRAMES_PER_SECOND)
             if step % skip == 0:

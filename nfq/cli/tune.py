@@ -6,10 +6,9 @@ from nfq.base import files
 from nfq.base.errors import InputError
 from nfq.base.imports import require
 from nfq.cli.outcome import command
-from nfq.config.compose import keys_of, load_config
 from nfq.run import folder
 from nfq.run.trainer import Trainer
-from nfq.tools import tune
+from nfq.tools import search_space, tune
 
 DEFAULTS = {"tune.trials": 30, "tune.confirm_seeds": 10}
 SEEDS_PER_TRIAL = 4
@@ -18,7 +17,9 @@ SEEDS_PER_TRIAL = 4
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(
         "nfq tune",
-        description=f"Search {', '.join(tune.SPACE)}. A key that you give is held fixed.",
+        description=f"Search {', '.join(search_space.DEFAULT)}. A key that you give one value "
+        "is held fixed. Any key may be given its own choices or range, as in net=small,large, "
+        "fit.k='range(8,65,8)' or optimizer.lr='tag(log,interval(1e-4,1e-2))'.",
         epilog=f"Its own keys: {tune.words(DEFAULTS)}. num_seeds={SEEDS_PER_TRIAL} is for each "
         "trial. The same command with the same run_dir continues a search.",
     )
@@ -32,9 +33,11 @@ def main(argv: list[str]) -> None:
             own[key] = int(text)
         else:
             raise InputError(f"Expected {' or '.join(own)} with a whole number from 1, not {word}.")
-    base = load_config(f"num_seeds={SEEDS_PER_TRIAL}", *words)
-    if not (base.stop.steps or base.stop.iterations or base.stop.minutes):
-        base.stop.steps = tune.TRIAL_STEPS
+    fixed, swept = search_space.split_words([f"num_seeds={SEEDS_PER_TRIAL}", *words])
+    base = tune.trial_config(fixed, {})
+    for key, dimension in swept.items():  # refuses a bad value before any trial is run
+        for value in search_space.extremes(dimension):
+            tune.trial_config(fixed, {key: value})
     require("optuna", "tune")
     with Trainer(base):  # refuses a bad task before a folder is made
         directory = Path(base.run_dir).expanduser() if base.run_dir else folder.new_folder("tune")
@@ -44,7 +47,7 @@ def main(argv: list[str]) -> None:
         raise InputError(f"{directory / tune.PRESET} would be overwritten. Choose another run_dir.")
 
     with folder.locked(directory):
-        search = tune.Search(base, keys_of(words), directory)
+        search = tune.Search(fixed, swept, directory)
         try:
             search.run(own["tune.trials"], functools.partial(print, flush=True))
             winner, start = search.confirm(own["tune.confirm_seeds"])

@@ -19,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from nfq.base.errors import InputError
 from nfq.config import quoting, saved, yaml_files
-from nfq.config.keys import all_keys, flatten, nest, replace
+from nfq.config.keys import all_keys, flatten, is_argument, nest, replace
 from nfq.config.schema import Config
 from nfq.config.section import unknown_key
 
@@ -45,7 +45,7 @@ def read_changes(base: Config, words: Sequence[str]) -> dict[str, Any]:
         return {}
     keys = keys_of(words)
     for key in keys:
-        if key not in all_keys() and not _is_argument(key):
+        if key not in (*all_keys(), "eval.env") and not is_argument(key):
             raise unknown_key(key, all_keys())
     ConfigStore.instance().store("nfq_base", _pack(base.to_dict(), literal=True))
     values = _to_values(compose(to_overrides(words), "nfq_base"))
@@ -113,7 +113,7 @@ def to_overrides(words: Sequence[str], sweeping: bool = False) -> list[str]:
             continue
         if "=" not in word:
             raise InputError(f"Expected KEY=VALUE, with no spaces around '=', not {word!r}.")
-        if key not in (*all_keys(), *GROUPS) and not _is_argument(key):
+        if key not in (*all_keys(), *GROUPS, "eval.env") and not is_argument(key):
             raise unknown_key(key, [*all_keys(), *GROUPS])
 
         text = word.partition("=")[2]
@@ -129,10 +129,6 @@ def to_overrides(words: Sequence[str], sweeping: bool = False) -> list[str]:
         else:
             overrides.append(f"++{key}={text}")
     return overrides
-
-
-def _is_argument(key: str) -> bool:
-    return key.startswith("env.kwargs.")
 
 
 def _group_choice(group: str, choice: str, given: list[str]) -> str:

@@ -20,15 +20,25 @@ def all_keys(section: type[Section] = Config) -> dict[str, object]:
     return keys
 
 
-def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+_KEYS = frozenset(all_keys())
+SECTIONS = frozenset(key.rpartition(".")[0] for key in _KEYS)
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """A nested config as dotted key -> value. A value such as that of env.kwargs stays whole."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
-        if isinstance(value, Mapping):
-            flat |= {f"{name}.{key}": inner for key, inner in value.items()}
-        else:
-            flat[str(name)] = value
+        key = f"{prefix}{name}"
+        if isinstance(value, Mapping) and value and key not in _KEYS and not is_argument(key):
+            flat |= flatten(value, f"{key}.")
+        elif not (key in SECTIONS and isinstance(value, Mapping)):
+            flat[key] = value
     return flat
+
+
+def is_argument(key: str) -> bool:
+    """Whether it names one argument of an environment."""
+    return key.startswith(("env.kwargs.", "eval.env.kwargs."))
 
 
 def nest(changes: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@
 and `fill_in` writes its choices into the config that the run saves.
 """
 
+import dataclasses
 import math
 import os
 import re
@@ -12,9 +13,10 @@ from typing import TypeVar
 
 from nfq.base.errors import InputError
 from nfq.config.keys import replace
-from nfq.config.schema import Config
+from nfq.config.schema import Config, EnvConfig, EvalConfig, NetConfig
 from nfq.config.settings import (
     WHOLE_BUFFER,
+    Auto,
     CollectSettings,
     DataSettings,
     EvalSettings,
@@ -26,12 +28,54 @@ from nfq.config.settings import (
     StopSettings,
 )
 
-LEARNING_RATES = {"adam": 6e-3, "rmsprop": 1e-3, "rprop": 1e-2, "sgd": 1.0}
+LEARNING_RATES = {"rmsprop": 1e-3, "rprop": 1e-2, "sgd": 0.25}
+SLACK = 0.1
 STEPS_PER_ITERATION = 256
 ONLINE_STEPS = 100_000
 OFFLINE_ITERATIONS = 30
+EPISODE_CAPS = (1000, 10_000)
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults that depend on whether the run collects."""
+
+    hidden: tuple[int, ...]
+    activation: str
+    layer_norm: bool
+    shrink: float
+    adam_lr: float
+    weight_decay: float
+    batch_size: int
+    batch_share: float
+    value_range: float
+
+
+ONLINE = Recipe(
+    hidden=(64, 64),
+    activation="relu",
+    layer_norm=True,
+    shrink=0.5,
+    adam_lr=3e-3,
+    weight_decay=0.05,
+    batch_size=128,
+    batch_share=1 / 16,  # so that a small buffer costs little arithmetic
+    value_range=10.0,
+)
+# No new data corrects an overfit, so the network is kept much smoother.
+FIXED_BATCH = Recipe(
+    hidden=(32, 32),
+    activation="tanh",
+    layer_norm=False,
+    shrink=0.07,
+    adam_lr=6e-3,
+    weight_decay=0.3,
+    batch_size=256,
+    batch_share=1.0,
+    value_range=0.25,
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +87,7 @@ class Facts:
     has_action_mask: bool = False
     threshold: float | None = None
     time_limit: int | None = None
+    start: NetConfig | None = None  # the network of the policy of init_from
 
 
 def prepare(config: Config, has_env_fn: bool = False, has_dataset: bool = False) -> Config:
@@ -71,6 +116,11 @@ def prepare(config: Config, has_env_fn: bool = False, has_dataset: bool = False)
         else:
             stop.iterations = OFFLINE_ITERATIONS
 
+    if env.single:
+        if config.num_seeds > 1:
+            raise InputError("With env.single, seeds cannot run side by side. Set num_seeds=1.")
+        config.collect.num_envs = 1
+        config.collect.workers = 0
     if env.history and data.history and env.history != data.history:
         raise InputError("env.history and data.history are one setting: give one of them.")
     env.history = data.history = max(env.history, data.history)
@@ -83,15 +133,27 @@ def prepare(config: Config, has_env_fn: bool = False, has_dataset: bool = False)
     return config
 
 
+def evaluation_env(config: Config) -> EnvConfig:
+    """`env`, with the changes of `eval.env`. Another id does not take the old one's arguments."""
+    env, changes = config.env, config.eval.env
+    inherited = env.kwargs if changes.id in (None, env.id) else {}
+    return dataclasses.replace(
+        env,
+        id=_given(changes.id, env.id),
+        kwargs=inherited | changes.kwargs,
+        wrappers=_given(changes.wrappers, env.wrappers),
+    )
+
+
 def resolve(config: Config, facts: Facts) -> Settings:
     steps = _steps_per_iteration(config, facts.has_log)
-    # A fixed batch never corrects an overfit with new data, so it gets a smoother network.
-    is_fixed_batch = steps == 0
+    recipe = ONLINE if steps else FIXED_BATCH
     collect = config.collect
+    stop = _stop(config, facts, steps)
     return Settings(
-        net=_net(config, is_fixed_batch),
-        optimizer=_optimizer(config, is_fixed_batch),
-        fit=_fit(config, facts, is_fixed_batch),
+        net=_net(config, facts, recipe),
+        optimizer=_optimizer(config, recipe),
+        fit=_fit(config, facts, recipe),
         collect=CollectSettings(
             steps=steps,
             num_envs=collect.num_envs,
@@ -101,14 +163,10 @@ def resolve(config: Config, facts: Facts) -> Settings:
             search=collect.search,
             workers=collect.workers if isinstance(collect.workers, int) else "auto",
             timeout=collect.timeout,
+            single=config.env.single,
         ),
-        eval=EvalSettings(
-            # With no environment, an estimate takes a fit of its own.
-            every=_given(config.eval.every, 1 if facts.has_env else 10),
-            episodes=config.eval.episodes,
-            max_steps=facts.time_limit or config.eval.max_steps,
-        ),
-        stop=_stop(config, facts, steps),
+        eval=_eval(config, facts, stop, steps),
+        stop=stop,
         data=DataSettings(config.data.history, config.data.holdout, config.data.support),
         capacity=config.buffer.capacity or "auto",
         seed=config.seed,
@@ -121,19 +179,27 @@ def resolve(config: Config, facts: Facts) -> Settings:
     )
 
 
-def fill_in(config: Config, settings: Settings) -> Config:
+def fill_in(config: Config, settings: Settings, facts: Facts) -> Config:
     """The config that gives these settings whatever the defaults are, or later become."""
     fit = settings.fit
     chosen = {
+        "net.hidden": settings.net.hidden,
+        "net.activation": settings.net.activation,
+        "net.layer_norm": settings.net.layer_norm,
         "net.shrink": settings.net.shrink,
         "optimizer.lr": settings.optimizer.lr,
         "optimizer.weight_decay": settings.optimizer.weight_decay,
         "fit.batch_size": None if fit.batch_size == WHOLE_BUFFER else fit.batch_size,
+        "fit.batch_share": fit.batch_share,
+        "fit.value_range": fit.value_range,
+        "fit.n_step": fit.n_step,
         "fit.slack": None if fit.slack == math.inf else fit.slack,
         "fit.advantage": fit.advantage,
         "collect.steps": settings.collect.steps,
-        "eval.every": settings.eval.every,
+        "eval.every": None if settings.eval.every == "auto" else settings.eval.every,
     }
+    if facts.has_env and not facts.time_limit:
+        chosen["eval.max_steps"] = settings.eval.max_steps
     return replace(config, chosen)
 
 
@@ -145,32 +211,40 @@ def _steps_per_iteration(config: Config, has_log: bool) -> int:
     return _given(config.collect.steps, 0 if has_log else STEPS_PER_ITERATION)
 
 
-def _net(config: Config, is_fixed_batch: bool) -> NetSettings:
+def _net(config: Config, facts: Facts, recipe: Recipe) -> NetSettings:
     net = config.net
+    if facts.start:  # what is left open follows the policy that the run starts from
+        shape = "hidden", "activation", "layer_norm"
+        unset = [key for key in shape if getattr(net, key) is None]
+        net = dataclasses.replace(net, **{key: getattr(facts.start, key) for key in unset})
     initialisation: Initialisation = "fan_in"
     if net.paper:
         initialisation = "fixed"
     elif config.fit.scale:
         initialisation = "small_output"
+    hidden = recipe.hidden if net.hidden is None else tuple(net.hidden)
+    # Normalising one or two units leaves nothing but a sign.
+    can_normalise = not net.paper and min(hidden, default=0) > 2
     return NetSettings(
-        hidden=tuple(net.hidden),
-        activation=net.activation,
-        shrink=_given(net.shrink, 0.07 if is_fixed_batch else 0.15),
+        hidden=hidden,
+        activation=_given(net.activation, recipe.activation),
+        shrink=_given(net.shrink, recipe.shrink),
         action_is_input=net.paper,
         sigmoid_output=net.paper,
+        layer_norm=_given(net.layer_norm, recipe.layer_norm and can_normalise),
         initialisation=initialisation,
     )
 
 
-def _optimizer(config: Config, is_fixed_batch: bool) -> OptimizerSettings:
+def _optimizer(config: Config, recipe: Recipe) -> OptimizerSettings:
     optimizer = config.optimizer
-    lr = LEARNING_RATES[optimizer.name]
-    if optimizer.name == "sgd" and not config.fit.scale:  # only its step grows with the values
-        lr /= 1000
+    lr = recipe.adam_lr if optimizer.name == "adam" else LEARNING_RATES[optimizer.name]
+    if optimizer.name == "sgd":  # only its step grows with the values
+        lr = lr / _given(config.fit.value_range, recipe.value_range) if config.fit.scale else 1e-3
     weight_decay = 0.0
     # The amounts suit steps of about lr. Those of Rprop and SGD soon become far smaller.
     if optimizer.name in ("adam", "rmsprop"):
-        weight_decay = 0.3 if is_fixed_batch else 0.07
+        weight_decay = recipe.weight_decay
     return OptimizerSettings(
         name=optimizer.name,
         lr=_given(optimizer.lr, lr),
@@ -178,43 +252,59 @@ def _optimizer(config: Config, is_fixed_batch: bool) -> OptimizerSettings:
     )
 
 
-def _fit(config: Config, facts: Facts, is_fixed_batch: bool) -> FitSettings:
+def _fit(config: Config, facts: Facts, recipe: Recipe) -> FitSettings:
     fit = config.fit
+    grows = fit.batch_size == "auto" and config.optimizer.name != "rprop"
     return FitSettings(
         k=fit.k,
         steps_per_target=fit.steps_per_target,
-        batch_size=_batch_size(config, is_fixed_batch),
+        batch_size=_batch_size(config, recipe),
         gamma=fit.gamma,
         engine=fit.engine,
         scale_inputs=fit.scale,
         scale_values=fit.scale and not config.net.paper,  # a sigmoid has a range of its own
-        value_range=fit.value_range,
-        slack=_slack(config, is_fixed_batch),
+        value_range=_given(fit.value_range, recipe.value_range),
+        slack=SLACK if isinstance(fit.slack, str) else _given(fit.slack, math.inf),
         average=fit.average,
         anneal_steps=fit.anneal_steps or math.inf,
         # Undoing it takes the best allowed value, and `Policy.q_values` is given no mask.
         advantage=0.0 if facts.has_action_mask else fit.advantage,
-        n_step=fit.n_step,
+        n_step=_given(fit.n_step, 1 if facts.has_log else 3),  # a log does not say what explored
         hint_rows=fit.hint_rows,
         cuda_graph=fit.cuda_graph,
         new_network_for_each_target=config.net.paper,
+        averaged_target=fit.target == "average" and fit.average > 0 and not config.net.paper,
+        cut_returns=fit.cut_returns,
+        batch_share=_given(fit.batch_share, recipe.batch_share if grows else 1.0),
     )
 
 
-def _batch_size(config: Config, is_fixed_batch: bool) -> int:
+def _batch_size(config: Config, recipe: Recipe) -> int:
     if not isinstance(config.fit.batch_size, str):
         return _given(config.fit.batch_size, WHOLE_BUFFER)
     # Rprop reads only the gradient's signs, and in a small minibatch those are noise.
     if config.optimizer.name == "rprop":
         return 2048
-    return 256 if is_fixed_batch else 64
+    return recipe.batch_size
 
 
-def _slack(config: Config, is_fixed_batch: bool) -> float:
-    if not isinstance(config.fit.slack, str):
-        return _given(config.fit.slack, math.inf)
-    # Room above the bound keeps a slope towards safer states, which new data keeps honest.
-    return 0.1 if is_fixed_batch else 2.0
+def _eval(config: Config, facts: Facts, stop: StopSettings, steps: int) -> EvalSettings:
+    every: int | Auto = "auto"
+    if config.eval.every is not None:
+        every = config.eval.every
+    elif not steps:
+        every = 1 if facts.has_env else 10  # an estimate takes a fit of its own
+    shortest, cap = EPISODE_CAPS
+    if steps and stop.threshold == math.inf:  # a threshold may take a long episode to reach
+        cap = int(min(max(stop.iterations * steps / 10, shortest), cap))
+    max_steps = facts.time_limit or _given(config.eval.max_steps, cap)
+    # Patience compares one check with the next, so those must be alike.
+    adapts = (
+        every == "auto"
+        and config.eval.episodes == EvalConfig().episodes
+        and not config.stop.patience
+    )
+    return EvalSettings(every, config.eval.episodes, adapts, max_steps)
 
 
 def _stop(config: Config, facts: Facts, steps_per_iteration: int) -> StopSettings:
@@ -227,6 +317,8 @@ def _stop(config: Config, facts: Facts, steps_per_iteration: int) -> StopSetting
         seconds=60 * (stop.minutes or math.inf),
         solved=stop.solved,
         threshold=_given(stop.reward, _given(facts.threshold, math.inf)),
+        is_own_threshold=stop.reward is None,
+        patience=stop.patience or math.inf,
     )
 
 

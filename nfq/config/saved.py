@@ -13,7 +13,23 @@ from nfq.config.keys import flatten, replace
 from nfq.config.schema import Config
 
 # Keys that an older run lacks, with the values that reproduce it. These never follow the defaults.
-ADDED_KEYS = {"data.encoding": None}
+ADDED_KEYS: dict[str, object] = {
+    "env.wrappers": [],
+    "env.single": False,
+    "env.mask_method": None,
+    "net.layer_norm": False,
+    "fit.target": "current",
+    "fit.cut_returns": False,
+    "fit.batch_share": 1.0,
+    "eval.env.id": None,
+    "eval.env.kwargs": {},
+    "eval.env.wrappers": None,
+    "stop.patience": None,
+    "data.encoding": None,
+    "data.mask": None,
+}
+# Keys that may hold Python objects.
+OPEN_KEYS = ("env.kwargs", "env.wrappers", "eval.env.kwargs", "eval.env.wrappers", "data.reward_fn")
 
 
 class SavedConfig(NamedTuple):
@@ -43,7 +59,7 @@ def write_config(path: Path, config: Config, objects: list[str]) -> Config:
     config = replace(config, {"env.kwargs": kwargs})
     defaults = flatten(Config().to_dict())
     settings = flatten(config.to_dict())
-    left_out = [key for key in ("env.kwargs", "data.reward_fn") if not _is_yaml(settings[key])]
+    left_out = [key for key in OPEN_KEYS if not _is_yaml(settings[key])]
     config = replace(config, {key: defaults[key] for key in left_out})
     header = {"format": archive.FORMAT, "unsaved": objects + left_out}
     files.write_text(path, yaml_files.dump(header | config.to_dict()), durable=True)

@@ -16,16 +16,21 @@ class EnvConfig(Section):
     levels: int = setting(5, at_least=2)  # grid points for each dimension of a Box action
     history: int = setting(0, at_least=0)  # past steps in a state
     native: bool = True  # step the classic tasks with nfq's batched copies
+    # Each is a dotted path, a mapping with _target_ and arguments, or from Python a callable.
+    wrappers: list[Any] = field(default_factory=list)
+    single: bool = False  # only one instance may be open at a time
+    mask_method: str | None = "action_masks"  # the environment's, if info has no action_mask
 
 
 @dataclass
 class NetConfig(Section):
-    hidden: list[int] = field(default_factory=lambda: [32, 32], metadata={"at_least": 1})
-    activation: str = setting("tanh", one_of=("tanh", "relu", "sigmoid"))
+    hidden: list[int] | None = field(default=None, metadata={"at_least": 1})
+    activation: str | None = setting(None, one_of=("tanh", "relu", "sigmoid"))
     # Q = mean + shrink * (output - mean) over actions. The gaps between actions are tiny beside
     # the values, so without this a noisy gradient step reorders them.
     shrink: float | None = setting(None, above=0, at_most=1)
     paper: bool = False  # the 2005 network: see docs/paper.md
+    layer_norm: bool | None = None  # before each hidden layer's activation
 
 
 @dataclass
@@ -42,29 +47,32 @@ class FitConfig(Section):
     steps_per_target: int = setting(16, at_least=1)
     # null is the whole buffer.
     batch_size: int | str | None = setting("auto", at_least=1, one_of=("auto",))
-    gamma: float = setting(0.996, at_least=0, at_most=1)
+    gamma: float = setting(0.993, at_least=0, at_most=1)
     engine: str = setting("auto", one_of=("auto", "reference", "fused", "compiled"))
     scale: bool = True  # find the scales of inputs and values from the data
-    value_range: float = setting(0.25, above=0)  # the size of scaled values
+    value_range: float | None = setting(None, above=0)  # the size of scaled values
     # Targets are clipped to the values that the rewards allow, widened by this share. null: never.
     slack: float | str | None = setting("auto", at_least=0, one_of=("auto",))
     average: float = setting(0.95, at_least=0, below=1)  # the policy averages recent weights
-    anneal_steps: int = setting(4000, at_least=0)  # gradient steps until the rate halves; 0: never
+    anneal_steps: int = setting(8000, at_least=0)  # gradient steps until the rate halves; 0: never
     advantage: float = setting(0.7, at_least=0, below=1)  # advantage learning's share
-    n_step: int = setting(1, at_least=1)  # above 1, values follow the exploring policy in part
+    n_step: int | None = setting(None, at_least=1)  # 3, or 1 where there is a log
     hint_rows: int = setting(0, at_least=0)  # the paper's hint-to-goal
     cuda_graph: bool = False
+    target: str = setting("average", one_of=("average", "current"))  # the target network's source
+    cut_returns: bool = True  # a row of several steps ends before an exploring action
+    batch_share: float | None = setting(None, above=0, at_most=1)  # of the buffer, at most
 
 
 @dataclass
 class CollectConfig(Section):
     steps: int | None = setting(None, at_least=0)  # 256, or none when there is a log
     num_envs: int = setting(4, at_least=1)
-    epsilon: float = setting(0.45, at_least=0, at_most=1)
-    epsilon_steps: int = setting(0, at_least=0)  # steps over which it falls from 1 to epsilon
-    hold: int = setting(1, at_least=1)  # the longest run of one random action
-    # Until some step pays differently or ends an episode, there is nothing to be greedy about:
-    # every action is then random, and held for up to this many steps. 0 turns that off.
+    epsilon: float = setting(0.1, at_least=0, at_most=1)
+    epsilon_steps: int = setting(1500, at_least=0)  # steps over which it falls from 1 to epsilon
+    hold: int = setting(4, at_least=1)  # the longest run of one random action
+    # Until the state makes a difference to a reward or ends an episode, there is nothing to be
+    # greedy about: every action is then random, and held for up to this many steps. 0 is off.
     search: int = setting(32, at_least=0)
     workers: int | str = setting("auto", at_least=0, one_of=("auto",))
     timeout: float = setting(60.0, above=0)  # seconds before a silent worker counts as stalled
@@ -76,10 +84,24 @@ class BufferConfig(Section):
 
 
 @dataclass
+class EvalEnvConfig(Section):
+    """Where evaluation differs from training. What is left out is taken from `env`."""
+
+    id: str | None = None
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    wrappers: list[Any] | None = None
+
+    @classmethod
+    def prefix(cls) -> str:
+        return "eval.env."
+
+
+@dataclass
 class EvalConfig(Section):
-    every: int | None = setting(None, at_least=0)  # 0 evaluates at the end only
+    every: int | None = setting(None, at_least=0)  # null: on a budget; 0: at the end only
     episodes: int = setting(10, at_least=1)
-    max_steps: int = setting(10_000, at_least=1)  # for environments with no time limit
+    max_steps: int | None = setting(None, at_least=1)  # for environments with no time limit
+    env: EvalEnvConfig = field(default_factory=EvalEnvConfig)
 
 
 @dataclass
@@ -89,6 +111,7 @@ class StopConfig(Section):
     minutes: float | None = setting(None, above=0)
     solved: bool = True
     reward: float | None = None  # null is the environment's own threshold
+    patience: int | None = setting(None, at_least=1)  # evaluations without a better policy
 
 
 @dataclass
@@ -105,6 +128,7 @@ class DataConfig(Section):
     holdout: float = setting(0.1, at_least=0, below=1)
     support: float = setting(0.3, at_least=0, at_most=1)
     encoding: str | None = None  # of a text file; null finds it among Unicode and Windows-1252
+    mask: str | None = "action_mask"  # how the names of the columns of allowed actions begin
 
 
 @dataclass

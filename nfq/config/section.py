@@ -97,7 +97,7 @@ def _convert(key: str, value: Any, annotation: object, limits: Mapping[str, Any]
         return value
     if dict in kinds and isinstance(value, Mapping):
         return dict(value)
-    if list in kinds and isinstance(value, list | tuple | str | int):
+    if list in kinds and value is not None:
         items = value if isinstance(value, list | tuple) else [value]
         (item_type,) = typing.get_args(kinds[list])
         return [_convert(key, item, item_type, limits) for item in items]

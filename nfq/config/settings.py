@@ -21,6 +21,7 @@ class NetSettings:
     shrink: float
     action_is_input: bool
     sigmoid_output: bool
+    layer_norm: bool
     initialisation: Initialisation
 
 
@@ -49,6 +50,9 @@ class FitSettings:
     hint_rows: int
     cuda_graph: bool
     new_network_for_each_target: bool
+    averaged_target: bool
+    cut_returns: bool
+    batch_share: float
 
     @property
     def steps(self) -> int:
@@ -66,12 +70,14 @@ class CollectSettings:
     search: int
     workers: int | Auto
     timeout: float
+    single: bool
 
 
 @dataclass(frozen=True)
 class EvalSettings:
-    every: int
+    every: int | Auto  # auto: as often as the budget of evaluation steps allows
     episodes: int
+    adapts_episodes: bool  # to the budget, rather than always playing `episodes`
     max_steps: int  # the environment's own time limit, if it has one
 
 
@@ -81,6 +87,8 @@ class StopSettings:
     seconds: float
     solved: bool
     threshold: float
+    is_own_threshold: bool  # the environment's, and so for its return beneath any wrappers
+    patience: float
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ class Columns:
     categorical: list[str]
     clocks: list[str]
     ignored: list[str]
+    masks: dict[str, str]  # an action's label -> the column that says whether it is allowed
+    next_masks: dict[str, str]
 
 
 def find_columns(table: Table, config: DataConfig) -> Columns:
@@ -45,7 +47,9 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
     action = need(config.action, "action")
     reward = table.find(config.reward) if config.reward_fn else need(config.reward, "reward")
     marks = {role: table.find(role) for role in LOOKALIKES}
-    taken = [name for name in (action, reward, *marks.values()) if name]
+    masks, next_masks = _mask_columns(table, config)
+    roles = action, reward, *marks.values(), *masks.values(), *next_masks.values()
+    taken = [name for name in roles if name]
     clocks = [name for name in table.header if CLOCK.fullmatch(key(name)) and name not in taken]
     if config.obs is None:
         following = {key(f"next_{name}") for name in table.header}
@@ -75,7 +79,13 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
             "which is not an observation or the action."
         )
     next_obs = _next_columns(table, obs)
+    if next_obs and masks.keys() != next_masks.keys():
+        raise InputError(
+            f"{table.source} has next_ columns for its observations, so each {config.mask}_ column "
+            "needs one too.\nAdd them, or set data.mask=null to read them as observations."
+        )
     used = {*obs, *next_obs, action, *marks.values(), None if config.reward_fn else reward}
+    used |= {*masks.values(), *next_masks.values()}
     ignored = [
         name or f"(column {i + 1}, no name)"
         for i, name in enumerate(table.header)
@@ -90,7 +100,23 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
         categorical=categorical,
         clocks=[name for name in clocks if name not in obs],
         ignored=ignored,
+        masks=masks,
+        next_masks=next_masks,
     )
+
+
+def _mask_columns(table: Table, config: DataConfig) -> tuple[dict[str, str], dict[str, str]]:
+    masks: dict[str, str] = {}
+    next_masks: dict[str, str] = {}
+    if not config.mask:
+        return masks, next_masks
+    observed = {key(name) for name in config.obs or ()}
+    pattern = rf"\s*(next_)?({re.escape(config.mask)}_(.+?))\s*"
+    for name in table.header:
+        found = re.fullmatch(pattern, name, re.IGNORECASE)
+        if found and key(found[2]) not in observed:
+            (next_masks if found[1] else masks)[found[3]] = name
+    return masks, next_masks
 
 
 def _next_columns(table: Table, obs: list[str]) -> list[str]:

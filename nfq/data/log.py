@@ -34,6 +34,8 @@ class Log:
     truncated: np.ndarray  # [N] bool
     episode: np.ndarray  # [N] int32, from 0 with no gaps
     report: Report = field(default_factory=Report)
+    # An action, as its column spells it -> [2, N] bool: whether it was allowed before and after.
+    masks: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def describe(log: Log) -> dict[str, Any]:
@@ -60,6 +62,7 @@ def describe(log: Log) -> dict[str, Any]:
         "obs_ranges": ranges,
         "categories": log.categories,
         "action_counts": dict(zip(map(str, log.actions), counts, strict=True)),
+        "masked_actions": list(log.masks),
         "reward_sum": _total(log.reward),
         "reward_range": _range(log.reward),
         "notes": report.notes,

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from nfq.base.errors import InputError
-from nfq.base.imports import import_users_module
+from nfq.base.imports import import_from_user
 from nfq.data.log import Log
 
 
@@ -19,7 +19,7 @@ def load_reward_fn(spec: object) -> Callable:
     if not module or not name:
         raise InputError(f"data.reward_fn is {spec!r}. Write it as module:function.")
     try:
-        function = getattr(import_users_module(module.removesuffix(".py")), name)
+        function = getattr(import_from_user(module.removesuffix(".py") + ":"), name)
     except Exception as error:
         raise InputError(
             f"data.reward_fn={spec} cannot be imported from {os.getcwd()}: {error!r}"

@@ -31,6 +31,7 @@ class Part:
     terminated: np.ndarray
     truncated: np.ndarray
     first: np.ndarray  # starts an episode
+    masks: dict[str, np.ndarray]
 
 
 def transitions(table: Table, config: DataConfig, report: Report) -> Part:
@@ -95,14 +96,36 @@ def transitions(table: Table, config: DataConfig, report: Report) -> Part:
             f"{table.source}, line {short[0]}: fewer cells than the header has, so values may be "
             "in the wrong columns.\nGive the line a cell for each column."
         )
-    per_row = (
-        reward.result() if reward else np.zeros(len(table)),
-        terminated,
-        truncated,
-        np.roll(last, 1),
-    )
+    rewards = reward.result() if reward else np.zeros(len(table))
+    per_row = rewards, terminated, truncated, np.roll(last, 1)
+    masks = _masks(table, columns, keep, terminated)
     named = dict(zip(columns.obs, obs, strict=True))
-    return Part(table.source, named, chosen[keep], *(values[keep] for values in per_row))
+    rewards, terminated, truncated, first = (values[keep] for values in per_row)
+    return Part(table.source, named, chosen[keep], rewards, terminated, truncated, first, masks)
+
+
+def _masks(
+    table: Table, columns: Columns, keep: np.ndarray, ends: np.ndarray
+) -> dict[str, np.ndarray]:
+    """`ends` are the rows that have no next state."""
+
+    def allowed(name: str, needed: np.ndarray) -> np.ndarray:
+        flags, doubt = cells.flags(table, name)
+        if (doubt & needed).any():
+            table.fail(
+                name, doubt & needed, "is not a flag", "Write 1 for an allowed action, or 0."
+            )
+        return flags | doubt
+
+    masks = {}
+    for label, name in columns.masks.items():
+        now = allowed(name, keep)
+        if label in columns.next_masks:
+            after = allowed(columns.next_masks[label], keep & ~ends)
+        else:
+            after = np.roll(now, -1)
+        masks[label] = np.stack([now, after | ends])[:, keep]
+    return masks
 
 
 def _check_flags(
@@ -167,7 +190,17 @@ def join(parts: list[Part], config: DataConfig, report: Report) -> Log:
         truncated=np.concatenate([part.truncated for part in parts]),
         episode=first.cumsum(dtype=np.int32) - 1,
         report=report,
+        masks=_join_masks(parts),
     )
+
+
+def _join_masks(parts: list[Part]) -> dict[str, np.ndarray]:
+    """An action that a table has no column for is allowed in all its rows."""
+    labels = dict.fromkeys(label for part in parts for label in part.masks)
+    return {
+        label: np.hstack([x.masks.get(label, np.ones((2, len(x.reward)), bool)) for x in parts])
+        for label in labels
+    }
 
 
 def _matrix(columns: list[np.ndarray], block: int = 8192) -> np.ndarray:

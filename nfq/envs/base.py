@@ -11,6 +11,7 @@ class Outcome(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     mask: np.ndarray  # [N, actions] bool, or [N, 0] if the environment gives no action_mask
+    unwrapped_reward: np.ndarray  # [N] float32, before the user's wrappers
 
     @property
     def is_over(self) -> np.ndarray:
@@ -19,7 +20,7 @@ class Outcome(NamedTuple):
 
 def outcome_record(columns: int, mask_width: int) -> np.dtype:
     """One row of an Outcome."""
-    kinds = [("f4", (columns,)), "f4", "?", "?", ("?", (mask_width,))]
+    kinds = [("f4", (columns,)), "f4", "?", "?", ("?", (mask_width,)), "f4"]
     return np.dtype(list(zip(Outcome._fields, kinds, strict=True)), align=True)
 
 

@@ -36,7 +36,7 @@ def describe(env: gym.Env, levels: int, history: int) -> Spaces:
             counts = np.ravel(space.n if isinstance(space, gs.Discrete) else space.nvec).tolist()
             for name, start, count in zip(names, starts, counts, strict=True):
                 categories[name] = list(range(start, start + count))
-        described.append(Leaf(keys, starts))
+        described.append(Leaf(keys, starts, len(space.shape or ())))
     return Spaces(columns, categories, _actions(env.action_space, levels), described, history)
 
 
@@ -63,6 +63,15 @@ def _leaves(space: gym.Space, keys: list[str | int]) -> Iterator[tuple[list[str 
         )
 
 
+def _discrete_parts(space: gym.Space) -> dict[str | int, gs.Discrete]:
+    """Those of a Tuple or a Dict that holds nothing else."""
+    if not isinstance(space, gs.Dict | gs.Tuple):
+        return {}
+    parts = space.items() if isinstance(space, gs.Dict) else enumerate(space)
+    discrete = {key: part for key, part in parts if isinstance(part, gs.Discrete)}
+    return discrete if len(discrete) == len(space) else {}
+
+
 def _actions(space: gym.Space, levels: int) -> Enumerated:
     axes: list[Sequence[float]]
     fix = "Offer fewer with a gymnasium.ActionWrapper."
@@ -70,6 +79,8 @@ def _actions(space: gym.Space, levels: int) -> Enumerated:
         axes = [range(space.start, space.start + space.n)]
     elif isinstance(space, gs.MultiDiscrete):
         axes = [range(a, a + n) for a, n in zip(space.start.flat, space.nvec.flat, strict=True)]
+    elif parts := _discrete_parts(space):
+        axes = [range(part.start, part.start + part.n) for part in parts.values()]
     elif isinstance(space, gs.MultiBinary):
         axes = [range(2)] * math.prod(space.shape)
     elif isinstance(space, gs.Box) and space.is_bounded():
@@ -79,13 +90,16 @@ def _actions(space: gym.Space, levels: int) -> Enumerated:
         fix = f"Lower env.levels (now {levels}), or offer fewer with a gymnasium.ActionWrapper."
     else:
         raise InputError(
-            f"The action space is {space}. nfq takes Discrete, MultiDiscrete, MultiBinary and Box "
-            "with finite bounds: convert it with a gymnasium.ActionWrapper."
+            f"The action space is {space}. nfq takes Discrete, MultiDiscrete, MultiBinary, a "
+            "Tuple or Dict of Discrete, and Box with finite bounds: convert it with a "
+            "gymnasium.ActionWrapper."
         )
     count = math.prod(len(axis) for axis in axes)
     if count > MAX_ACTIONS:
         raise InputError(f"There are {count:,} actions, and nfq takes {MAX_ACTIONS:,}. {fix}")
     if isinstance(space, gs.Discrete):
         return Enumerated(list(axes[0]))
+    if parts := _discrete_parts(space):
+        return Enumerated(list(map(list, itertools.product(*axes))), keys=list(parts))
     combinations = np.array(list(itertools.product(*axes))).reshape(count, *(space.shape or ()))
     return Enumerated(combinations.tolist(), str(space.dtype))

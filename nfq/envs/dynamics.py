@@ -84,7 +84,8 @@ class NativeEnvs:
     ) -> Outcome:
         rewards = np.full(len(terminated), reward, np.float32)
         no_mask = np.empty((len(terminated), 0), bool)
-        return Outcome(self.dynamics.observe(state), rewards, terminated, truncated, no_mask)
+        raw = self.dynamics.observe(state)
+        return Outcome(raw, rewards, terminated, truncated, no_mask, rewards)
 
     def close(self) -> None:
         pass

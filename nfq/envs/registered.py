@@ -63,7 +63,7 @@ class PaperVectorEnv(VectorEnv):
         self, actions: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
         outcome = self._envs.step(np.arange(self.num_envs), np.asarray(actions))
-        obs, reward, terminated, truncated, _ = outcome
+        obs, reward, terminated, truncated, *_ = outcome
         obs[self._ended] = self._restart(self._ended)
         reward[self._ended] = terminated[self._ended] = truncated[self._ended] = 0
         self._ended = np.flatnonzero(terminated | truncated)

@@ -7,7 +7,7 @@ from string import Template
 import numpy as np
 
 from nfq.export.layers import plain_layers
-from nfq.model.arrays import TANH_FIT, TANH_LIMIT
+from nfq.model.arrays import NORM_EPSILON, TANH_FIT, TANH_LIMIT
 from nfq.model.network import Network, Params
 from nfq.model.policy import Policy
 
@@ -38,16 +38,30 @@ static inline float ${p}_tanh(float x) {
     return x * above / below;
 }
 
-/* kind: 0 linear, 1 ReLU, 2 tanh, 3 sigmoid. w holds each unit's weights, then its bias. */
-static inline void ${p}_dense(const float *w, int ins, int outs, int kind,
+/* Gives n values mean 0 and variance 1. The root is by Newton's rule, to spare math.h. */
+static inline void ${p}_normalise(float *x, int n) {
+    float mean = 0, variance = $epsilon, gain = 1;
+    for (int i = 0; i < n; i++) mean += x[i] / n;
+    for (int i = 0; i < n; i++) variance += (x[i] - mean) * (x[i] - mean) / n;
+    for (int i = 0; i < 64 && variance * gain * gain > 2; i++) gain *= 0.5f;
+    for (int i = 0; i < 64 && variance * gain * gain < 0.5f; i++) gain *= 2;
+    for (int i = 0; i < 5; i++) gain *= 1.5f - 0.5f * variance * gain * gain;
+    for (int i = 0; i < n; i++) x[i] = (x[i] - mean) * gain;
+}
+
+/* w holds each unit's weights, then its bias. The units are normalised in `groups` equal runs.
+ * kind: 0 linear, 1 ReLU, 2 tanh, 3 sigmoid. */
+static inline void ${p}_dense(const float *w, int ins, int outs, int groups, int kind,
                               const float *x, float *y) {
     for (int o = 0; o < outs; o++, w += ins + 1) {
-        float sum = w[ins];
-        for (int i = 0; i < ins; i++) sum += w[i] * x[i];
-        if (kind == 1 && sum < 0) sum = 0;
-        if (kind == 2) sum = ${p}_tanh(sum);
-        if (kind == 3) sum = 0.5f + 0.5f * ${p}_tanh(0.5f * sum);
-        y[o] = sum;
+        y[o] = w[ins];
+        for (int i = 0; i < ins; i++) y[o] += w[i] * x[i];
+    }
+    for (int g = 0; g < groups; g++) ${p}_normalise(y + g * (outs / groups), outs / groups);
+    for (int o = 0; o < outs; o++) {
+        if (kind == 1 && y[o] < 0) y[o] = 0;
+        if (kind == 2) y[o] = ${p}_tanh(y[o]);
+        if (kind == 3) y[o] = 0.5f + 0.5f * ${p}_tanh(0.5f * y[o]);
     }
 }
 
@@ -119,10 +133,10 @@ def _network(prefix: str, name: str, network: Network, params: Params) -> str:
     text = _table(f"const float {name}_mean[]", params.obs_mean[0].tolist())
     text += _table(f"const float {name}_gain[]", params.obs_gain[0].tolist())
     calls = ""
-    for depth, (matrix, bias, activation) in enumerate(layers):
+    for depth, (matrix, bias, activation, groups) in enumerate(layers):
         text += _table(f"const float {name}_{depth}[]", np.c_[matrix, bias].ravel().tolist())
         target = "out" if depth == len(layers) - 1 else f"x[{(depth + 1) % 2}]"
-        shape = f"{matrix.shape[1]}, {matrix.shape[0]}, {_ACTIVATIONS[activation]}"
+        shape = f"{matrix.shape[1]}, {matrix.shape[0]}, {groups}, {_ACTIVATIONS[activation]}"
         calls += f"    {prefix}_dense({name}_{depth}, {shape}, x[{depth % 2}], {target});\n"
     return (
         f"{text}\nstatic inline void {name}(const float *obs, float *out) {{\n"
@@ -156,6 +170,7 @@ def to_c(policy: Policy, prefix: str = "nfq") -> str:
         inputs=policy.spaces.features,
         actions=policy.spaces.head.width,
         tables="".join(tables),
+        epsilon=_literal(NORM_EPSILON),
         limit=_literal(TANH_LIMIT),
         networks="\n".join(networks),
         offset=_literal(policy.params.value_offset[0]),

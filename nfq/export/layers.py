@@ -12,13 +12,19 @@ class Layer(NamedTuple):
     matrix: np.ndarray  # [out, in]
     bias: np.ndarray
     activation: str | None
+    norm_groups: int = 0  # equal runs of units, each of which is normalised before the activation
 
 
 def plain_layers(network: Network, params: Params) -> list[Layer]:
     """From scaled inputs to the values in the network's own units."""
     dense = dense_part(network)
-    layers = [Layer(w[0], b[0, 0], dense.activation) for w, b in dense.layers(params.weights)]
-    layers[-1] = layers[-1]._replace(activation="sigmoid" if dense.sigmoid_output else None)
+    groups = 1 if dense.layer_norm else 0
+    layers = [
+        Layer(w[0], b[0, 0], dense.activation, groups) for w, b in dense.layers(params.weights)
+    ]
+    layers[-1] = layers[-1]._replace(
+        activation="sigmoid" if dense.sigmoid_output else None, norm_groups=0
+    )
     shrink = dense.shrink
     if isinstance(network, ActionAsInput):
         layers, shrink = _side_by_side(layers, network.outputs), network.shrink
@@ -31,14 +37,20 @@ def plain_layers(network: Network, params: Params) -> list[Layer]:
         return mean + shrink * (x - mean)
 
     layers[-1] = Layer(shrunk(layers[-1].matrix), shrunk(layers[-1].bias), None)
-    return [Layer(w.astype(np.float32), b.astype(np.float32), f) for w, b, f in layers]
+    return [
+        x._replace(matrix=x.matrix.astype(np.float32), bias=x.bias.astype(np.float32))
+        for x in layers
+    ]
 
 
 def _side_by_side(layers: list[Layer], actions: int) -> list[Layer]:
     """A copy of the network for each action, whose input becomes part of the first bias."""
-    (matrix, bias, activation), *rest = layers
-    biases = bias + np.linspace(-1, 1, actions)[:, None] * matrix[:, -1]
-    first = Layer(np.tile(matrix[:, :-1], (actions, 1)), biases.ravel(), activation)
-    return [first] + [
-        Layer(np.kron(np.eye(actions), w), np.tile(b, actions), f) for w, b, f in rest
-    ]
+    copies: list[Layer] = []
+    for matrix, bias, activation, groups in layers:
+        if copies:
+            matrix, bias = np.kron(np.eye(actions), matrix), np.tile(bias, actions)
+        else:
+            biases = bias + np.linspace(-1, 1, actions)[:, None] * matrix[:, -1]
+            matrix, bias = np.tile(matrix[:, :-1], (actions, 1)), biases.ravel()
+        copies.append(Layer(matrix, bias, activation, groups * actions))
+    return copies

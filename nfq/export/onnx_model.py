@@ -7,6 +7,7 @@ import numpy as np
 
 from nfq.base.imports import require
 from nfq.export.layers import plain_layers
+from nfq.model.arrays import NORM_EPSILON
 from nfq.model.network import Network, Params
 from nfq.model.policy import Policy
 
@@ -37,10 +38,19 @@ class _Graph:
 
     def network(self, network: Network, params: Params) -> str:
         x = self("Mul", self("Sub", "obs", params.obs_mean), params.obs_gain)
-        for matrix, bias, activation in plain_layers(network, params):
+        for matrix, bias, activation, groups in plain_layers(network, params):
             x = self("Gemm", x, matrix, bias, transB=1)
+            x = self._layer_norm(x, groups) if groups else x
             x = self(activation.capitalize(), x) if activation else x
         return x
+
+    def _layer_norm(self, x: str, groups: int) -> str:
+        """Spelt out, since the operator of that name came with opset 17."""
+        x = self("Reshape", x, [0, groups, -1])
+        deviation = self("Sub", x, self("ReduceMean", x, axes=[2]))
+        variance = self("ReduceMean", self("Mul", deviation, deviation), axes=[2])
+        spread = self("Sqrt", self("Add", variance, NORM_EPSILON))
+        return self("Flatten", self("Div", deviation, spread))
 
 
 def to_onnx(policy: Policy) -> bytes:

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ class Enumerated:
 
     actions: list[Any]  # as an environment takes them or a log spells them; vectors are lists
     dtype: str | None = None  # set where the environment takes arrays
+    keys: list[str | int] | None = None  # set where it takes a Dict, or with numbers a Tuple
 
     @property
     def width(self) -> int:
@@ -34,12 +35,18 @@ class Enumerated:
     def decode(self, action: int) -> Any:
         """From a row's action to the user's."""
         value = self.actions[action]
+        if self.keys:
+            is_tuple = isinstance(self.keys[0], int)
+            return tuple(value) if is_tuple else dict(zip(self.keys, value, strict=True))
         return value if self.dtype is None else np.array(value, self.dtype)
 
     def encode(self, value: object, name: str = "The action") -> int:
         """From the user's action to a row's."""
-        plain = value.tolist() if isinstance(value, np.ndarray) else value
-        return label_index(name, self.actions, plain)
+        if self.keys and isinstance(value, Mapping):
+            value = [value[key] for key in self.keys]
+        elif isinstance(value, np.ndarray):
+            value = value.tolist()
+        return label_index(name, self.actions, value)
 
     def labels(self) -> list[Any]:
         """Each action as one cell of a log."""
@@ -56,11 +63,36 @@ class Enumerated:
         """An `action_mask` -> [width] bool. None allows all."""
         if mask is None:
             return np.ones(self.width, bool)
-        if isinstance(mask, tuple) and np.ndim(mask[0]):  # MultiDiscrete: one for each dimension
-            mask = functools.reduce(np.multiply.outer, mask)
-        if np.size(mask) != self.width:
-            raise InputError(f"action_mask has {np.size(mask)} entries for {self.width} actions.")
-        return np.ravel(mask) != 0
+        sizes = [len(levels) for levels, _ in self._dimensions]
+        if isinstance(mask, list | tuple) and len(mask) and np.ndim(mask[0]):
+            if [np.size(part) for part in mask] == sizes:
+                return self._from_dimensions(mask)
+            if len({np.size(part) for part in mask}) > 1:
+                raise InputError(f"action_mask needs parts of the sizes {sizes}.")
+        flat = np.ravel(mask) != 0
+        if len(sizes) > 1 and len(flat) == sum(sizes):  # laid end to end, as for sb3-contrib
+            allowed = self._from_dimensions(np.split(flat, np.cumsum(sizes)[:-1]))
+            is_other_form = np.ndim(mask) > 1 or (flat.any() and not allowed.any())
+            if len(flat) == self.width and is_other_form:
+                raise InputError(
+                    "action_mask is ambiguous: its entries may be for each dimension's values or "
+                    "for each combination. Give a tuple of a mask for each dimension, or make the "
+                    "action Discrete."
+                )
+            return allowed
+        if len(flat) != self.width:
+            raise InputError(f"action_mask has {len(flat)} entries for {self.width} actions.")
+        return flat
+
+    @functools.cached_property
+    def _dimensions(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each, its levels and the place of each action's among them."""
+        columns = np.array(self.actions).reshape(self.width, -1).T
+        return [np.unique(column, return_inverse=True) for column in columns]
+
+    def _from_dimensions(self, masks: Sequence[Any]) -> np.ndarray:
+        pairs = zip(masks, self._dimensions, strict=True)
+        return np.all([np.ravel(mask)[places] != 0 for mask, (_, places) in pairs], 0)
 
     def best(self, outputs: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """The best allowed action. An empty mask allows all."""
@@ -74,6 +106,9 @@ class Enumerated:
             return (chance * self.width).astype(int)
         rank = chance * mask.sum(1)
         return (mask.cumsum(1) > rank[:, None]).argmax(1)
+
+    def first_allowed(self, mask: np.ndarray) -> np.ndarray:
+        return self.random(np.zeros(len(mask)), mask)
 
     def value_of(self, q: "Tensor", action: "Tensor") -> "Tensor":
         """The network's outputs [P, N, width] -> [P, N]."""

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 Array = TypeVar("Array", np.ndarray, "Tensor")
 
+NORM_EPSILON = 1e-5
+
 # tanh(x) = x * P(x^2) / Q(x^2) within the limit: a minimax fit, as close as float32's rounding.
 # Highest power first. For the compiled engine and the C export, which have no library to call.
 TANH_LIMIT = 7.9
@@ -39,6 +41,16 @@ def activate(name: str, x: Array) -> Array:
     if name == "tanh":
         return np.tanh(x, out=x)
     return 0.5 + 0.5 * np.tanh(0.5 * x)  # the sigmoid, in a form that cannot overflow
+
+
+def layer_norm(x: Array) -> Array:
+    """Each row's units get mean 0 and variance 1 (Ba et al., 2016), with no learned gain."""
+    if isinstance(x, np.ndarray):
+        deviation = x - mean(x)
+        return deviation / np.sqrt(mean(deviation * deviation) + NORM_EPSILON)
+    import torch
+
+    return torch.nn.functional.layer_norm(x, x.shape[-1:], eps=NORM_EPSILON)
 
 
 def mean(x: Array) -> Array:

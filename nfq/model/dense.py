@@ -26,6 +26,7 @@ class Dense:
     activation: str = "tanh"
     shrink: float = 1.0
     sigmoid_output: bool = False
+    layer_norm: bool = False  # before each hidden layer's activation
     initialisation: Initialisation = field(default="fan_in", compare=False, repr=False)
 
     @property
@@ -62,7 +63,10 @@ class Dense:
         layers: list[tuple[Array, Array]] = self.layers(weights)
         x = obs
         for layer in layers[:-1]:
-            x = arrays.activate(self.activation, arrays.linear(x, *layer))
+            x = arrays.linear(x, *layer)
+            if self.layer_norm:
+                x = arrays.layer_norm(x)
+            x = arrays.activate(self.activation, x)
         x = arrays.linear(x, *layers[-1])
         if self.sigmoid_output:
             x = arrays.activate("sigmoid", x)
@@ -108,8 +112,16 @@ def dense_part(network: Network) -> Dense:
 
 def make_network(net: NetSettings, features: int, outputs: int) -> Dense | ActionAsInput:
     def dense(inputs: int, outputs: int, shrink: float) -> Dense:
-        shape = inputs, net.hidden, outputs
-        return Dense(*shape, net.activation, shrink, net.sigmoid_output, net.initialisation)
+        return Dense(
+            inputs,
+            net.hidden,
+            outputs,
+            net.activation,
+            shrink,
+            net.sigmoid_output,
+            net.layer_norm,
+            net.initialisation,
+        )
 
     if net.action_is_input:
         return ActionAsInput(dense(features + 1, 1, shrink=1), outputs, net.shrink)

@@ -7,6 +7,7 @@ import numpy as np
 
 from nfq.base.errors import InputError
 from nfq.base.files import AnyPath
+from nfq.model.batches import unbatch
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.policy_file import read_policy, write_policy
 
@@ -43,13 +44,38 @@ class Policy(FlatPolicy):
     def act(self, obs: object, action_mask: object = None) -> Any:
         """The best action, among those that `action_mask` allows and the training log covers."""
         head = self.spaces.head
-        state = self._state(obs)
-        mask = head.read_mask(action_mask)
-        if not mask.any():
-            raise InputError(f"action_mask allows none of the {head.width} actions.")
-        action = self.choose(state, mask[None])
-        self._last = _Step(state, action)
-        return head.decode(action[0])
+        return head.decode(self.step(obs, head.read_mask(action_mask)))
+
+    def step(self, obs: object, mask: np.ndarray) -> Any:
+        """`act`, with the mask and the action as rows hold them."""
+        self._last = self._step(obs, mask, self._last)
+        return self._last.action[0]
+
+    def predict(
+        self,
+        obs: object,
+        state: tuple[_Step, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
+    ) -> tuple[np.ndarray, tuple[_Step, ...] | None]:
+        """Stable-Baselines3's interface, for one observation or a batch. It is always greedy.
+
+        The history travels in `state`, and that of `act` is left alone.
+        """
+        batch = unbatch(self.spaces, obs)
+        observations = [obs] if batch is None else batch
+        starts = np.broadcast_to(
+            False if episode_start is None else episode_start, len(observations)
+        )
+        steps = []
+        for at, one in enumerate(observations):
+            last = None if state is None or starts[at] else state[at]
+            mask = action_masks if batch is None or action_masks is None else action_masks[at]
+            steps.append(self._step(one, self.spaces.head.read_mask(mask), last))
+        actions = np.array([self.spaces.head.decode(step.action[0]) for step in steps])
+        next_state = tuple(steps) if self.spaces.history else None
+        return (actions[0] if batch is None else actions), next_state
 
     def took(self, action: object) -> None:
         """Say that `action` was applied in place of the last one from `act`, for the history."""
@@ -58,16 +84,22 @@ class Policy(FlatPolicy):
 
     def q_values(self, obs: object) -> np.ndarray:
         """Each action's discounted return, in the task's reward units. Leaves the history as is."""
-        return self.values(self._state(obs))[0]
+        return self.values(self._state(obs, self._last))[0]
 
     def flatten(self, obs: object) -> np.ndarray:
         """The float32 row that an exported policy takes for this observation."""
-        return self._state(obs)[0]
+        return self._state(obs, self._last)[0]
 
-    def _state(self, obs: object) -> np.ndarray:
+    def _step(self, obs: object, mask: np.ndarray, last: _Step | None) -> _Step:
+        state = self._state(obs, last)
+        if not mask.any():
+            raise InputError(f"action_mask allows none of the {len(mask)} actions.")
+        return _Step(state, self.choose(state, mask[None]))
+
+    def _state(self, obs: object, last: _Step | None) -> np.ndarray:
         raw = self.spaces.raw(obs)[None]
         if fault := self.spaces.find_fault(raw):
             raise InputError(f"In the observation, {fault.text}.")
-        if self._last is None:
+        if last is None:
             return self.spaces.first_state(raw)
-        return self.spaces.next_state(self._last.state, self._last.action, raw)
+        return self.spaces.next_state(last.state, last.action, raw)

@@ -35,6 +35,8 @@ def write_policy(path: Path, policy: FlatPolicy) -> None:
 def read_policy(path: Path) -> FlatPolicy:
     meta, arrays = archive.load(path, "policy")
     try:
+        if meta["format"] == 1:
+            _upgrade_format_1(meta)
         network = _read_network(meta["layout"])
         params = _read_params(arrays, "", network)
         guard = None
@@ -46,6 +48,18 @@ def read_policy(path: Path) -> FlatPolicy:
         return FlatPolicy(spaces, network, params, meta["gamma"], meta["advantage"], guard)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a complete nfq policy: {error}.") from None
+
+
+def _upgrade_format_1(meta: Json) -> None:
+    meta["layout"]["layer_norm"] = False
+    if "guard" in meta:
+        meta["guard"]["layout"]["layer_norm"] = False
+    spaces = meta["spaces"]
+    spaces["action_keys"] = None
+    for leaf in spaces["leaves"] or ():
+        # It kept no shapes. The column of a lone number has no index, and the rest count as flat.
+        is_number = "_".join(map(str, ["obs", *leaf["keys"]])) in spaces["columns"]
+        leaf["axes"] = 0 if is_number else 1
 
 
 def name_params(params: Params, prefix: str = "") -> dict[str, np.ndarray]:
@@ -75,12 +89,15 @@ def _read_params(arrays: Mapping[str, np.ndarray], prefix: str, network: Network
 def _write_spaces(spaces: Spaces) -> Json:
     leaves = None
     if spaces.leaves is not None:
-        leaves = [{"keys": leaf.keys, "starts": leaf.starts} for leaf in spaces.leaves]
+        leaves = [
+            {"keys": leaf.keys, "starts": leaf.starts, "axes": leaf.axes} for leaf in spaces.leaves
+        ]
     return {
         "columns": spaces.columns,
         "categories": spaces.categories,
         "actions": spaces.head.actions,
         "action_dtype": spaces.head.dtype,
+        "action_keys": spaces.head.keys,
         "leaves": leaves,
         "history": spaces.history,
     }
@@ -89,8 +106,8 @@ def _write_spaces(spaces: Spaces) -> Json:
 def _read_spaces(saved: Json) -> Spaces:
     leaves = None
     if saved["leaves"] is not None:
-        leaves = [Leaf(leaf["keys"], leaf["starts"]) for leaf in saved["leaves"]]
-    head = Enumerated(saved["actions"], saved["action_dtype"])
+        leaves = [Leaf(leaf["keys"], leaf["starts"], leaf["axes"]) for leaf in saved["leaves"]]
+    head = Enumerated(saved["actions"], saved["action_dtype"], saved["action_keys"])
     return Spaces(saved["columns"], saved["categories"], head, leaves, saved["history"])
 
 
@@ -108,12 +125,18 @@ def _write_network(network: Network) -> Json:
         "activation": dense.activation,
         "shrink": network.shrink,
         "paper": type(network) is ActionAsInput,
+        "layer_norm": dense.layer_norm,
     }
 
 
 def _read_network(saved: Json) -> Network:
     features, hidden, activation = saved["features"], tuple(saved["hidden"]), saved["activation"]
+    layer_norm = saved["layer_norm"]
     if saved["paper"]:
-        body = Dense(features + 1, hidden, 1, activation, sigmoid_output=True)
+        body = Dense(
+            features + 1, hidden, 1, activation, sigmoid_output=True, layer_norm=layer_norm
+        )
         return ActionAsInput(body, saved["actions"], saved["shrink"])
-    return Dense(features, hidden, saved["actions"], activation, saved["shrink"])
+    return Dense(
+        features, hidden, saved["actions"], activation, saved["shrink"], layer_norm=layer_norm
+    )

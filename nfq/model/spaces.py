@@ -22,6 +22,16 @@ class Leaf(NamedTuple):
 
     keys: list[str | int]  # the way to it, through Dicts and Tuples
     starts: list[int]  # for labels, the first one of each element
+    axes: int
+
+    def find(self, obs: Any) -> np.ndarray:
+        for key in self.keys:
+            obs = obs[key]
+        return np.asarray(obs)
+
+    def read(self, obs: object) -> np.ndarray:
+        values = self.find(obs).ravel()
+        return values - self.starts if self.starts else values
 
 
 class Fault(NamedTuple):
@@ -73,7 +83,7 @@ class Spaces:
             if self.leaves is None:
                 parts = [self._read_row(obs)]
             else:
-                parts = [_read_leaf(obs, leaf) for leaf in self.leaves]
+                parts = [leaf.read(obs) for leaf in self.leaves]
             with np.errstate(over="ignore"):  # the caller reports what does not fit
                 raw = np.concatenate(parts, dtype=np.float32, casting="unsafe")
         except (KeyError, IndexError, TypeError, ValueError) as error:
@@ -148,10 +158,3 @@ class Spaces:
         change = now - state[:, : self.width]
         older = state[:, self.width : -(self.width + self.head.width)]
         return np.concatenate([now, change, self.head.as_features(action), older], 1)
-
-
-def _read_leaf(obs: Any, leaf: Leaf) -> np.ndarray:
-    for key in leaf.keys:
-        obs = obs[key]
-    values = np.asarray(obs).ravel()
-    return values - leaf.starts if leaf.starts else values

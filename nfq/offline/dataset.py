@@ -23,13 +23,16 @@ class Dataset:
         # A run that goes on to collect can try what the log did not.
         self.is_guarded = is_fixed_batch and self.support > 0
         self.spaces = log_spaces(log, settings.data.history)
+        self.env_actions: np.ndarray | None = None  # set where only some of them are kept
         if task:
-            self.env_actions = np.arange(task.spaces.head.width)
-            if is_fixed_batch:  # an action that is never tried is never chosen
-                self.env_actions = np.unique(match_actions(log, task.spaces))
-            actions = [task.spaces.head.actions[index] for index in self.env_actions]
-            self.spaces = with_actions(task.spaces, actions)
-        has_masks = self.is_guarded or (task and task.mask_width)
+            self.spaces = task.spaces
+            tried = np.unique(match_actions(log, task.spaces))
+            if is_fixed_batch and len(tried) < task.spaces.head.width:  # the rest are never chosen
+                self.env_actions = tried
+                self.spaces = with_actions(
+                    task.spaces, [task.spaces.head.actions[x] for x in tried]
+                )
+        has_masks = self.is_guarded or log.masks or (task and task.mask_width)
         self.mask_width = self.spaces.head.width if has_masks else 0
         self.data = data = Logged.of(log, self.spaces, settings.fit.gamma)
         self.fingerprint = zlib.crc32(b"".join(column.tobytes() for column in data.rows))
@@ -41,7 +44,12 @@ class Dataset:
         order = seeding.generator(0, seeding.Purpose.LOG).permutation(episodes)
         self.held_out = np.isin(data.episode, order[:held])
         self.count = int((~self.held_out).sum())
-        self.notes = log.report.notes
+        self.notes = list(log.report.notes)
+        if task and task.mask_width and not log.masks:
+            self.notes.append(
+                "The environment bars actions, but the log has no action_mask_ columns, so its "
+                "values may count on barred ones. nfq collect writes those columns."
+            )
         self.description = (
             f"{len(data.episode):,} logged transitions in {episodes:,} episodes, {held:,} held out"
         )
@@ -52,9 +60,11 @@ class Dataset:
     def training_rows(self, guard: Guard | None) -> tuple[Rows[np.ndarray], np.ndarray]:
         """[1, N] rows, and whether the next row continues each."""
         rows = self.data.rows.at(0, ~self.held_out)
-        mask = next_mask = np.ones((self.count, self.mask_width), bool)
+        mask, next_mask = rows.mask, rows.next_mask
         if guard:
-            mask, next_mask = guard.allowed(rows.obs), guard.allowed(rows.next_obs)
+            mask, next_mask = guard.allowed(rows.obs, mask), guard.allowed(rows.next_obs, next_mask)
+        elif not mask.size:
+            mask = next_mask = np.ones((self.count, self.mask_width), bool)
         rows = rows._replace(mask=mask, next_mask=next_mask)
         return rows.at(None), self.data.follows[None, ~self.held_out]
 
@@ -66,7 +76,9 @@ class Dataset:
         start_values = fqe.start_values(self.helper, seed, policy, data, every_row)[0]
         rows = data.rows.at(0, unseen)
         each = np.arange(len(rows.action))
-        next_value = policy.values(rows.next_obs)[each, policy.choose(rows.next_obs)]
+        next_value = policy.values(rows.next_obs)[
+            each, policy.choose(rows.next_obs, rows.next_mask)
+        ]
         target = rows.reward + rows.discount * next_value
         error = policy.values(rows.obs)[each, rows.action] - target
         return {

@@ -33,6 +33,8 @@ _RECIPE = {
     "net.hidden": [32, 32],
     "net.activation": "relu",
     "net.shrink": 1,
+    "net.layer_norm": False,
+    "fit.target": "current",
     "optimizer.lr": 3e-3,
     "optimizer.weight_decay": 0,
     "fit.batch_size": 128,
@@ -131,7 +133,7 @@ def start_values(
     Each critic is fitted on its own row of samples, which holds [critics, N] row numbers.
     """
     rows = data.rows
-    next_choice = policy.choose(rows.next_obs[0])
+    next_choice = data.choices(policy, after=True)
     only_choice = data.spaces.head.as_features(next_choice)[None]
     rows = rows._replace(mask=np.ones_like(only_choice), next_mask=only_choice)
     # Real rewards stand in for the critic's guess for as long as the log agrees with the policy.
@@ -144,4 +146,4 @@ def start_values(
     *_, critics = _iterate(fitter, ITERATIONS)
     starts = rows.obs[0, data.starts]
     q = forward(fitter.network, critics, starts[None])
-    return critics.to_returns(q[:, np.arange(len(starts)), policy.choose(starts)])
+    return critics.to_returns(q[:, np.arange(len(starts)), data.choices(policy)[data.starts]])

@@ -1,5 +1,6 @@
 """A log's transitions in the terms of a given `Spaces`: a policy's, an environment's or its own."""
 
+import contextlib
 import dataclasses
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from nfq.base.errors import InputError
 from nfq.base.machine import memory_bytes
 from nfq.data import Log
 from nfq.model.actions import Enumerated
+from nfq.model.flat_policy import FlatPolicy
 from nfq.model.labels import column_order, label_index
 from nfq.model.rows import Rows
 from nfq.model.spaces import Spaces
@@ -66,8 +68,23 @@ def _match_columns(log: Log, spaces: Spaces, values: np.ndarray) -> np.ndarray:
     return raw
 
 
+def _match_masks(log: Log, spaces: Spaces, action: np.ndarray) -> np.ndarray:
+    """[2, N, actions]: those allowed before and after each step. [2, N, 0] for a log with none."""
+    masks = np.ones((2, len(action), spaces.head.width if log.masks else 0), bool)
+    for label, allowed in log.masks.items():
+        with contextlib.suppress(InputError):  # such as an action that the log never took
+            masks[:, :, spaces.head.encode(label)] = allowed
+    if log.masks and not (is_allowed := masks[0, np.arange(len(action)), action]).all():
+        at = int(is_allowed.argmin())
+        raise InputError(
+            f"Transition {at + 1:,} of the log takes an action that its mask bars. A mask holds "
+            "1 for each action that is allowed in that row's state."
+        )
+    return masks | ~masks.any(2, keepdims=True)
+
+
 class Logged(NamedTuple):
-    rows: Rows[np.ndarray]  # [1, N], with no masks
+    rows: Rows[np.ndarray]  # [1, N]; the masks are empty unless the log has them
     follows: np.ndarray  # [N], whether the next row continues this one
     episode: np.ndarray  # [N]
     spaces: Spaces
@@ -91,9 +108,15 @@ class Logged(NamedTuple):
             obs[earlier + 1] = spaces.next_state(obs[earlier], action[earlier], next_raw[earlier])
         next_obs = spaces.next_state(obs, action, next_raw)
         discount = np.where(log.terminated, 0, np.float32(gamma))
-        no_mask = np.zeros((len(raw), 0), bool)
-        rows = Rows(obs, action, log.reward, next_obs, discount, no_mask, no_mask)
+        mask, next_mask = _match_masks(log, spaces, action)
+        rows = Rows(obs, action, log.reward, next_obs, discount, mask, next_mask)
         return cls(rows.at(None), follows, log.episode, spaces)
+
+    def choices(self, policy: FlatPolicy, after: bool = False) -> np.ndarray:
+        """[N]: what the policy would do in each row's state, or in its next one."""
+        rows = self.rows.at(0)
+        obs, mask = (rows.next_obs, rows.next_mask) if after else (rows.obs, rows.mask)
+        return policy.choose(obs, mask[:, : policy.spaces.head.width])
 
     @property
     def starts(self) -> np.ndarray:

@@ -34,7 +34,7 @@ def score(config: Config, policy: Policy, log: Log) -> dict[str, Any]:
     age = np.arange(len(obs)) - starts[data.episode]
     returns = np.bincount(data.episode, log.reward * policy.gamma**age)
     unpaid = np.where(log.terminated[starts + lengths - 1], 0, policy.gamma**lengths)
-    choice = policy.choose(obs)
+    choice = data.choices(policy)
     usual = fqe.fit_behaviour(helper, data, RARE).allowed(obs)
     usual &= np.isin(np.arange(usual.shape[1]), data.rows.action)
     coverage = float(usual[np.arange(len(obs)), choice].mean())

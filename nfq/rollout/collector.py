@@ -10,6 +10,7 @@ from nfq.base.errors import EnvError
 from nfq.base.seeding import Purpose
 from nfq.config import Settings
 from nfq.envs.base import Envs, Outcome
+from nfq.envs.global_random import keeping_callers_state
 from nfq.model.actions import Greedy
 from nfq.model.rows import Rows, empty_rows
 from nfq.model.spaces import Spaces
@@ -26,7 +27,7 @@ class Episode(NamedTuple):
 
 class Collected(NamedTuple):
     rows: Rows[np.ndarray]  # [seeds, steps]: all of one environment's steps, then the next one's
-    follows: np.ndarray  # [seeds, steps], whether the next row continues this one
+    follows: np.ndarray  # [seeds, steps], whether the next row may be joined to this one
     episodes: dict[int, list[Episode]]  # those that ended, by position on the seed axis
 
 
@@ -45,6 +46,7 @@ class Collector:
         self.running = np.zeros(slots, bool)
         self.actions = [np.zeros(0, np.int16)] * slots  # of the episodes that are running
 
+    @keeping_callers_state()
     def collect(
         self, positions: np.ndarray, greedy: Greedy, before: int, explorations: list[Exploration]
     ) -> Collected:
@@ -58,6 +60,7 @@ class Collector:
         explores, chance = self._plan(positions, before, explorations)
         rows = empty_rows((len(positions) * steps,), self.spaces.features, self.mask.shape[1])
         follows = np.zeros(len(positions) * steps, bool)
+        is_greedy = np.zeros_like(follows)
         episodes: dict[int, list[Episode]] = defaultdict(list)
 
         live, starts = slots, first_rows
@@ -69,7 +72,9 @@ class Collector:
             self._start_episodes(live[~self.running[live]], step)
             obs, mask = self.obs[live], self.mask[live]
             random = self.spaces.head.random(chance[at], mask)
-            action = np.where(explores[at], random, greedy(live, obs, mask))
+            best = greedy(live, obs, mask)
+            action = np.where(explores[at], random, best)
+            is_greedy[at] = action == best
             new = self._step(live, obs, mask, action, step)
             for column, values in zip(rows, new, strict=True):
                 column[at] = values
@@ -82,6 +87,8 @@ class Collector:
             if count:
                 follows[first + count - 1] = False
                 self._remember(slot, rows.action[first : first + count])
+        if self.settings.fit.cut_returns:  # or the values would be those of the exploring policy
+            follows[:-1] &= is_greedy[1:]
         shape = len(positions), steps
         stacked = Rows(*(column.reshape(*shape, *column.shape[1:]) for column in rows))
         return Collected(stacked, follows.reshape(shape), episodes)
@@ -144,12 +151,21 @@ class Collector:
         else:
             self.actions[slot] = self.actions[slot][:0]
 
+    def abandon_episodes(self) -> None:
+        """The environments have been used for something else."""
+        self.running[:] = False
+        self.actions = [past[:0] for past in self.actions]
+
+    @keeping_callers_state()
     def replay(self, actions: list[np.ndarray]) -> int:
         """Bring environments back to mid-episode, by their seeds and actions.
 
         That works where pickling loses state or fails. Returns how many episodes did not repeat
         themselves; those slots go on with fresh ones.
         """
+        if self.settings.collect.single:  # it may be a real plant, which no replay should drive
+            self.abandon_episodes()
+            return 0
         self.actions = actions
         were_running = int(self.running.sum())
         self.running &= self.lengths == [len(past) for past in actions]

@@ -13,7 +13,7 @@ class Exploration(NamedTuple):
 
     @classmethod
     def after(cls, steps: int, collect: CollectSettings, is_blind: bool) -> "Exploration":
-        """`is_blind`: no step has yet been better than another."""
+        """`is_blind`: no state has yet been better than another."""
         if is_blind and collect.search and collect.epsilon:
             return cls(1.0, collect.search)
         if steps >= collect.epsilon_steps:

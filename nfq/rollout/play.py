@@ -12,8 +12,8 @@ from nfq.base import seeding
 from nfq.base.errors import EnvError, InputError
 from nfq.config import EnvConfig
 from nfq.envs.base import Outcome
+from nfq.envs.loading import load_task
 from nfq.envs.serial import SerialEnvs
-from nfq.envs.task import load_task
 from nfq.model.labels import column_order
 from nfq.model.policy import Policy
 from nfq.model.spaces import Spaces
@@ -24,6 +24,7 @@ _SLOT = np.zeros(1, int)
 
 class Step(NamedTuple):
     raw: np.ndarray  # [columns]
+    mask: np.ndarray  # [actions], or [0]
     action: int  # a place in the task's actions
     outcome: Outcome  # of one row
 
@@ -48,8 +49,8 @@ class _Adapter:
 
     def act(self, raw: np.ndarray, mask: np.ndarray) -> int:
         values = self.spaces.values(raw)
-        chosen = self.policy.act([values[at][0] for at in self.order], mask[self.places])
-        return self.places[self.policy.spaces.head.encode(chosen)]
+        row = [values[at][0] for at in self.order]
+        return self.places[self.policy.step(row, mask[self.places])]
 
     def took(self, action: int) -> None:
         if action in self.places:
@@ -70,7 +71,7 @@ class Player(contextlib.AbstractContextManager["Player"]):
         self.task = task = load_task(dataclasses.replace(env, native=False))
         self.seed, self.epsilon = seed, epsilon
         self.rng = seeding.generator(seed, seeding.Purpose.EXPLORE)
-        self.envs = SerialEnvs(task.make, task.spaces, task.mask_width)
+        self.envs = SerialEnvs(task)
         self.adapter = _Adapter(policy, task.spaces, env.id) if policy else None
 
     def __exit__(self, *_: object) -> None:
@@ -84,13 +85,13 @@ class Player(contextlib.AbstractContextManager["Player"]):
         for step in itertools.islice(itertools.count(1), self.task.time_limit or max_steps):
             action = self._choose(last)
             outcome = self._checked(self.envs.step(_SLOT, np.array([action])), number, step)
-            yield Step(last.raw[0], action, outcome)
+            yield Step(last.raw[0], last.mask[0], action, outcome)
             if outcome.is_over[0]:
                 return
             last = outcome
 
     def _choose(self, last: Outcome) -> int:
-        mask = self.task.spaces.head.read_mask(last.mask[0] if last.mask.size else None)
+        mask = last.mask[0] if last.mask.size else np.ones(self.task.spaces.head.width, bool)
         if not self.adapter:
             return int(self.rng.choice(np.flatnonzero(mask)))
         action = self.adapter.act(last.raw, mask)

@@ -60,6 +60,8 @@ def restore(path: Path, loop: Loop) -> Restored:
             f"new run with init_from={shlex.quote(str(path.parent))}."
         )
     try:
+        if meta["format"] == 1:
+            _upgrade_format_1(arrays, loop.spaces.head.width)
         _copy_into(_state(loop), arrays)
         _copy_into(_rows(loop), arrays)  # second, since the state says how many there are
         loop.watch.seconds.update(meta["seconds"])
@@ -72,6 +74,16 @@ def restore(path: Path, loop: Loop) -> Restored:
         return Restored(meta["metrics_size"], lost)
     except (KeyError, ValueError) as error:
         raise InputError(f"{path} does not fit this run's config: {error}.") from None
+
+
+def _upgrade_format_1(arrays: Arrays, actions: int) -> None:
+    """It counted no evaluation steps, and searched for as long as all rewards were equal."""
+    least, most = arrays["scaler/step_rewards"].T
+    has_ending = ~np.isnan(arrays["scaler/endings"][:, 0])
+    arrays["scaler/action_rewards"] = np.repeat(least[:, None], actions, 1)
+    arrays["scaler/state_matters"] = (least < most) | has_ending
+    for name in "since_better", "last_length", "eval_steps", "check_steps":
+        arrays[f"progress/{name}"] = np.zeros(len(least))
 
 
 def _copy_into(live: Arrays, saved: Mapping[str, np.ndarray]) -> None:
@@ -96,6 +108,8 @@ def _state(loop: Loop) -> Arrays:
         "scaler/reward": scaler.reward.totals,
         "scaler/step_rewards": scaler.step_rewards.ends,
         "scaler/endings": scaler.endings.ends,
+        "scaler/action_rewards": scaler.action_rewards,
+        "scaler/state_matters": scaler.state_matters,
         "buffer/added": loop.fitter.buffer.added,
         **_progress(loop.progress),
     }
@@ -119,6 +133,10 @@ def _progress(progress: Progress) -> Arrays:
         "progress/diverged": progress.diverged,
         "progress/best_score": progress.best_score,
         "progress/last_score": progress.last_score,
+        "progress/since_better": progress.since_better,
+        "progress/last_length": progress.last_length,
+        "progress/eval_steps": progress.eval_steps,
+        "progress/check_steps": progress.check_steps,
         **name_params(progress.best, "progress/best/"),
         **name_params(progress.last, "progress/last/"),
     }

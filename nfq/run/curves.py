@@ -76,7 +76,8 @@ class Curves:
 def _event(record: dict[str, Any]) -> Event:
     event = Event(wall_time=record["wall_time"], step=record["step"])
     for tag, value in record.items():
-        if "/" in tag:
+        is_repeated = tag.startswith("eval/") and "eval_from" in record
+        if "/" in tag and not is_repeated:
             event.summary.value.add(tag=tag, simple_value=value)
     return event
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 LINE_SECONDS = 2
+FAR_OUTSIDE = 0.5  # widths of the range of values that the rewards allow
 
 
 class Display:
@@ -22,7 +23,7 @@ class Display:
         self.trainer, self.verbose = trainer, verbose
         self.bar: tqdm | None = None
         self.printed = -math.inf
-        self.told_of_cap = False
+        self.told_of_cap = self.told_of_values = False
 
     def __enter__(self) -> None:
         dataset = self.trainer.problem.dataset
@@ -50,8 +51,10 @@ class Display:
         parts = []
         if trainer.problem.dataset:
             parts.append(trainer.problem.dataset.description)
-        if trainer.opened:
-            parts.append(f"{config.env.id or 'env_fn'}, {trainer.opened.stepping}")
+        if trainer.stage:
+            parts.append(
+                f"{config.env.id or config.eval.env.id or 'env_fn'}, {trainer.stage.stepping}"
+            )
         seeds, threads = count(config.num_seeds, "seed"), count(choice.threads, "thread")
         parts.append(f"{seeds}, {choice.name} engine on {config.device}, {threads}")
         return "; ".join(parts)
@@ -80,6 +83,14 @@ class Display:
                 self.told_of_cap = True
                 cap = self.trainer.settings.eval.max_steps
                 self.warn(f"Evaluation episodes are being cut at eval.max_steps={cap}.")
+            if record.get("train/q_excess", 0) > FAR_OUTSIDE and not self.told_of_values:
+                self.told_of_values = True
+                self.warn(
+                    f"In iteration {record['iteration']}, the Q-values of seed {record['seed']} "
+                    f"run from {record['train/q_min']:.4g} to {record['train/q_max']:.4g}, far "
+                    "outside what the rewards allow. If train/q_excess stays above 0, set "
+                    "fit.slack=0, lower fit.gamma or optimizer.lr, or raise fit.steps_per_target."
+                )
         if not (self.verbose and records):
             return
         if self.bar is not None:
@@ -89,9 +100,32 @@ class Display:
             self.printed = time.monotonic()
             print(f"iteration {records[0]['iteration']}: {self._status(records[0])}", flush=True)
 
+    def compare_with_random(self) -> None:
+        closing, settings = self.trainer.closing, self.trainer.settings
+        if not (closing and closing.is_like_random.any()):
+            return
+        poor = closing.is_like_random
+        who = "The best policy is"
+        if settings.num_seeds > 1:
+            who = f"For {poor.sum()} of {settings.num_seeds} seeds, the best policy is"
+        advice = (
+            "more steps (stop.steps), more exploring (collect.epsilon_steps, collect.hold), a "
+            "fit.gamma that fits the task's horizon, env.history if the observation hides "
+            "something, or nfq tune"
+        )
+        if not self.trainer.collector:
+            advice = "a longer or more varied log, another fit.gamma, or data.history"
+        self.warn(
+            f"{who} no better than random play, as far as its episodes can tell: a return of "
+            f"{statistics.median(closing.best_return[poor]):.4g} against "
+            f"{statistics.median(closing.random_return[poor]):.4g}. Try {advice}."
+        )
+
     def _status(self, record: Record) -> str:
         trainer, progress = self.trainer, self.trainer.progress
         parts = [f"{record['step']:,} {'steps' if trainer.collector else 'gradient steps'}"]
+        if trainer.assessor:
+            parts.append(f"{statistics.median(progress.eval_steps.tolist()):,.0f} evaluation steps")
         if scores := progress.last_score[progress.evaluated > 0].tolist():
             name = "return" if trainer.assessor else "estimated return"
             parts.append(f"{name} {statistics.median(scores):.4g}")

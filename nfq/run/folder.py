@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -69,6 +70,11 @@ def read_summary(run: AnyPath) -> dict[str, Any]:
     return summary
 
 
+def median_steps_to_solve(seeds: list[dict[str, Any]]) -> float:
+    """Over all the seeds of a summary. It is infinite unless most of them have solved."""
+    return statistics.median(math.inf if x["solved_at"] is None else x["solved_at"] for x in seeds)
+
+
 def read_metrics(run: AnyPath) -> list[dict[str, Any]]:
     """Every record. A last line that a killed or running process has half written is left out."""
     path = Path(run) / METRICS
@@ -92,8 +98,8 @@ def load_policy(run_dir: AnyPath, seed: int | None = None, which: str = "best") 
 
     def merit(seed: int) -> float:
         entry = seeds[seed]
-        score = entry.get(f"{which}_estimate", entry[f"{which}_return"])
-        return -math.inf if score is None else score
+        scores = (entry.get(f"{which}_{kind}") for kind in ("return", "estimate", "check"))
+        return next((score for score in scores if score is not None), -math.inf)
 
     if seed is None:
         seed = max(seeds, key=merit)

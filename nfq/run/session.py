@@ -4,10 +4,12 @@ import contextlib
 import json
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from nfq.base import files
 from nfq.base.errors import InputError, NfqError
@@ -21,8 +23,11 @@ from nfq.run.display import Display
 from nfq.run.signals import Signals
 from nfq.run.summary import summarise
 from nfq.run.trainer import Trainer
+from nfq.training.loop import Record
 
 TRACED_ITERATIONS = 3
+
+OnIteration = Callable[[list[Record]], object]
 
 
 @dataclass
@@ -69,19 +74,24 @@ class Session:
         """The checkpoint does not know a best policy that the closing evaluation found."""
         summary = folder.read_summary(self.run)
         name = f"best_at_{summary['iterations']}.npz"
-        kept = []
-        for seed, known in zip(summary["seeds"], self.trainer.progress.best_score, strict=True):
-            score = seed.get("best_estimate", seed["best_return"])
-            if score is not None and not score <= known:
+        progress, kept = self.trainer.progress, []
+        if summary["iterations"] != progress.iterations.max():
+            return
+        for position, seed in enumerate(summary["seeds"]):
+            if seed.get("best_estimate", seed["best_return"]) is None:
+                continue
+            saved = folder.load_policy(self.run, seed["seed"])
+            is_same = np.array_equal(saved.params.weights[0], progress.best.weights[position])
+            if not is_same:
                 kept.append(folder.seed_dir(self.run, seed["seed"]) / name)
-                folder.load_policy(self.run, seed["seed"]).save(kept[-1])
+                saved.save(kept[-1])
         if kept:
             self.display.warn(
                 "The run goes on as if it had never stopped, so its closing evaluation no longer "
                 f"counts. Each best policy that it found is kept, as in {kept[0]}."
             )
 
-    def train(self, saved_config: Config) -> Result:
+    def train(self, saved_config: Config, on_iteration: OnIteration | None) -> Result:
         trainer, settings = self.trainer, self.trainer.settings
         hyperparameters = flatten(saved_config.to_dict()) | {"run_dir": str(self.run)}
         self.curves = Curves(self.run, self.seeds, hyperparameters, self.metrics_size)
@@ -100,6 +110,11 @@ class Session:
                     self._save_checkpoint()
                     self._save_results()
                     saved_at = time.monotonic()
+                if on_iteration:
+                    self.curves.flush()
+                    with signals.allowed():
+                        if on_iteration(records):
+                            break
             # The closing evaluation is off the schedule. It stays out of the checkpoint, so that
             # a run with a longer budget later goes on as if it had never stopped.
             self._save_checkpoint()
@@ -107,6 +122,7 @@ class Session:
                 records = trainer.finish()
             self.curves.add(records)
             self.display.update(records)
+            self.display.compare_with_random()
             self.curves.flush()
             return Result(self.run, self._save_results())
 
@@ -118,6 +134,7 @@ class Session:
             try:
                 self._save_checkpoint()
                 self.checkpoint.rewind(self.trainer.progress)
+                self.trainer.closing = None
                 self._save_results()
                 outcome = "The run is saved."
             except NfqError:

@@ -12,13 +12,23 @@ from nfq.config.keys import flatten
 from nfq.config.saved import write_config
 from nfq.envs.task import EnvFn
 from nfq.run import folder
-from nfq.run.session import Result, Session
+from nfq.run.session import OnIteration, Result, Session
 from nfq.run.trainer import Trainer
 
 BUDGETS = ("stop.steps", "stop.iterations", "stop.minutes")
 # How the keys begin that may change in mid-run. The others shape the saved state or its meaning.
 ADJUSTABLE = (
-    *("stop.", "eval.", "device", "threads", "checkpoint_seconds", "profile", "optimizer.lr"),
+    *(
+        "stop.",
+        "eval.every",
+        "eval.episodes",
+        "eval.max_steps",
+        "device",
+        "threads",
+        "checkpoint_seconds",
+        "profile",
+        "optimizer.lr",
+    ),
     *("fit.engine", "fit.cuda_graph", "collect.workers", "collect.timeout", "collect.epsilon"),
     *("data.path", "data.encoding", "data.reward_fn"),  # the log's content is checked
 )
@@ -30,16 +40,18 @@ def train(
     env_fn: EnvFn | None = None,
     dataset: object = None,
     verbose: bool = False,
+    on_iteration: OnIteration | None = None,
 ) -> Result:
     """Train into a new run folder.
 
     `env_fn` makes one Gymnasium environment, in place of `env.id`. `dataset` is a DataFrame or a
-    dict of arrays, in place of `data.path`.
+    dict of arrays, in place of `data.path`. `on_iteration` gets each iteration's records, and
+    returns True to stop the run.
     """
     config = Config() if config is None else config
     if not isinstance(config, Config):
         raise InputError(f"train takes an nfq.Config(...), not {config!r:.80}.")
-    if env_fn:
+    if env_fn is not None:
         config = replace(config, {"env.id": None})
     run = Path(config.run_dir).expanduser() if config.run_dir else None
     if run:
@@ -53,7 +65,7 @@ def train(
         with folder.locked(run):
             _check_unused(run)
             saved = write_config(run / folder.CONFIG, trainer.config, _given(env_fn, dataset))
-            return Session(trainer, run, verbose).train(saved)
+            return Session(trainer, run, verbose).train(saved, on_iteration)
 
 
 def resume(
@@ -63,6 +75,7 @@ def resume(
     env_fn: EnvFn | None = None,
     dataset: object = None,
     verbose: bool = False,
+    on_iteration: OnIteration | None = None,
 ) -> Result:
     """Continue a run. `changes` maps dotted keys to values; a new budget replaces the old ones."""
     run = folder.find(run_dir)
@@ -73,7 +86,7 @@ def resume(
             session = Session(trainer, run, verbose)
             session.restore()
             saved = write_config(run / folder.CONFIG, trainer.config, _given(env_fn, dataset))
-            return session.train(saved)
+            return session.train(saved, on_iteration)
 
 
 def _given(env_fn: EnvFn | None, dataset: object) -> list[str]:

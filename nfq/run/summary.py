@@ -21,18 +21,27 @@ def summarise(loop: Loop) -> dict[str, Any]:
 
 
 def _seed(loop: Loop, position: int) -> dict[str, Any]:
-    progress = loop.progress
-    kind = "return" if loop.assessor else "estimate"
-    return {
+    progress, closing = loop.progress, loop.closing
+    entry: dict[str, Any] = {
         "seed": loop.settings.seed + position,
         "steps": int(progress.steps[position]),
+        "eval_steps": int(progress.eval_steps[position]),
         "solved_at": int(progress.solved_at[position]) if progress.solved[position] else None,
         "best_return": None,
         "last_return": None,
-        f"best_{kind}": _finite(progress.best_score[position]),
-        f"last_{kind}": _finite(progress.last_score[position]),
         "diverged": bool(progress.diverged[position]),
     }
+    if closing:
+        entry["best_return"] = _finite(closing.best_return[position])
+        entry["last_return"] = _finite(closing.last_return[position])
+        entry["random_return"] = _finite(closing.random_return[position])
+    elif loop.assessor:  # the run is not over, and these scores are those of its checks
+        entry["best_check"] = _finite(progress.best_score[position])
+        entry["last_return"] = _finite(progress.last_score[position])
+    else:
+        entry["best_estimate"] = _finite(progress.best_score[position])
+        entry["last_estimate"] = _finite(progress.last_score[position])
+    return entry
 
 
 def _finite(value: float) -> float | None:

@@ -1,9 +1,13 @@
 """The loop as users make it: from a config, whose environment, log and first policy it loads."""
 
-from nfq.config import Config
-from nfq.config.resolve import Facts, fill_in, prepare, resolve
+from nfq.base.errors import InputError
+from nfq.config import Config, NetConfig
+from nfq.config.resolve import Facts, evaluation_env, fill_in, prepare, resolve
 from nfq.data import read_log
-from nfq.envs.task import EnvFn, load_task
+from nfq.envs.loading import load_task
+from nfq.envs.task import EnvFn, Task
+from nfq.model.dense import dense_part
+from nfq.model.policy import Policy
 from nfq.run.folder import load_policy
 from nfq.training.loop import Loop
 from nfq.training.problem import Problem
@@ -21,14 +25,39 @@ class Trainer(Loop):
         _restoring: bool = False,  # a checkpoint will follow, so init_from need not exist
     ) -> None:
         config = prepare(config, has_env_fn=env_fn is not None, has_dataset=dataset is not None)
-        task = load_task(config.env, env_fn) if env_fn or config.env.id else None
+        task, eval_task = _load_tasks(config, env_fn)
         source = config.data.path if dataset is None else dataset
         log = None if source is None else read_log(source, config.data)
         start = load_policy(config.init_from) if config.init_from and not _restoring else None
 
-        facts = Facts(has_log=log is not None)
-        if task:
-            facts = Facts(True, facts.has_log, task.mask_width > 0, task.threshold, task.time_limit)
+        facts = Facts(
+            has_env=task is not None,
+            has_log=log is not None,
+            has_action_mask=bool(task and task.mask_width) or bool(log and log.masks),
+            threshold=eval_task.threshold if eval_task else None,
+            time_limit=eval_task.time_limit if eval_task else None,
+            start=_shape_of(start) if start else None,
+        )
         settings = resolve(config, facts)
-        self.config = fill_in(config, settings)
-        super().__init__(settings, Problem(settings, task, log), start)
+        self.config = fill_in(config, settings, facts)
+        super().__init__(settings, Problem(settings, task, eval_task, log), start)
+
+
+def _load_tasks(config: Config, env_fn: EnvFn | None) -> tuple[Task | None, Task | None]:
+    """For training and for evaluation. Most often they are one object."""
+    has_env = env_fn is not None or config.env.id is not None
+    task = load_task(config.env, env_fn) if has_env else None
+    eval_env = evaluation_env(config)
+    if config.eval.env == type(config.eval.env)():
+        return task, task
+    if config.eval.env.id is None and not has_env:
+        raise InputError("eval.env has no environment to change. Set eval.env.id or env.id.")
+    if config.eval.env.id is None and env_fn and config.eval.env.kwargs:
+        raise InputError("eval.env.kwargs cannot reach an env_fn. Set eval.env.id too.")
+    eval_task = load_task(eval_env, None if config.eval.env.id else env_fn)
+    return task or eval_task, eval_task
+
+
+def _shape_of(policy: Policy) -> NetConfig:
+    dense = dense_part(policy.network)
+    return NetConfig(list(dense.hidden), dense.activation, layer_norm=dense.layer_norm)

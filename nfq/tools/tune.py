@@ -2,7 +2,7 @@
 
 import functools
 import sqlite3
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,55 +12,55 @@ from nfq.base import files
 from nfq.base.errors import InputError
 from nfq.base.imports import require
 from nfq.config import Config, replace, yaml_files
-from nfq.config.keys import flatten
+from nfq.config.compose import keys_of, load_config
+from nfq.config.keys import as_text, flatten, nest
 from nfq.run.trainer import Trainer
+from nfq.tools.search_space import Space, Span, default_space
 
 STUDY, PRESET = "study.db", "best.yaml"
 TRIAL_STEPS = 10_000
 
-# Key -> (low, high, whether the scale is logarithmic).
-SPACE: dict[str, tuple[Any, Any, bool]] = {
-    "optimizer.lr": (3e-4, 3e-2, True),
-    "optimizer.weight_decay": (0.0, 0.4, False),
-    "net.shrink": (0.03, 1.0, True),
-    "fit.k": (5, 80, True),
-    "fit.steps_per_target": (1, 40, True),
-    "fit.advantage": (0.0, 0.9, False),
-    "fit.n_step": (1, 5, False),
-    "collect.epsilon": (0.05, 0.7, False),
-    "collect.hold": (1, 32, True),
-}
+
+def trial_config(fixed: list[str], params: dict[str, Any]) -> Config:
+    config = load_config(*fixed, *(f"{key}={value}" for key, value in params.items()))
+    if not (config.stop.steps or config.stop.iterations or config.stop.minutes):
+        config.stop.steps = TRIAL_STEPS
+    return config
 
 
 def merit(config: Config, report: Callable[[int, float], None] = lambda *_: None) -> np.ndarray:
-    """For each seed, its best score so far averaged over the budget: early and high both count."""
+    """For each seed, the mean of its final return and its curve: early and high both count.
+
+    The curve is of each check's own score. The highest so far would reward noise.
+    """
     with Trainer(config) as trainer:
-        progress, scores = trainer.progress, []
+        progress, curve = trainer.progress, []
         while not trainer.finished:
             trainer.iterate()
-            if progress.evaluated.max() == progress.iterations.max():
-                scores.append(progress.best_score.copy())
-                report(len(scores), float(np.mean(scores)))
+            if progress.evaluated.all():
+                curve.append(progress.last_score.copy())
+                report(len(curve), float(np.mean(curve)))
         trainer.finish()
-        # Seeds that solved early keep their score for the evaluations that they did not need.
-        iterations, every = trainer.settings.stop.iterations, trainer.settings.eval.every
-        planned = iterations // every if every and iterations < np.inf else 0
-        scores += [progress.best_score] * max(int(planned) - len(scores), 1)
-        return np.mean(scores, 0)
+        final = trainer.closing.best_return if trainer.closing else progress.last_score
+        # Seeds that stopped early keep their return for the iterations that they did not need.
+        planned = trainer.settings.stop.iterations
+        spared = int(planned - progress.iterations.max()) if planned < np.inf else 0
+        curve += [final] * max(spared, 1)
+        return (np.mean(curve, 0) + final) / 2
 
 
 class Search:
-    def __init__(self, base: Config, fixed: Collection[str], directory: Path) -> None:
+    """`fixed` are words of a command line, which every trial begins with."""
+
+    def __init__(self, fixed: list[str], swept: Space, directory: Path) -> None:
         self.optuna = optuna = require("optuna", "tune")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.base, self.directory = base, directory
-        with Trainer(base) as trainer:
+        self.fixed, self.directory = fixed, directory
+        self.base = trial_config(fixed, {})
+        with Trainer(self.base) as trainer:
             start = flatten(trainer.config.to_dict())
-        skipped = () if start["collect.steps"] else ("collect.epsilon", "collect.hold")
-        self.space = {key: span for key, span in SPACE.items() if key not in (*fixed, *skipped)}
-        # The range always holds the starting point, which is trial 0.
-        for key, (low, high, log) in self.space.items():
-            self.space[key] = min(low, start[key]), max(high, start[key]), log
+        defaults = default_space(start, [*keys_of(fixed), *swept], swept)
+        self.space = swept | defaults
         connect = functools.partial(sqlite3.connect, directory / STUDY, check_same_thread=False)
         try:
             database = optuna.storages.RDBStorage(f"sqlite:///{STUDY}", {"creator": connect})
@@ -75,6 +75,7 @@ class Search:
             load_if_exists=True,
         )
         settings = {key: x for key, x in start.items() if key not in ("run_dir", "threads")}
+        settings["the ranges"] = repr(swept)
         before = self.study.user_attrs.get("settings", settings)
         if changed := [key for key in before if before[key] != settings.get(key)]:
             raise InputError(
@@ -85,7 +86,11 @@ class Search:
         for trial in self._trials("RUNNING"):  # left by a process that was killed
             self.study.tell(trial.number, state=optuna.trial.TrialState.FAIL)
         if not self._trials("COMPLETE", "WAITING"):
-            self.study.enqueue_trial({key: start[key] for key in self.space})
+            first = {
+                key: start[key] if isinstance(dimension, Span) else as_text(start[key])
+                for key, dimension in defaults.items()
+            }
+            self.study.enqueue_trial(first)
 
     def _trials(self, *states: str) -> list[Any]:
         return [trial for trial in self.study.trials if trial.state.name in states]
@@ -111,35 +116,40 @@ class Search:
             if trial.should_prune():
                 raise self.optuna.TrialPruned
 
-        for key, (low, high, log) in self.space.items():
-            suggest = trial.suggest_int if isinstance(high, int) else trial.suggest_float
-            suggest(key, low, high, log=log)
-        return float(merit(replace(self.base, trial.params), report).mean())
+        for key, dimension in self.space.items():
+            if not isinstance(dimension, Span):
+                trial.suggest_categorical(key, dimension)
+            elif isinstance(dimension.high, int):
+                trial.suggest_int(key, *dimension[:2], log=dimension.log, step=dimension.step or 1)
+            else:
+                trial.suggest_float(key, *dimension[:2], log=dimension.log)
+        return float(merit(trial_config(self.fixed, trial.params), report).mean())
+
+    @property
+    def winner(self) -> Config:
+        return trial_config(self.fixed, self.study.best_params)
 
     def confirm(self, seeds: int) -> tuple[np.ndarray, np.ndarray]:
         """The merit of the winner and of the starting point, on seeds that no trial has seen."""
         if not self._trials("COMPLETE"):
             raise InputError("No trial has finished with a score. Raise tune.trials.")
-        fresh = replace(
-            self.base, {"seed": self.base.seed + self.base.num_seeds, "num_seeds": seeds}
-        )
-        return merit(replace(fresh, self.study.best_params)), merit(fresh)
+        fresh = {"seed": self.base.seed + self.base.num_seeds, "num_seeds": seeds}
+        return merit(replace(self.winner, fresh)), merit(replace(self.base, fresh))
 
     def write_preset(self, comment: str) -> Path:
         """Only the differences from the defaults, like the presets that ship."""
         defaults = flatten(Config().to_dict())
-        preset: dict[str, Any] = {}
-        winner = replace(self.base, self.study.best_params).to_dict()
-        for key, value in flatten(winner).items():
-            section, _, name = key.partition(".")
-            if name and value != defaults.get(key):
-                preset[section] = {**preset.get(section, {}), name: value}
-        if self.base.init_from:
-            preset["init_from"] = self.base.init_from
+        changes = {
+            key: value
+            for key, value in flatten(self.winner.to_dict()).items()
+            if ("." in key or key == "init_from") and value != defaults[key]
+        }
+        preset = nest(changes, {})
         text = f"# @package _global_\n# {comment}\n{yaml_files.dump(preset)}"
         files.write_text(self.directory / PRESET, text)
         return self.directory / PRESET
 
 
 def words(settings: dict[str, Any]) -> str:
-    return " ".join(f"{key}={value:.3g}" for key, value in settings.items())
+    texts = {key: f"{x:.3g}" if isinstance(x, float) else str(x) for key, x in settings.items()}
+    return " ".join(f"{key}={text.replace(', ', ',')}" for key, text in texts.items())

@@ -1,17 +1,11 @@
-"""Evaluating each seed's last policy in its environment, and the test of whether it has solved."""
-
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
+"""The routine check of each seed's last policy, and the test of whether it has solved its task."""
 
 import numpy as np
 
-from nfq.base.seeding import Purpose, episode_seeds
-from nfq.config import Settings
-from nfq.model.actions import Greedy
-from nfq.model.network import Params
-from nfq.rollout.evaluation import Evaluator, Played
-from nfq.training.progress import Progress
+from nfq.base.seeding import Purpose
+from nfq.rollout.evaluation import Played
+from nfq.training.arena import Arena, exactly
+from nfq.training.eval_budget import EvalBudget
 
 SOLVE_EPISODES = 100
 # Of many policies just below the threshold, one soon passes by luck. So a pass by less than two
@@ -21,52 +15,68 @@ SOLVE_TESTS = 4
 Metrics = dict[int, dict[str, float]]  # position on the seed axis -> tag -> value
 
 
-@dataclass
 class Assessor:
-    settings: Settings
-    progress: Progress
-    evaluator: Evaluator
-    make_greedy: Callable[[Params, int], Greedy]
+    def __init__(self, arena: Arena) -> None:
+        self.arena, self.settings, self.progress = arena, arena.settings, arena.progress
+        self.budget = EvalBudget(self.settings, self.progress)
 
     def assess(self, positions: np.ndarray) -> Metrics:
-        played = self._play(positions, Purpose.CHECK_EPISODE, range(self.settings.eval.episodes))
-        has_passed = played.returns.mean(1) >= self.settings.stop.threshold
-        hopeful = positions[has_passed & ~self.progress.solved[positions]]
-        return _metrics(positions, played) | self._solve_test(hopeful)
+        progress, episodes = self.progress, self.settings.eval.episodes
+        plan = self.budget.check_plan(positions)
+        played = self.arena.play(progress.last, positions, Purpose.CHECK_EPISODE, plan)
+        progress.check_steps[positions] += played.steps
+        metrics = _metrics(positions, played)
+
+        is_hopeful = (self._lead(played) >= 0) & ~progress.solved[positions]
+        hopeful = positions[is_hopeful & (played.episodes == episodes)]
+        # A pass on fewer episodes must be repeated in full, before the costly test is played.
+        if len(short := positions[is_hopeful & (played.episodes < episodes)]):
+            plan = exactly(episodes)
+            played = self.arena.play(progress.last, short, Purpose.CHECK_EPISODE, plan, episodes)
+            metrics |= _metrics(short, played)
+            hopeful = np.union1d(hopeful, short[self._lead(played) >= 0])
+        metrics |= self._solve_test(hopeful)
+
+        for position, found in metrics.items():
+            progress.last_length[position] = found["eval/mean_ep_length"]
+            found["eval/steps"] = int(progress.eval_steps[position])
+        return metrics
 
     def _solve_test(self, positions: np.ndarray) -> Metrics:
         metrics: Metrics = {}
         for test in range(SOLVE_TESTS):
             if not len(positions):
                 break
-            episodes = range(test * SOLVE_EPISODES, (test + 1) * SOLVE_EPISODES)
-            played = self._play(positions, Purpose.CONFIRM_EPISODE, episodes)
+            played = self.arena.play(
+                self.progress.last,
+                positions,
+                Purpose.CONFIRM_EPISODE,
+                exactly(SOLVE_EPISODES),
+                first_episode=test * SOLVE_EPISODES,
+            )
             metrics |= _metrics(positions, played)
-            lead = played.returns.mean(1) - self.settings.stop.threshold
-            standard_error = played.returns.std(1) / math.sqrt(SOLVE_EPISODES)
+            lead = self._lead(played)
             is_last_test = test == SOLVE_TESTS - 1
-            margin = 0 if is_last_test else 2 * standard_error
+            margin = 0 if is_last_test else 2 * played.standard_error(self._judged(played))
             is_solved = lead >= margin
             solved = positions[is_solved]
             self.progress.solved_at[solved] = self.progress.steps[solved]
             positions = positions[(lead >= 0) & ~is_solved]
         return metrics
 
-    def _play(self, positions: np.ndarray, purpose: Purpose, episodes: range) -> Played:
-        seeds = self.settings.seed + positions[:, None]
-        iterations = self.progress.iterations[positions, None]
-        keys = episode_seeds(seeds, purpose, iterations, np.array(episodes))
-        greedy = self.make_greedy(self.progress.last.take(positions), len(episodes))
-        return self.evaluator.play(greedy, keys)
+    def _judged(self, played: Played) -> np.ndarray:
+        """The returns that the threshold is meant for."""
+        return played.unwrapped_returns if self.settings.stop.is_own_threshold else played.returns
+
+    def _lead(self, played: Played) -> np.ndarray:
+        return played.mean(self._judged(played)) - self.settings.stop.threshold
 
 
 def _metrics(positions: np.ndarray, played: Played) -> Metrics:
+    means = [played.mean(x).tolist() for x in (played.returns, played.lengths, played.capped)]
     metrics: Metrics = {}
-    for position, returns, lengths, capped in zip(positions.tolist(), *played, strict=True):
-        metrics[position] = {
-            "eval/mean_reward": float(returns.mean()),
-            "eval/mean_ep_length": float(lengths.mean()),
-        }
-        if capped.any():
-            metrics[position]["eval/capped"] = float(capped.mean())
+    for position, reward, length, capped in zip(positions.tolist(), *means, strict=True):
+        metrics[position] = {"eval/mean_reward": reward, "eval/mean_ep_length": length}
+        if capped:
+            metrics[position]["eval/capped"] = capped
     return metrics

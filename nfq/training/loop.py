@@ -17,12 +17,14 @@ from nfq.model.flat_policy import FlatPolicy
 from nfq.model.network import Network, Params, unbounded
 from nfq.model.policy import Policy
 from nfq.rollout.collector import Collector
-from nfq.rollout.evaluation import Evaluator
 from nfq.rollout.exploration import Exploration
 from nfq.training import warm_start
+from nfq.training.arena import Arena
 from nfq.training.assessment import Assessor, Metrics
+from nfq.training.closing import Closing, close
 from nfq.training.problem import Problem
 from nfq.training.progress import Progress
+from nfq.training.stage import Stage
 from nfq.update.fitter import Fitter
 
 # In the network's units, as a multiple of the largest value that the rewards allow.
@@ -43,15 +45,16 @@ class Loop:
         problem.add_first_rows(self.fitter)
         self.progress = Progress(self.fitter.averaged, settings.collect.steps)
 
-        self.opened = problem.open_envs(problem.task) if problem.task else None
+        self.stage: Stage | None = None
         self.collector: Collector | None = None
         self.assessor: Assessor | None = None
-        if self.opened:
-            envs, eval_slots, _ = self.opened
-            evaluator = Evaluator(self.spaces, envs, eval_slots, settings.eval.max_steps)
-            self.assessor = Assessor(settings, self.progress, evaluator, self._greedy)
-            if settings.collect.steps:
-                self.collector = Collector(settings, self.spaces, problem.mask_width, envs)
+        self.closing: Closing | None = None
+        if problem.task and problem.eval_task:
+            self.stage = Stage(problem, problem.task, problem.eval_task)
+            self.collector = self.stage.collector
+            self.assessor = Assessor(
+                Arena(settings, self.progress, self.stage.evaluator, self._greedy)
+            )
 
     def make_network(self) -> Network:
         return make_network(self.settings.net, self.spaces.features, self.spaces.head.width)
@@ -60,8 +63,8 @@ class Loop:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self.opened:
-            self.opened.envs.close()
+        if self.stage:
+            self.stage.close()
 
     @property
     def finished(self) -> bool:
@@ -73,7 +76,7 @@ class Loop:
         if not len(positions):
             return []
         iteration = int(progress.iterations[positions[0]])
-        every = self.settings.eval.every
+        self.closing = None
         seconds_before, start = dict(self.watch.seconds), time.perf_counter()
         with self.watch("total"), np.errstate(all="ignore"):  # _fit catches divergence
             with self.watch("collect"):
@@ -81,8 +84,7 @@ class Loop:
             with self.watch("fit"):
                 fitted = self._fit(positions, iteration)
             progress.iterations[positions] += 1
-            is_due = every > 0 and (iteration + 1) % every == 0
-            evaluated = self._evaluate(positions[~progress.diverged[positions]]) if is_due else {}
+            evaluated = self._latest(positions) | self._evaluate(self._due(positions))
 
         times = {
             f"time/{phase}": seconds - seconds_before.get(phase, 0)
@@ -93,10 +95,13 @@ class Loop:
         return [self._record(p, collected, fitted, evaluated) | times for p in positions.tolist()]
 
     def finish(self) -> list[Record]:
-        """Evaluate the last policies that the schedule has passed over."""
+        """Evaluate the last policies that the schedule has passed over, and measure the returns."""
         positions = np.flatnonzero(self.progress.evaluated < self.progress.iterations)
         with self.watch("total"), np.errstate(all="ignore"):
             evaluated = self._evaluate(positions)
+            if self.stage and self.assessor:
+                with self.watch("eval"), self.stage.evaluating():
+                    self.closing = close(self.assessor)
         return [self._record(position, evaluated) for position in positions.tolist()]
 
     def policy(self, seed: int | None = None, which: str = "best") -> Policy:
@@ -106,8 +111,8 @@ class Loop:
         if not 0 <= position < count:
             raise InputError(f"This run has the seeds {first} to {first + count - 1}, not {seed}.")
         params = self.progress.params(position, which)
-        task, fit = self.problem.task, self.settings.fit
-        if task and task.mask_width:  # a barred action's value may be the highest, and anything
+        fit = self.settings.fit
+        if self.problem.has_action_mask:  # a barred action's value may be the highest, and anything
             params = params._replace(value_bounds=unbounded(1))
         guard = self.problem.guard
         return Policy(self.spaces, self.network, params, fit.gamma, fit.advantage, guard)
@@ -116,6 +121,7 @@ class Loop:
         """The unfinished seeds that are furthest behind. They differ only after a resume."""
         stop, progress = self.settings.stop, self.progress
         going = (progress.iterations < stop.iterations) & ~progress.diverged
+        going &= progress.since_better < stop.patience
         if stop.solved:
             going &= ~progress.solved
         if self.watch.seconds["total"] >= stop.seconds or not going.any():
@@ -132,7 +138,7 @@ class Loop:
         steps = int(self.progress.steps[positions[0]])
         explorations = [
             Exploration.after(steps, self.settings.collect, is_blind)
-            for is_blind in self.fitter.scaler.all_alike(positions)
+            for is_blind in self.fitter.scaler.is_blind(positions)
         ]
         greedy = self._greedy(self.progress.last, self.collector.num_envs)
         rows, follows, episodes = self.collector.collect(positions, greedy, steps, explorations)
@@ -161,20 +167,55 @@ class Loop:
         # A diverged seed keeps its last sound policy.
         self.progress.last.put(positions[is_sound], self.fitter.averaged)
 
+        returns = params.to_returns(outputs)
+        excess = self.fitter.scaler.excess(positions, returns[:, 1:], self.settings.fit.advantage)
         metrics: Metrics = {}
-        for at, (mean, least, most) in enumerate(params.to_returns(outputs).tolist()):
+        for at, (mean, least, most) in enumerate(returns.tolist()):
             values = {"train/q_mean": mean, "train/q_min": least, "train/q_max": most}
+            values["train/q_excess"] = float(excess[at])
             sound = {"train/loss": float(losses[at]), **values}
             metrics[int(positions[at])] = sound if is_sound[at] else {"train/diverged": 1}
         return metrics
+
+    def _due(self, positions: np.ndarray) -> np.ndarray:
+        """Those of the seeds whose policies are to be evaluated now."""
+        progress, every = self.progress, self.settings.eval.every
+        positions = positions[~progress.diverged[positions]]
+        if every != "auto":
+            return (
+                positions[progress.iterations[positions] % every == 0] if every else positions[:0]
+            )
+        is_due = np.ones(len(positions), bool)
+        if self.assessor:
+            is_due &= self.assessor.budget.affords_check(positions)
+        if self.stage and self.stage.is_mid_episode:  # training must see whole episodes too
+            evaluated = progress.evaluated[positions]
+            waited = progress.steps[positions] - evaluated * self.settings.collect.steps
+            is_due &= (evaluated == 0) | (waited >= self.settings.eval.max_steps)
+        return positions[is_due]
+
+    def _latest(self, positions: np.ndarray) -> Metrics:
+        """On a budget, a caller cannot know when a check is due. So the latest one is repeated."""
+        progress = self.progress
+        if self.settings.eval.every != "auto":
+            return {}
+        return {
+            position: {
+                "eval/mean_reward": float(progress.last_score[position]),
+                "eval/mean_ep_length": float(progress.last_length[position]),
+                "eval_from": int(progress.evaluated[position]),
+            }
+            for position in positions[progress.evaluated[positions] > 0].tolist()
+        }
 
     def _evaluate(self, positions: np.ndarray) -> Metrics:
         metrics: Metrics = {}
         if not len(positions):
             return metrics
         with self.watch("eval"):
-            if self.assessor:
-                metrics = self.assessor.assess(positions)
+            if self.stage and self.assessor:
+                with self.stage.evaluating():
+                    metrics = self.assessor.assess(positions)
             elif self.problem.dataset:
                 for position in positions.tolist():
                     seed = self.settings.seed + position

@@ -1,14 +1,11 @@
 """What a run learns from: an environment, a log, or both."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from nfq.base import seeding
 from nfq.base.errors import InputError
 from nfq.config import Settings
 from nfq.data import Log
-from nfq.envs.base import ActionSubset, Envs
 from nfq.envs.dynamics import GoalDynamics
 from nfq.envs.task import Task
 from nfq.model.guard import Guard
@@ -17,26 +14,21 @@ from nfq.offline.dataset import Dataset
 from nfq.update.fitter import Fitter
 
 RING_ROWS = 100_000
-# Evaluation episodes that run at once: enough to fill a batch, few enough to stay in cache or,
-# where each needs an environment of its own, in memory.
-NATIVE_EVAL_SLOTS = 4000
-GYM_EVAL_SLOTS = 20
-
-
-class Opened(NamedTuple):
-    envs: Envs
-    eval_slots: range  # those that collecting does not use
-    stepping: str  # how they are run, for the user to read
 
 
 class Problem:
-    def __init__(self, settings: Settings, task: Task | None, log: Log | None) -> None:
-        self.settings, self.task = settings, task
+    def __init__(
+        self, settings: Settings, task: Task | None, eval_task: Task | None, log: Log | None
+    ) -> None:
+        self.settings, self.task, self.eval_task = settings, task, eval_task
+        if task and eval_task:
+            _check_alike(task, eval_task)
         self.dataset = Dataset(settings, log, task) if log else None
         source = self.dataset or task
         if source is None:
             raise InputError("A run needs an environment or a log.")
         self.spaces, self.mask_width = source.spaces, source.mask_width
+        self.has_action_mask = bool(task and task.mask_width) or bool(log and log.masks)
         self.guard: Guard | None = None
         self.kept_rows = settings.fit.hint_rows + (self.dataset.count if self.dataset else 0)
         self.capacity = self._capacity()
@@ -81,13 +73,17 @@ class Problem:
         rows.next_obs[:] = rows.obs
         return rows
 
-    def open_envs(self, task: Task) -> Opened:
-        collect = self.settings.collect
-        collecting = self.settings.num_seeds * collect.num_envs if collect.steps else 0
-        is_batched = task.is_batched(collect.workers)
-        slots = collecting + (NATIVE_EVAL_SLOTS if is_batched else GYM_EVAL_SLOTS)
-        busy = collecting or self.settings.eval.episodes
-        envs, stepping = task.open(slots, busy, collect.workers, collect.timeout)
-        if self.dataset and self.spaces.head != task.spaces.head:
-            envs = ActionSubset(envs, self.dataset.env_actions)
-        return Opened(envs, range(collecting, slots), stepping)
+
+def _check_alike(task: Task, eval_task: Task) -> None:
+    mine, theirs = task.spaces, eval_task.spaces
+    pairs = {
+        "observation columns": (mine.columns, theirs.columns),
+        "observation labels": (mine.categories, theirs.categories),
+        "actions": (mine.head.actions, theirs.head.actions),
+    }
+    for name, (trained, evaluated) in pairs.items():
+        if trained != evaluated:
+            raise InputError(
+                f"eval.env has the {name} {evaluated!r:.200}, but env has {trained!r:.200}. One "
+                "policy acts in both, so they must be the same."
+            )

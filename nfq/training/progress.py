@@ -16,6 +16,10 @@ class Progress:
         self.diverged = np.zeros(count, bool)
         self.best_score = np.full(count, np.nan)
         self.last_score = np.full(count, np.nan)
+        self.since_better = np.zeros(count, np.int64)  # evaluations since the best score rose
+        self.last_length = np.zeros(count)  # of the latest evaluation's episodes
+        self.eval_steps = np.zeros(count, np.int64)
+        self.check_steps = np.zeros(count, np.int64)  # those of them in routine checks
         self.best = params.take(np.arange(count))
         self.last = params.take(np.arange(count))
 
@@ -33,7 +37,10 @@ class Progress:
         self.last_score[positions] = scores
         self.evaluated[positions] = self.iterations[positions]
         before = self.best_score[positions]
-        better = positions[(scores >= before) | np.isnan(before)]
+        has_just_solved = self.solved_at[positions] == self.steps[positions]
+        has_risen = (scores > before) | np.isnan(before) | has_just_solved
+        self.since_better[positions] = np.where(has_risen, 0, self.since_better[positions] + 1)
+        better = positions[has_risen | (scores == before)]
         self.best_score[better] = self.last_score[better]
         self.best.put(better, self.last)
 

@@ -16,7 +16,7 @@ from nfq.model.spaces import Spaces
 from nfq.update import engines
 from nfq.update.buffer import Buffer, row_bytes
 from nfq.update.job import Engine, Job, Learner, Setup
-from nfq.update.scaling import LONGEST_HORIZON, Scaler
+from nfq.update.scaling import Scaler, has_horizon
 
 
 class Fitter:
@@ -35,7 +35,7 @@ class Fitter:
         self._check_memory(capacity, batch_size, mask_width)
         self.buffer = Buffer(settings.num_seeds, capacity, spaces.features, mask_width, kept)
         self.learner = Learner.initial(settings, network, spaces)
-        self.scaler = Scaler(settings.num_seeds, spaces.is_amount(), settings.fit.gamma)
+        self.scaler = Scaler(settings.num_seeds, spaces, settings.fit.gamma)
         self.watch = Stopwatch()
 
     @functools.cached_property
@@ -75,8 +75,7 @@ class Fitter:
             self.scaler.scale_inputs(positions, params)
         if fit.scale_values:
             self.scaler.scale_values(positions, params, fit.value_range)
-        has_horizon = 1 - fit.gamma >= 1 / LONGEST_HORIZON
-        if has_horizon and fit.slack < math.inf:
+        if has_horizon(fit.gamma) and fit.slack < math.inf:
             params.value_bounds[positions] = self.scaler.value_bounds()[positions]
 
     def fit(self, positions: np.ndarray, iteration: int) -> np.ndarray:

@@ -84,7 +84,7 @@ class FusedEngine(TorchEngine):
         for step in range(job.steps):
             is_new_target = step % fit.steps_per_target == 0
             if is_new_target:
-                target_weights = state.weights.clone()
+                target_weights = (state.average if fit.averaged_target else state.weights).clone()
                 if fit.new_network_for_each_target:
                     state.weights.copy_(inputs.new_weights[step // fit.steps_per_target])
                     state.moments.copy_(inputs.first_moments)
@@ -136,7 +136,8 @@ class FusedEngine(TorchEngine):
 
     def _links(self, job: Job) -> chains.Links:
         fit = self.settings.fit
-        is_own_target = fit.steps_per_target == 1 and not fit.new_network_for_each_target
+        lags = fit.averaged_target or fit.new_network_for_each_target
+        is_own_target = fit.steps_per_target == 1 and not lags
         is_one_chunk = job.is_full_batch and job.size <= self._chunk_rows(job)
         if is_own_target and is_one_chunk and not fit.cuda_graph:  # a graph needs fixed shapes
             return chains.find_links([self.buffer.host.of_seed(p) for p in job.positions])

@@ -21,6 +21,8 @@ RPROP_FACTORS = (0.5, 1.2)
 RPROP_STEPS = (1e-6, 50.0)
 EPSILON = 1e-8
 
+BATCH_BLOCK = 32  # rows. The kernels take as long for fewer.
+
 STATISTICS = ("loss", "q_mean", "q_min", "q_max")
 
 
@@ -111,7 +113,12 @@ class Job:
 
     @property
     def batch_size(self) -> int:
-        return min(self.size, self.settings.fit.batch_size)
+        fit = self.settings.fit
+        largest = min(self.size, fit.batch_size)
+        if fit.batch_share == 1:
+            return largest
+        blocks = max(int(fit.batch_share * self.size) // BATCH_BLOCK, 1)
+        return min(largest, blocks * BATCH_BLOCK)
 
     @property
     def is_full_batch(self) -> bool:

@@ -40,7 +40,7 @@ class ReferenceEngine(TorchEngine):
         for step in range(job.steps):
             is_new_target = step % fit.steps_per_target == 0
             if is_new_target:
-                target_weights = weights.detach().clone()
+                target_weights = (average if fit.averaged_target else weights).detach().clone()
                 if fit.new_network_for_each_target:
                     weights.data[:] = self.tensor(job.new_weights(self.network, position, step))
                     moments[:] = self.tensor(first_moments(self.settings, self.network))

@@ -9,12 +9,18 @@ import numpy as np
 
 from nfq.model.network import Params
 from nfq.model.rows import Rows
+from nfq.model.spaces import Spaces
 
 LONGEST_HORIZON = 1000  # stands in for 1 / (1 - gamma) as gamma reaches 1
 
 
 def horizon(gamma: float) -> float:
     return 1 / max(1 - gamma, 1 / LONGEST_HORIZON)
+
+
+def has_horizon(gamma: float) -> bool:
+    """Whether the rewards bound the values."""
+    return 1 - gamma >= 1 / LONGEST_HORIZON
 
 
 class Moments:
@@ -61,14 +67,17 @@ class Extremes:
 
 
 class Scaler:
-    def __init__(self, num_seeds: int, is_amount: np.ndarray, gamma: float) -> None:
-        self.is_amount = is_amount  # [features]; the others are one-hot, and stay 0 or 1
+    def __init__(self, num_seeds: int, spaces: Spaces, gamma: float) -> None:
+        self.is_amount = spaces.is_amount()  # [features]; the others are one-hot, and stay 0 or 1
         self.horizon = horizon(gamma)
-        self.obs = Moments(num_seeds, int(is_amount.sum()))
+        self.obs = Moments(num_seeds, int(self.is_amount.sum()))
         # The first two are of the steps that did not terminate, and the last of those that did.
         self.reward = Moments(num_seeds, 1)
         self.step_rewards = Extremes(num_seeds)
         self.endings = Extremes(num_seeds)
+        # Each action's reward, while that has never differed.
+        self.action_rewards = np.full((num_seeds, spaces.head.width), np.nan, np.float32)
+        self.state_matters = np.zeros(num_seeds, bool)
 
     def add(self, positions: np.ndarray, rows: Rows[np.ndarray]) -> None:
         ended = rows.discount == 0
@@ -76,6 +85,16 @@ class Scaler:
         self.reward.add(positions, rows.reward[..., None], ~ended)
         self.step_rewards.add(positions, rows.reward, ~ended)
         self.endings.add(positions, rows.reward, ended)
+        for at, position in enumerate(positions.tolist()):
+            if not self.state_matters[position]:
+                mine = rows.at(min(at, len(ended) - 1))  # a log serves all seeds
+                self.state_matters[position] = self._shows_state(position, mine)
+
+    def _shows_state(self, position: int, rows: Rows[np.ndarray]) -> bool:
+        known = self.action_rewards[position]
+        is_new = np.isnan(known[rows.action])
+        known[rows.action[is_new]] = rows.reward[is_new]
+        return bool((rows.reward != known[rows.action]).any() or (rows.discount == 0).any())
 
     def scale_inputs(self, positions: np.ndarray, params: Params) -> None:
         mean, spread = self.obs.mean_and_spread(positions)
@@ -94,12 +113,21 @@ class Scaler:
         params.value_offset[positions] = offset
         params.value_scale[positions] = scale / value_range
 
-    def all_alike(self, positions: np.ndarray) -> np.ndarray:
-        """Whether there are rows, but with one reward and no ending to tell them apart."""
-        least, most = self.step_rewards.ends[positions].T
-        has_ended = ~np.isnan(self.endings.ends[positions, 0])
-        return (least == most) & ~has_ended
+    def is_blind(self, positions: np.ndarray) -> np.ndarray:
+        """Whether there are rows, but no ending, and no reward that depends on the state."""
+        has_rows = ~np.isnan(self.step_rewards.ends[positions, 0])
+        return has_rows & ~self.state_matters[positions]
 
     def value_bounds(self) -> np.ndarray:
         """[P, 2]. No return beats the best step for ever or the best ending; nor the reverse."""
         return least_and_most(np.hstack([self.horizon * self.step_rewards.ends, self.endings.ends]))
+
+    def excess(self, positions: np.ndarray, extremes: np.ndarray, advantage: float) -> np.ndarray:
+        """How far values [seeds, 2] lie outside what the rewards allow, in widths of that range."""
+        bounds = self.value_bounds()[positions]
+        # With 0, since the range is otherwise empty for as long as all rewards are equal.
+        lowest, highest = np.minimum(bounds[:, 0], 0), np.maximum(bounds[:, 1], 0)
+        width = highest - lowest
+        lowest = highest - width / (1 - advantage)  # advantage learning widens the gaps
+        beyond = np.maximum(lowest - extremes[:, 0], extremes[:, 1] - highest)
+        return np.maximum(beyond, 0) / np.where(width > 0, width, np.inf)

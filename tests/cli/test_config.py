@@ -154,8 +154,9 @@ def test_a_callers_own_hydra_is_left_as_it_was():
 @pytest.mark.parametrize("preset", PRESETS)
 def test_settings_are_frozen_hold_no_null_and_can_be_saved(preset, has_log):
     config = nfq.load_config(f"preset={preset}")
-    settings = resolve(config, Facts(has_log=has_log))
+    facts = Facts(has_log=has_log)
+    settings = resolve(config, facts)
     assert None not in flatten(dataclasses.asdict(settings)).values()
-    assert resolve(fill_in(config, settings), Facts(has_log=not has_log)) == settings
+    assert resolve(fill_in(config, settings, facts), facts) == settings
     with pytest.raises(dataclasses.FrozenInstanceError):
         settings.fit.k = 1

@@ -39,7 +39,7 @@ def test_the_page_stands_alone_and_names_stay_text(cli, cartpole):
     page = Path("page.html").read_text()
     assert "<script" not in page
     assert "<th>fit.gamma</th>" in page
-    assert "<th>net.activation</th>" not in page
+    assert "<th>optimizer.name</th>" not in page
     sources = re.findall(r'src="([^"]*)"', page)
     assert len(sources) == 3 + 3
     drawn = [base64.b64decode(x.removeprefix("data:image/svg+xml;base64,")) for x in sources]

@@ -2,11 +2,12 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import QUICK, assert_same_checkpoint, finish, start, train
+from helpers import QUICK, assert_same_checkpoint, finish, start, toy, train
 from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
 
 import nfq
 from nfq.run import folder
+from nfq.tools.search_space import Span, split_words
 
 TWICE = *QUICK[1:], "stop.iterations=2"
 LAUNCHERS = ["basic", "joblib", "submitit_local"]
@@ -67,3 +68,29 @@ def test_a_dated_folder_is_not_reused_and_is_printed_as_it_is(cli):
     (sweep,) = Path("sweeps").iterdir()
     assert f"nfq report {sweep} " in out
     assert "earlier work" in cli(*words, "env.id=MountainCar-v0", status=2)
+
+
+@pytest.mark.parametrize(
+    ("word", "dimension"),
+    [
+        ("fit.k=3,5", ("3", "5")),
+        ("net.hidden=[8],[4,4]", ("[8]", "[4,4]")),
+        ("optimizer=choice(adam,sgd)", ("adam", "sgd")),
+        ("fit.k=range(2,9,3)", Span(2, 8, False, 3)),
+        ("fit.k=interval(2,9)", Span(2, 9)),
+        ("optimizer.lr=tag(log,interval(1e-4,1e-2))", Span(1e-4, 1e-2, True)),
+    ],
+)
+def test_ranges_are_read_in_hydras_syntax(word, dimension):
+    key = word.partition("=")[0]
+    assert split_words([word, "net.hidden=[2,3]"]) == (["net.hidden=[2,3]"], {key: dimension})
+
+
+def test_tuning_searches_the_users_own_ranges_beside_gamma_and_the_network(cli):
+    words = toy("OneState"), *QUICK, "stop.iterations=1", "num_seeds=1", "eval.every=1"
+    own = "tune.trials=6", "tune.confirm_seeds=1", "run_dir=search"
+    out = cli("tune", *words, *own, "env.kwargs.reward=1,2", "collect.num_envs=range(1,4)")
+    assert all(f" {key}=" in out for key in ("fit.gamma", "net.hidden", "collect.num_envs"))
+    assert nfq.load_config("preset=search/best.yaml").env.kwargs == {"reward": 2}
+    assert "fit.k must be at least 1" in cli("tune", "fit.k=range(0,4)", status=2)
+    assert "Unknown key" in cli("tune", "fit.kk=1,2", status=2)

@@ -43,7 +43,8 @@ def test_help_and_the_compiled_engine_do_not_import_torch():
         "    except SystemExit: pass\n"
         "    assert 'torch' not in sys.modules, words"
     )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True).stderr == b""
+    done = subprocess.run([sys.executable, "-c", code + "\nprint('all done')"], capture_output=True)
+    assert done.stdout.endswith(b"all done\n"), done.stderr
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -7,18 +7,23 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nfq import EnvConfig
 from nfq.envs import paper
-from nfq.envs.task import load_task
+from nfq.envs.dynamics import NativeEnvs
+from nfq.envs.loading import load_task
 
 ROW = np.zeros(1, int)
 CLASSIC = ["CartPole-v1", "MountainCar-v0", "Acrobot-v1"]
 PAPER = ["nfq/PoleBalancing-v0", "nfq/HillCar-v0", "nfq/CartPoleRegulator-v0"]
 
 
+def batched(env_id, slots):
+    task = load_task(EnvConfig(env_id))
+    return NativeEnvs(task.dynamics, slots, task.time_limit)
+
+
 @pytest.mark.parametrize("env_id", CLASSIC)
 def test_a_batched_copy_matches_gymnasium_step_for_step(env_id):
-    (mine, how), theirs = load_task(EnvConfig(env_id)).open(1), gym.make(env_id)
+    mine, theirs = batched(env_id, 1), gym.make(env_id)
     rng, endings = np.random.default_rng(0), set()
-    assert how == "batched"
     for episode in range(6):
         theirs.reset(seed=episode), mine.reset(ROW, ROW)
         ended = late = False
@@ -38,7 +43,7 @@ def test_a_batched_copy_matches_gymnasium_step_for_step(env_id):
 @pytest.mark.parametrize("env_id", CLASSIC)
 def test_a_batched_copy_starts_where_gymnasium_does(env_id):
     rows, env = np.arange(1000), gym.make(env_id)
-    mine = load_task(EnvConfig(env_id)).open(1000)[0].reset(rows, rows).raw
+    mine = batched(env_id, 1000).reset(rows, rows).raw
     theirs = [env.reset(seed=seed)[0] for seed in range(1000)]
     levels = [0, 25, 50, 75, 100]
     assert_allclose(np.percentile(mine, levels, 0), np.percentile(theirs, levels, 0), atol=0.015)

@@ -57,9 +57,9 @@ def test_stalled_workers_die_with_a_killed_parent():
 
 
 def test_auto_takes_workers_only_for_a_slow_environment(cli, monkeypatch):
-    monkeypatch.setattr("nfq.envs.task.cores", lambda: 2)
+    monkeypatch.setattr("nfq.envs.opening.cores", lambda: 2)
     assert "2 workers (auto" in cli("train", toy("Slow"), *QUICK, "stop.iterations=1")
-    monkeypatch.setattr("nfq.envs.task.Task._step_seconds", lambda _: 2e-5)
+    monkeypatch.setattr("nfq.envs.probes.step_seconds", lambda _: 2e-5)
     assert "in-process (auto" in cli("train", toy("Counter"), *QUICK, "stop.iterations=1")
 
 
@@ -73,5 +73,6 @@ def test_a_module_in_the_current_folder_serves_workers_eval_and_resume():
         ("eval", "run", "--episodes=1"),
     ):
         status, out, err = finish(start(*command, env=env))
-        assert (status, err) == (0, "")
+        assert status == 0
+        assert all("no better than random" in line for line in err.splitlines())
     assert "mean return 10 " in out

@@ -136,7 +136,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(monkeypatch):
         nfq.resume("run", {"stop.iterations": 4})
     assert Path("run/checkpoint.npz").read_bytes() == before
     assert not list(Path("run").rglob("*.partial"))
-    nfq.resume("run")
+    nfq.resume("run", {"stop.iterations": 4})
     assert_same_run("run", train(*QUICK, "stop.iterations=4").run_dir)
 
 

@@ -5,11 +5,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import ENGINES, FAST_ENGINES, PLAIN, fit, make_fitter, random_fitter
 
 from nfq.base.errors import InputError
+from nfq.model.dense import Dense
 from nfq.model.network import forward
 from nfq.model.rows import empty_rows
 from nfq.update import fused
 from nfq.update.compiled import support
 from nfq.update.compiled.layers import tanh
+from nfq.update.job import Job
 
 SGD = {"optimizer.name": "sgd", "optimizer.lr": 0.1}
 
@@ -66,9 +68,10 @@ def test_a_masked_action_never_enters_a_target(engine):
 @pytest.mark.parametrize("engine", FAST_ENGINES)
 @pytest.mark.parametrize("activation", ["relu", "tanh", "sigmoid"])
 @pytest.mark.parametrize("hidden", [[], [1], [5, 5], [33, 7, 18], [64, 64]])
-def test_one_gradient_matches_autograd(engine, activation, hidden):
+@pytest.mark.parametrize("layer_norm", [False, None])
+def test_one_gradient_matches_autograd(engine, activation, hidden, layer_norm):
     settings = {**PLAIN, **SGD, "optimizer.lr": 1, "fit.k": 1, "num_seeds": 2}
-    settings |= {"net.hidden": hidden, "net.activation": activation}
+    settings |= {"net.hidden": hidden, "net.activation": activation, "net.layer_norm": layer_norm}
     assert_same_learning(engine, settings, iterations=1, tolerance=3e-6)
 
 
@@ -100,6 +103,9 @@ def test_random_combinations_of_options(engine, case, monkeypatch):
         "fit.advantage": pick(0, 0.6),
         "fit.average": pick(0, 0.8),
         "fit.anneal_steps": pick(0, 5),
+        "fit.target": pick("average", "current"),
+        "fit.batch_share": pick(1, 0.2),
+        "net.layer_norm": pick(False, None),
         "optimizer.weight_decay": pick(0, 0.1),
     }
     problem = {"count": pick(1, 17, 301, 512), "features": pick(1, 4, 11), "actions": pick(1, 2, 7)}
@@ -207,3 +213,28 @@ def test_advantage_learning_and_shrinking_worked_by_hand(engine):
     assert_allclose(fit(fitter)[0], [2, 2, 2, 2])
     # The error of 2 reaches the outputs in the shares 0.75 and 0.25.
     assert_allclose(fitter.learner.params.weights[0], [0, 0, 0.85, 4.95], rtol=1e-6)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(("target", "error"), [("average", 1), ("current", 3)])
+def test_the_target_network_worked_by_hand(engine, target, error):
+    # Q is the bias: 6 now, and 10 on average. The target is half of one or the other.
+    rows = empty_rows((1, 1), 1, 0)
+    rows.discount[:] = 0.5
+    settings = {**PLAIN, "net.hidden": [], "fit.k": 1, "fit.engine": engine}
+    fitter = make_fitter(settings | {"fit.average": 0.5, "fit.target": target}, rows, 1)
+    fitter.learner.params.weights[0], fitter.learner.average[0] = [0, 6], [0, 10]
+    assert fit(fitter)[0, 0] == pytest.approx(error**2 / 2)
+
+
+def test_layer_norm_worked_by_hand():
+    # The units 0, 3 and 6 become -1.22, 0 and 1.22, and ReLU keeps the last.
+    network = Dense(1, (3,), 1, "relu", layer_norm=True)
+    weights = np.float32([[0, 1, 2, 0, 0, 0, 1, 1, 1, 0]])
+    assert network.apply(weights, np.float32([[[3]]])).item() == pytest.approx(1.5**0.5)
+
+
+@pytest.mark.parametrize(("rows", "batch"), [(20, 20), (256, 32), (1100, 64), (9000, 128)])
+def test_minibatches_grow_with_the_buffer(rows, batch):
+    job = Job(random_fitter({}).settings, np.arange(1), rows, 0, np.zeros((1, 2)))
+    assert job.minibatches(0).shape[1] == batch

@@ -1,7 +1,6 @@
 """Saved runs, and the statistics across their seeds."""
 
 import os
-import statistics
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -58,8 +57,8 @@ class Run:
 
     def row(self) -> dict[str, str]:
         seeds = self.summary["seeds"]
-        steps = [np.inf if seed["solved_at"] is None else seed["solved_at"] for seed in seeds]
-        median = statistics.median(steps)
+        solved = sum(seed["solved_at"] is not None for seed in seeds)
+        median = folder.median_steps_to_solve(seeds)
         key = "best_estimate" if self.is_estimated else "best_return"
         best = "-"
         can_solve = self.summary["threshold"] is not None and not self.is_estimated
@@ -67,7 +66,7 @@ class Run:
             best = "{:.4g} ({:.4g} to {:.4g})".format(*with_interval(np.array([scores]))[:, 0])
         return {
             "run": self.name,
-            "solved": f"{np.isfinite(steps).sum()}/{len(seeds)}" if can_solve else "-",
+            "solved": f"{solved}/{len(seeds)}" if can_solve else "-",
             "median steps to solve": f"{median:,.0f}" if median < np.inf else "-",
             "best return (IQM, 95%)": f"{best} estimated" if self.is_estimated else best,
             "diverged": str(sum(seed["diverged"] for seed in seeds)),

@@ -7,7 +7,7 @@ from nfq.model.dense import Dense
 from nfq.model.network import Params
 from nfq.update.compiled.jit import Bools, Floats, Ints, entry
 from nfq.update.compiled.layers import SPARE, Shape, best, forward, load, new_panels
-from nfq.update.compiled.simd import LANES
+from nfq.update.compiled.vectors import LANES
 
 
 def compiled_greedy(network: Dense, params: Params, width: int) -> Greedy:
@@ -32,6 +32,7 @@ def _act(
     shrink: np.float32,
     outputs: int,
     sigmoid_output: bool,
+    layer_norm: bool,
     weights: Floats,
     mean: Floats,
     gain: Floats,
@@ -46,7 +47,7 @@ def _act(
 
     The arguments are flat, since tuples take Numba longer to unpack than this takes to run.
     """
-    shape = Shape(widths, activation, shrink, outputs, sigmoid_output)
+    shape = Shape(widths, activation, shrink, outputs, sigmoid_output, layer_norm)
     q, top = panel[outputs:], panel[SPARE:]
     end = 0
     while end < len(obs):

@@ -13,8 +13,8 @@ from nfq.model.network import Network, Params
 from nfq.model.rows import Rows
 from nfq.update.chains import is_chained
 from nfq.update.compiled import acting, layers, loop
-from nfq.update.compiled.simd import LANES
 from nfq.update.compiled.support import OPTIMIZERS
+from nfq.update.compiled.vectors import LANES
 from nfq.update.job import STATISTICS, Job, Setup
 
 TILE_PANELS = 128 // LANES  # these rows go through forward and backward while they are in cache
@@ -93,6 +93,7 @@ class CompiledEngine:
             keep=f32(job.keep),
             blend=f32(job.blend),
             advantage=f32(fit.advantage),
+            averaged_target=fit.averaged_target,
             lowest=job.bounds[position, 0],
             highest=job.bounds[position, 1],
         )

@@ -1,6 +1,7 @@
 """Forward and backward passes on panels of LANES rows.
 
-A panel holds the inputs, then each layer's outputs, a spare unit, and ones for the biases.
+A panel holds the inputs, then each layer's outputs and a spare unit. Then comes what layer
+normalisation keeps for the backward pass, another spare unit, and ones for the biases.
 The inner loops run along a unit's lanes, which lets LLVM turn them into vector instructions.
 """
 
@@ -13,13 +14,15 @@ from numpy import uint64 as u64  # as an index, it spares the check for a negati
 from nfq.model.arrays import TANH_FIT, TANH_LIMIT
 from nfq.model.dense import Dense
 from nfq.update.compiled.jit import Bools, Floats, Ints, kernel
-from nfq.update.compiled.simd import LANES, add_outer, multiply
+from nfq.update.compiled.layer_norm import normalise, normalise_backward
+from nfq.update.compiled.products import add_outer, multiply
 from nfq.update.compiled.support import ACTIVATIONS
+from nfq.update.compiled.vectors import LANES
 
 # Numba compiles a kernel anew for each plain int that it is given as a constant, but not for these.
 RELU, TANH, SIGMOID = (cast(int, np.int64(at)) for at in range(len(ACTIVATIONS)))
 ONE = cast(int, np.int64(1))
-SPARE = -2 * LANES  # where a panel's spare unit begins
+SPARE = -2 * LANES  # where a panel's second spare unit begins
 
 
 class Shape(NamedTuple):
@@ -28,6 +31,7 @@ class Shape(NamedTuple):
     shrink: f32
     outputs: int  # where a panel's outputs begin
     sigmoid_output: bool
+    layer_norm: bool
 
     @classmethod
     def of(cls, network: Dense) -> "Shape":
@@ -37,6 +41,7 @@ class Shape(NamedTuple):
             shrink=f32(network.shrink),
             outputs=sum(network.widths[:-1]) * LANES,
             sigmoid_output=network.sigmoid_output,
+            layer_norm=network.layer_norm,
         )
 
 
@@ -50,7 +55,8 @@ class Scratch(NamedTuple):
 
 
 def new_panels(network: Dense, count: int) -> Floats:
-    size = (sum(network.widths) + 2) * LANES
+    kept = sum(width + 1 for width in network.hidden) if network.layer_norm else 0
+    size = (sum(network.widths) + kept + 3) * LANES
     memory = np.zeros(count * size + 16, f32)
     start = -memory.ctypes.data % 64 // 4  # no vector then straddles two cache lines
     panels = memory[start : start + count * size].reshape(count, size)
@@ -132,12 +138,16 @@ def load(panel: Floats, table: Floats, rows: Ints, mean: Floats, gain: Floats) -
 def forward(shape: Shape, weights: Floats, panel: Floats) -> None:
     widths = shape.widths
     matrix, x = weights, panel  # both run on to the end, and move ahead with each layer
+    kept = panel[shape.outputs + (widths[-1] + 1) * LANES :]
     for layer in range(1, len(widths)):
         fan_in, fan_out = widths[layer - 1], widths[layer]
         bias = matrix[fan_in * fan_out :]
         out = x[fan_in * LANES : (fan_in + fan_out) * LANES]
         multiply(out, fan_out, matrix, bias, ONE, fan_in, x, fan_in)
         is_hidden = layer < len(widths) - 1
+        if is_hidden and shape.layer_norm:
+            normalise(out, kept, fan_out)
+            kept = kept[(fan_out + 1) * LANES :]
         if is_hidden or shape.sigmoid_output:
             _activate(out, shape.activation if is_hidden else SIGMOID)
         matrix, x = bias[fan_out:], x[fan_in * LANES :]
@@ -151,6 +161,7 @@ def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, pane
     stride, ones = h.shape[1], h[0, -LANES:]
     out = shape.outputs  # where this layer's outputs begin in a panel; its inputs begin at x
     end = len(weights)
+    kept = stride + SPARE
     for p in range(panels):
         _shrink(d[p, out:], widths[-1], shape.shrink)
         if shape.sigmoid_output:
@@ -163,9 +174,12 @@ def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, pane
         add_outer(grad[end - fan_out :], ones, ONE, d[0, out:], fan_out, stride, panels)
         if layer > 1:
             matrix = weights[start:]
+            kept -= (fan_in + 1) * LANES
             for p in range(panels):
                 multiply(d[p, x:], fan_in, matrix, scratch.zeros, fan_in, ONE, d[p, out:], fan_out)
                 _times_slope(d[p, x:out], h[p, x:out], shape.activation)
+                if shape.layer_norm:
+                    normalise_backward(d[p, x:], h[p, kept:], fan_in)
         out, end = x, start
 
 

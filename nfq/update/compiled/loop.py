@@ -12,7 +12,7 @@ from nfq.update.compiled.barrier import wait_for_all
 from nfq.update.compiled.jit import Bools, Floats, Ints, entry, kernel
 from nfq.update.compiled.layers import SPARE, Scratch, Shape, backward, best, forward, load
 from nfq.update.compiled.optimizers import descend
-from nfq.update.compiled.simd import LANES
+from nfq.update.compiled.vectors import LANES
 
 
 class Recipe(NamedTuple):
@@ -24,6 +24,7 @@ class Recipe(NamedTuple):
     keep: f32
     blend: f32
     advantage: f32
+    averaged_target: bool
     lowest: f32  # what a next state's value is clipped to
     highest: f32
 
@@ -153,19 +154,22 @@ def fit(
     gradient, totals = team.gradients[thread], team.totals[thread]
     weights, averaged, frozen = params.weights[mine], average[mine], team.target_weights[mine]
     summed = team.gradients[0][mine]
+    followed = average if recipe.averaged_target else params.weights
     share = f32(1 / batch_size)
     is_full_batch = len(chained) > 0
 
     for step in range(recipe.steps):
         rows = batches[step % len(batches)][my_rows]
         is_new_target = step % recipe.steps_per_target == 0
-        reuse = chained[my_rows] if is_new_target else chained[:0]
+        is_own_target = is_new_target and not recipe.averaged_target
+        reuse = chained[my_rows] if is_own_target else chained[:0]
         if is_new_target or not is_full_batch:
-            source = params.weights if is_new_target else team.target_weights
+            source = followed if is_new_target else team.target_weights
             _value_next_states(shape, params, source, data, rows, reuse, next_values, scratch)
         if is_new_target and recipe.steps_per_target > 1:
-            for i in range(len(weights)):
-                frozen[i] = weights[i]
+            my_part = followed[mine]
+            for i in range(len(frozen)):
+                frozen[i] = my_part[i]
         for i in range(size):
             gradient[i] = 0
         _add_gradient(

@@ -12,7 +12,7 @@ OPTIMIZERS = ("adam", "rmsprop", "rprop", "sgd")
 FIT_OPTIONS = {
     *("k", "steps_per_target", "batch_size", "slack", "average", "anneal_steps", "advantage"),
     *("gamma", "engine", "scale_inputs", "scale_values", "value_range", "n_step", "hint_rows"),
-    *("cuda_graph", "new_network_for_each_target"),
+    *("cuda_graph", "new_network_for_each_target", "averaged_target", "batch_share", "cut_returns"),
 }
 
 
@@ -27,5 +27,7 @@ def supports(settings: Settings, network: Network) -> bool:
         return network.activation in ACTIVATIONS and not fit.new_network_for_each_target
     if type(network) is ActionAsInput:
         compares_actions = network.shrink != 1 or fit.advantage > 0  # a pattern holds only one
-        return network.body.activation in ACTIVATIONS and not compares_actions
+        return network.body.activation in ACTIVATIONS and not (
+            compares_actions or fit.averaged_target
+        )
     return False

@@ -1,0 +1,99 @@
+"""One Gymnasium environment, whose steps become the rows of an `Outcome`."""
+
+import contextlib
+import math
+import sys
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from nfq.base.errors import EnvError, explain
+from nfq.envs.global_random import GlobalRandom
+from nfq.envs.returned import Returned, read_reset, read_step
+from nfq.envs.task import Task
+
+Row = tuple[np.ndarray, float, bool, bool, np.ndarray | tuple[()], float]
+
+
+def close_env(env: gym.Env) -> None:
+    """The work is done by now, so a failure is only reported."""
+    try:
+        env.close()
+    except Exception as error:
+        print(f"The environment failed in close: {explain(error)}", file=sys.stderr)
+
+
+class Meter(gym.Wrapper):
+    """Goes beneath all other wrappers, and adds up the rewards there."""
+
+    total = 0.0
+
+    @classmethod
+    def beneath(cls, wrapper: gym.Wrapper) -> "Meter":
+        while isinstance(wrapper.env, gym.Wrapper):
+            wrapper = wrapper.env
+        wrapper.env = meter = cls(wrapper.env)
+        return meter
+
+    def step(self, action: object) -> Any:
+        result = self.env.step(action)
+        try:
+            self.total += float(result[1])
+        except (TypeError, ValueError):  # such as a vector, which no threshold applies to
+            self.total = math.nan
+        return result
+
+
+class Instance:
+    def __init__(self, task: Task, seed: int) -> None:
+        self.task = task
+        self.globals = contextlib.nullcontext() if task.is_gymnasiums else GlobalRandom(seed)
+        try:
+            with self.globals:
+                self.env = task.make()
+        except Exception as error:
+            raise EnvError(
+                f"Another instance cannot be made: {explain(error)}\n"
+                "If only one may be open at a time, train with env.single=true."
+            ) from error
+        self.meter = None
+        if task.is_metered and isinstance(self.env, gym.Wrapper):
+            self.meter = Meter.beneath(self.env)
+
+    def reset(self, seed: int) -> Row:
+        if isinstance(self.globals, GlobalRandom):
+            self.globals.seed(seed)
+        with self.globals:
+            return self._row(read_reset(self.env.reset(seed=seed)))
+
+    def step(self, action: Any) -> Row:
+        if self.meter:
+            self.meter.total = 0
+        with self.globals:
+            return self._row(read_step(self.env.step(self.task.spaces.head.decode(action))))
+
+    def _row(self, returned: Returned) -> Row:
+        obs, reward, terminated, truncated, _ = returned
+        unwrapped_reward = self.meter.total if self.meter else reward
+        mask = self._mask(returned)
+        return self.task.spaces.raw(obs), reward, terminated, truncated, mask, unwrapped_reward
+
+    def _mask(self, returned: Returned) -> np.ndarray | tuple[()]:
+        task = self.task
+        if not task.mask_width:
+            if "action_mask" in returned.info:
+                raise EnvError("info has an action_mask now, so it needs one at reset too.")
+            return ()
+        if not task.mask_method:
+            given = returned.info.get("action_mask")
+        elif returned.terminated:  # the method may fail on a finished game, and no action follows
+            given = None
+        else:
+            given = self.env.get_wrapper_attr(task.mask_method)()
+        mask = task.spaces.head.read_mask(given)
+        if mask.any():
+            return mask
+        if not (returned.terminated or returned.truncated):
+            raise EnvError("Its action_mask allows no action, but the episode goes on.")
+        return ~mask

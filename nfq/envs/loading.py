@@ -1,0 +1,95 @@
+"""Makes a task's environment once, to describe it."""
+
+import inspect
+
+import gymnasium as gym
+
+from nfq.base.errors import InputError, explain
+from nfq.config import EnvConfig
+from nfq.envs.classic import COPIES
+from nfq.envs.describe import describe
+from nfq.envs.dynamics import Dynamics
+from nfq.envs.global_random import GlobalRandom, keeping_callers_state
+from nfq.envs.instance import close_env
+from nfq.envs.making import env_maker
+from nfq.envs.registered import PaperEnv
+from nfq.envs.returned import read_reset
+from nfq.envs.task import EnvFn, Task
+
+
+def load_task(config: EnvConfig, env_fn: EnvFn | None = None) -> Task:
+    name = config.id if env_fn is None else "from env_fn"
+    try:
+        make = env_maker(config, env_fn)
+        with keeping_callers_state(), GlobalRandom(0):
+            env = make()
+            try:
+                task = _examine(env, make, config, is_plain=env_fn is None and not config.wrappers)
+            finally:
+                close_env(env)
+            if env_fn and not config.single:
+                _check_is_new(make, env)
+        return task
+    except InputError:
+        raise
+    except (gym.error.Error, ImportError) as error:
+        fix = "For your own environment, write env.id=my_module:MyEnv-v0."
+        fix = "" if isinstance(error, gym.error.DependencyNotInstalled) else f"\n{fix}"
+        raise InputError(f"Cannot make the environment {name}: {error}{fix}") from None
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Cannot make the environment {name}: {explain(error):.600}") from error
+
+
+def _examine(env: gym.Env, make: EnvFn, config: EnvConfig, is_plain: bool) -> Task:
+    """`is_plain`: it is just as it was registered."""
+    spaces = describe(env, config.levels, config.history)
+    has_mask = "action_mask" in _first_info(env)
+    mask_method = None
+    if not has_mask and config.mask_method and env.has_wrapper_attr(config.mask_method):
+        has_mask, mask_method = True, config.mask_method
+    spec = env.spec or env.unwrapped.spec
+    threshold = None
+    if spec and spec.reward_threshold is not None:
+        threshold = float(spec.reward_threshold)
+    is_bare = is_plain and spec is not None and not spec.additional_wrappers
+    return Task(
+        make,
+        spaces,
+        mask_width=spaces.head.width if has_mask else 0,
+        mask_method=mask_method,
+        threshold=threshold,
+        time_limit=env.spec.max_episode_steps if env.spec else None,
+        is_metered=threshold is not None and not is_plain,
+        is_gymnasiums=is_bare and type(env.unwrapped).__module__.startswith("gymnasium."),
+        dynamics=_dynamics(env) if is_bare and config.native else None,
+    )
+
+
+def _first_info(env: gym.Env) -> dict[str, object]:
+    try:
+        return read_reset(env.reset(seed=0)).info
+    except TypeError:
+        if {"seed", "options"} <= set(inspect.signature(env.unwrapped.reset).parameters):
+            raise
+        raise InputError(
+            "The environment's reset must take a seed and options. Write it as "
+            "reset(self, *, seed=None, options=None), call super().reset(seed=seed) in it, and "
+            "return (observation, info)."
+        ) from None
+
+
+def _dynamics(env: gym.Env) -> Dynamics | None:
+    if isinstance(env.unwrapped, PaperEnv):
+        return env.unwrapped.dynamics
+    if env.spec and env.spec.entry_point in COPIES and not env.spec.kwargs:
+        return COPIES[str(env.spec.entry_point)]()
+    return None
+
+
+def _check_is_new(make: EnvFn, first: gym.Env) -> None:
+    close_env(second := make())
+    if second.unwrapped is first.unwrapped:
+        raise InputError(
+            "env_fn returned the same environment twice. Several run side by side, so each call "
+            "must make a new one. If there can be only one, set env.single=true."
+        )
