@@ -30,7 +30,7 @@ TUNED = {
     "Acrobot": Row("Acrobot-v1", 20_000, 100),
     "MountainCar": Row("MountainCar-v0", 30_000, 100),
     "LunarLander": Row("LunarLander-v3", 60_000, 50),
-    "Pendulum": Row("Pendulum-v1", 12_000, 100),
+    "Pendulum": Row("Pendulum-v1", 12_000, 500),
     "MountainCarContinuous": Row("MountainCarContinuous-v0", 20_000, 20),
     "InvertedPendulum": Row("InvertedPendulum-v5", 15_000, 10),
     "CliffWalking": Row("CliffWalking-v1", 20_000, 1),
@@ -96,7 +96,9 @@ def main(table: str, *arguments: str) -> None:
         if table != "ablation":
             show(name, rows[name], "num_seeds=5", *words)
             continue
-        row = rows[name]._replace(episodes=max(rows[name].episodes // 3, 1))
+        row = rows[name]._replace(
+            episodes=min(rows[name].episodes, max(rows[name].episodes // 5, 10))
+        )
         for change in "", *ABLATIONS:
             show(f"{name} {change}", row, "num_seeds=1", *change.split(), *words)
 

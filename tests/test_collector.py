@@ -64,7 +64,14 @@ def test_solved_takes_a_hundred_episodes():
 
 @pytest.mark.parametrize(
     ("means", "solved"),
-    [([480], True), ([476, 474], False), ([476, 480], True), ([476, 476, 476, 475], True)],
+    [
+        ([480], True),
+        ([477], True),
+        ([476.9, 474], False),
+        ([476, 474], False),
+        ([476, 480], True),
+        ([476, 476, 476, 475], True),
+    ],
 )
 def test_a_narrow_pass_must_be_repeated(means, solved):
     tests = iter([500, *means])

@@ -221,8 +221,11 @@ class Delayed(Toy):
 class Careless(Toy):
     """Draws from the global generators."""
 
+    def __init__(self):
+        self.offset = np.random.rand()
+
     def observe(self):
-        return np.array([random.random()])
+        return np.array([self.offset + random.random()])
 
     def outcome(self, action):
         return np.random.normal(), False

@@ -23,7 +23,7 @@ def writing(path: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def atomic(path: Path, durable: bool = False) -> Iterator[IO[bytes]]:
     """The path keeps its old content until the new one is complete. `durable`: on the disk, too."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.parent / f".{path.name}.partial"
     try:
         with writing(path):
             with open(partial, "wb") as file:

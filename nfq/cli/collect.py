@@ -50,9 +50,8 @@ def main(argv: list[str]) -> None:
 def log_columns(player: Player, count: int) -> tuple[dict[str, np.ndarray], BaseException | None]:
     """The steps that were taken, and what stopped them early, if anything did."""
     spaces = player.task.spaces
-    need = (
-        3 * count * (8 * len(spaces.columns) + 2 * player.task.mask_width + 22)
-    )  # the arrays below, and the writer's copies
+    row_bytes = 8 * len(spaces.columns) + 2 * player.task.mask_width + 22
+    need = 3 * count * row_bytes  # the arrays below, and the writer's copies
     if need > memory_bytes():
         raise InputError(f"--steps {count} needs about {need / 1e9:,.1f} GB. Collect in parts.")
     raw = np.zeros((2, count, len(spaces.columns)), np.float32)

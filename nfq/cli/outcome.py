@@ -59,7 +59,7 @@ def print_outcome(result: "Result") -> None:
     for key, name in ("best_return", "return"), ("best_estimate", "estimated discounted return"):
         if scores := [seed[key] for seed in seeds if seed.get(key) is not None]:
             lines[0] += (
-                f" {'Median best' if many else 'Best'} {name}: {statistics.median(scores):.4g}."
+                f" {'Median best' if many else 'Best'} {name}: {statistics.median(scores):.5g}."
             )
     if diverged := [str(seed["seed"]) for seed in seeds if seed["diverged"]]:
         lines.append(f"Diverged seeds: {', '.join(diverged)}.")

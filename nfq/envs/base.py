@@ -4,6 +4,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from nfq.base.errors import EnvError
+
 
 class Outcome(NamedTuple):
     raw: np.ndarray  # [N, columns] float32
@@ -55,7 +57,15 @@ class ActionSubset:
         return self._narrow(self.envs.step(slots, self.kept[actions]))
 
     def _narrow(self, outcome: Outcome) -> Outcome:
-        return outcome._replace(mask=outcome.mask[:, self.kept]) if outcome.mask.size else outcome
+        if not outcome.mask.size:
+            return outcome
+        mask = outcome.mask[:, self.kept]
+        if not (mask.any(1) | outcome.is_over).all():
+            raise EnvError(
+                "The action_mask allows only actions that the log never took. Log some episodes "
+                "with them, or set collect.steps to try them."
+            )
+        return outcome._replace(mask=mask)
 
     def close(self) -> None:
         self.envs.close()

@@ -35,8 +35,10 @@ class GlobalRandom:
 def keeping_callers_state() -> Iterator[None]:
     """Goes around all work with environments."""
     numpy, python = get_bit_generator(), random.getstate()
+    numpys_state = np.random.get_state(legacy=False)  # it also holds a cached Gaussian
     try:
         yield
     finally:
         set_bit_generator(numpy)
+        np.random.set_state(numpys_state)
         random.setstate(python)

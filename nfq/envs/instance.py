@@ -10,7 +10,7 @@ import numpy as np
 
 from nfq.base.errors import EnvError, explain
 from nfq.envs.global_random import GlobalRandom
-from nfq.envs.returned import Returned, read_reset, read_step
+from nfq.envs.returned import Returned, read_reset, read_step, split_step
 from nfq.envs.task import Task
 
 Row = tuple[np.ndarray, float, bool, bool, np.ndarray | tuple[()], float]
@@ -24,42 +24,47 @@ def close_env(env: gym.Env) -> None:
         print(f"The environment failed in close: {explain(error)}", file=sys.stderr)
 
 
-class Meter(gym.Wrapper):
-    """Goes beneath all other wrappers, and adds up the rewards there."""
+class Tap(gym.Wrapper):
+    """Goes beneath all other wrappers, and keeps what the environment itself has returned."""
 
-    total = 0.0
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self.results: list[Any] = []
 
     @classmethod
-    def beneath(cls, wrapper: gym.Wrapper) -> "Meter":
+    def beneath(cls, wrapper: gym.Wrapper) -> "Tap":
         while isinstance(wrapper.env, gym.Wrapper):
             wrapper = wrapper.env
-        wrapper.env = meter = cls(wrapper.env)
-        return meter
+        wrapper.env = tap = cls(wrapper.env)
+        return tap
 
     def step(self, action: object) -> Any:
-        result = self.env.step(action)
+        self.results.append(self.env.step(action))
+        return self.results[-1]
+
+    def total_reward(self) -> float:
         try:
-            self.total += float(result[1])
+            return sum(float(result[1]) for result in self.results)
         except (TypeError, ValueError):  # such as a vector, which no threshold applies to
-            self.total = math.nan
-        return result
+            return math.nan
 
 
 class Instance:
-    def __init__(self, task: Task, seed: int) -> None:
+    def __init__(self, task: Task) -> None:
         self.task = task
-        self.globals = contextlib.nullcontext() if task.is_gymnasiums else GlobalRandom(seed)
+        # One seed for all, so that what an environment draws as it is made survives a resume.
+        self.globals = contextlib.nullcontext() if task.is_gymnasiums else GlobalRandom(0)
         try:
             with self.globals:
                 self.env = task.make()
         except Exception as error:
             raise EnvError(
                 f"Another instance cannot be made: {explain(error)}\n"
-                "If only one may be open at a time, train with env.single=true."
+                "If only one may be open at a time, start a new run with env.single=true."
             ) from error
-        self.meter = None
-        if task.is_metered and isinstance(self.env, gym.Wrapper):
-            self.meter = Meter.beneath(self.env)
+        self.tap = None
+        if isinstance(self.env, gym.Wrapper) and not task.is_gymnasiums:
+            self.tap = Tap.beneath(self.env)
 
     def reset(self, seed: int) -> Row:
         if isinstance(self.globals, GlobalRandom):
@@ -68,14 +73,20 @@ class Instance:
             return self._row(read_reset(self.env.reset(seed=seed)))
 
     def step(self, action: Any) -> Row:
-        if self.meter:
-            self.meter.total = 0
+        if self.tap:
+            self.tap.results.clear()
         with self.globals:
-            return self._row(read_step(self.env.step(self.task.spaces.head.decode(action))))
+            try:
+                result = self.env.step(self.task.spaces.head.decode(action))
+            except (TypeError, ValueError):
+                if self.tap and self.tap.results:  # a wrapper may have stumbled over a slip
+                    split_step(self.tap.results[-1])
+                raise
+            return self._row(read_step(result))
 
     def _row(self, returned: Returned) -> Row:
         obs, reward, terminated, truncated, _ = returned
-        unwrapped_reward = self.meter.total if self.meter else reward
+        unwrapped_reward = self.tap.total_reward() if self.tap and self.task.is_metered else reward
         mask = self._mask(returned)
         return self.task.spaces.raw(obs), reward, terminated, truncated, mask, unwrapped_reward
 

@@ -1,8 +1,10 @@
 """Makes a task's environment once, to describe it."""
 
 import inspect
+import math
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from nfq.base.errors import InputError, explain
 from nfq.config import EnvConfig
@@ -45,12 +47,10 @@ def _examine(env: gym.Env, make: EnvFn, config: EnvConfig, is_plain: bool) -> Ta
     spaces = describe(env, config.levels, config.history)
     has_mask = "action_mask" in _first_info(env)
     mask_method = None
-    if not has_mask and config.mask_method and env.has_wrapper_attr(config.mask_method):
+    if not has_mask and config.mask_method and _gives_mask(env, config.mask_method):
         has_mask, mask_method = True, config.mask_method
     spec = env.spec or env.unwrapped.spec
-    threshold = None
-    if spec and spec.reward_threshold is not None:
-        threshold = float(spec.reward_threshold)
+    threshold = _threshold(spec) if spec else None
     is_bare = is_plain and spec is not None and not spec.additional_wrappers
     return Task(
         make,
@@ -63,6 +63,24 @@ def _examine(env: gym.Env, make: EnvFn, config: EnvConfig, is_plain: bool) -> Ta
         is_gymnasiums=is_bare and type(env.unwrapped).__module__.startswith("gymnasium."),
         dynamics=_dynamics(env) if is_bare and config.native else None,
     )
+
+
+def _gives_mask(env: gym.Env, method: str) -> bool:
+    """Not if a wrapper above the method has other actions."""
+    layer = env
+    while not hasattr(layer, method) and isinstance(layer, gym.Wrapper):
+        layer = layer.env
+    return callable(getattr(layer, method, None)) and layer.action_space == env.action_space
+
+
+def _threshold(spec: EnvSpec) -> float | None:
+    if spec.reward_threshold is None:
+        return None
+    # Where steps have a cost, a shorter time limit than the registered one would pass by itself.
+    usual_limit = gym.registry.get(spec.id, spec).max_episode_steps or math.inf
+    if spec.reward_threshold < 0 and (spec.max_episode_steps or math.inf) < usual_limit < math.inf:
+        return None
+    return float(spec.reward_threshold)
 
 
 def _first_info(env: gym.Env) -> dict[str, object]:
@@ -91,5 +109,5 @@ def _check_is_new(make: EnvFn, first: gym.Env) -> None:
     if second.unwrapped is first.unwrapped:
         raise InputError(
             "env_fn returned the same environment twice. Several run side by side, so each call "
-            "must make a new one. If there can be only one, set env.single=true."
+            "must make a new one. If only one may be open at a time, also set env.single=true."
         )

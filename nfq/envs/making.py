@@ -45,7 +45,7 @@ def _from_id(env_id: str, kwargs: dict[str, Any]) -> EnvFn:
 def _make_wrapped(env_fn: EnvFn, wrappers: list[Wrapper]) -> gym.Env:
     env = _checked(env_fn(), "env_fn")
     for number, wrapper in enumerate(wrappers, 1):
-        name = f"Entry {number} of env.wrappers"
+        name = f"Wrapper {number} in the list"
         try:
             env = _checked(wrapper(env), name)
         except Exception as error:
@@ -68,6 +68,7 @@ def _checked(env: object, source: str) -> gym.Env:
 def _load_wrapper(entry: object) -> Wrapper:
     arguments = dict(entry) if isinstance(entry, Mapping) else {"_target_": entry}
     target = arguments.pop("_target_", None)
+    arguments.pop("_partial_", None)  # as Hydra's users write it; every wrapper is one
     try:
         wrapper = import_from_user(target) if isinstance(target, str) else target
         if not callable(wrapper):
@@ -77,7 +78,7 @@ def _load_wrapper(entry: object) -> Wrapper:
             annotation = parameters[name].annotation if name in parameters else None
             arguments[name] = _argument(value, str(annotation))
     except Exception as error:
-        raise InputError(f"Cannot load {entry!r:.200} of env.wrappers: {error}") from None
+        raise InputError(f"Cannot load the wrapper {entry!r:.200}: {error}") from None
     return functools.partial(wrapper, **arguments)
 
 

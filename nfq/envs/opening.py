@@ -32,16 +32,17 @@ def open_envs(task: Task, collect: CollectSettings, slots: int, busy: int) -> Op
         return Opened(NativeEnvs(task.dynamics, slots, task.time_limit), "batched")
     if collect.single:
         return Opened(SerialEnvs(task), "one instance")
-    if isinstance(collect.workers, int) and collect.workers:
-        envs = _in_workers(task, slots, collect.workers, collect.timeout)
-        return Opened(envs, f"{collect.workers} workers")
-    if probes.shares_state(task):
+    has_own_processes = isinstance(collect.workers, int) and collect.workers > busy
+    if not has_own_processes and probes.shares_state(task):
         raise InputError(
             "Resetting one instance of the environment resets another, so they share one state, "
             "and their steps would be mixed up. If there is only one plant, set env.single=true."
         )
     if collect.workers == 0:
         return Opened(SerialEnvs(task), "in-process")
+    if isinstance(collect.workers, int):
+        envs = _in_workers(task, slots, collect.workers, collect.timeout)
+        return Opened(envs, f"{collect.workers} workers")
     return _by_timing(task, slots, busy, collect.timeout)
 
 

@@ -27,11 +27,16 @@ def read_reset(result: object) -> Returned:
     return Returned(result[0], 0.0, False, False, result[1])
 
 
-def read_step(result: Any) -> Returned:
+def split_step(result: Any) -> tuple[Any, ...]:
     try:
         obs, reward, terminated, truncated, info = result
     except (TypeError, ValueError):
         raise EnvError(f"It must return {STEP}, but {_instead(result)}") from None
+    return obs, reward, terminated, truncated, info
+
+
+def read_step(result: object) -> Returned:
+    obs, reward, terminated, truncated, info = split_step(result)
     if not isinstance(info, Container):
         raise EnvError(f"Its info must be a dict, but is {info!r:.80}. Return {{}} for none.")
     terminated, truncated = _flag("terminated", terminated), _flag("truncated", truncated)

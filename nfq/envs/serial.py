@@ -35,7 +35,7 @@ class SerialEnvs:
 
     def _reset(self, slot: int, seed: int) -> Row:
         if slot not in self.instances:
-            self.instances[slot] = Instance(self.task, seed)
+            self.instances[slot] = Instance(self.task)
         return self.instances[slot].reset(seed)
 
     def _step(self, slot: int, action: int) -> Row:

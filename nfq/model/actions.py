@@ -26,6 +26,7 @@ class Enumerated:
     actions: list[Any]  # as an environment takes them or a log spells them; vectors are lists
     dtype: str | None = None  # set where the environment takes arrays
     keys: list[str | int] | None = None  # set where it takes a Dict, or with numbers a Tuple
+    offered: list[Any] | None = None  # set where a plant's mask also covers unlogged actions
 
     @property
     def width(self) -> int:
@@ -63,6 +64,9 @@ class Enumerated:
         """An `action_mask` -> [width] bool. None allows all."""
         if mask is None:
             return np.ones(self.width, bool)
+        if self.offered and np.size(mask) == len(self.offered):
+            places = [label_index("An action", self.offered, action) for action in self.actions]
+            return np.ravel(mask)[places] != 0
         sizes = [len(levels) for levels, _ in self._dimensions]
         if isinstance(mask, list | tuple) and len(mask) and np.ndim(mask[0]):
             if [np.size(part) for part in mask] == sizes:
@@ -73,7 +77,7 @@ class Enumerated:
         if len(sizes) > 1 and len(flat) == sum(sizes):  # laid end to end, as for sb3-contrib
             allowed = self._from_dimensions(np.split(flat, np.cumsum(sizes)[:-1]))
             is_other_form = np.ndim(mask) > 1 or (flat.any() and not allowed.any())
-            if len(flat) == self.width and is_other_form:
+            if len(flat) == self.width and is_other_form and not flat.all():
                 raise InputError(
                     "action_mask is ambiguous: its entries may be for each dimension's values or "
                     "for each combination. Give a tuple of a mask for each dimension, or make the "

@@ -55,7 +55,7 @@ def _upgrade_format_1(meta: Json) -> None:
     if "guard" in meta:
         meta["guard"]["layout"]["layer_norm"] = False
     spaces = meta["spaces"]
-    spaces["action_keys"] = None
+    spaces["action_keys"] = spaces["offered_actions"] = None
     for leaf in spaces["leaves"] or ():
         # It kept no shapes. The column of a lone number has no index, and the rest count as flat.
         is_number = "_".join(map(str, ["obs", *leaf["keys"]])) in spaces["columns"]
@@ -98,6 +98,7 @@ def _write_spaces(spaces: Spaces) -> Json:
         "actions": spaces.head.actions,
         "action_dtype": spaces.head.dtype,
         "action_keys": spaces.head.keys,
+        "offered_actions": spaces.head.offered,
         "leaves": leaves,
         "history": spaces.history,
     }
@@ -107,7 +108,9 @@ def _read_spaces(saved: Json) -> Spaces:
     leaves = None
     if saved["leaves"] is not None:
         leaves = [Leaf(leaf["keys"], leaf["starts"], leaf["axes"]) for leaf in saved["leaves"]]
-    head = Enumerated(saved["actions"], saved["action_dtype"], saved["action_keys"])
+    head = Enumerated(
+        saved["actions"], saved["action_dtype"], saved["action_keys"], saved["offered_actions"]
+    )
     return Spaces(saved["columns"], saved["categories"], head, leaves, saved["history"])
 
 

@@ -1,6 +1,7 @@
 """A log as training rows: matched to its spaces, split by episode, and guarded."""
 
 import zlib
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,6 +33,9 @@ class Dataset:
                 self.spaces = with_actions(
                     task.spaces, [task.spaces.head.actions[x] for x in tried]
                 )
+        offered = task.spaces.head.labels() if task and task.mask_width else list(log.masks)
+        if len(offered) > self.spaces.head.width:
+            self.spaces = replace(self.spaces, head=replace(self.spaces.head, offered=offered))
         has_masks = self.is_guarded or log.masks or (task and task.mask_width)
         self.mask_width = self.spaces.head.width if has_masks else 0
         self.data = data = Logged.of(log, self.spaces, settings.fit.gamma)

@@ -71,9 +71,16 @@ def _match_columns(log: Log, spaces: Spaces, values: np.ndarray) -> np.ndarray:
 def _match_masks(log: Log, spaces: Spaces, action: np.ndarray) -> np.ndarray:
     """[2, N, actions]: those allowed before and after each step. [2, N, 0] for a log with none."""
     masks = np.ones((2, len(action), spaces.head.width if log.masks else 0), bool)
+    matched = 0
     for label, allowed in log.masks.items():
         with contextlib.suppress(InputError):  # such as an action that the log never took
             masks[:, :, spaces.head.encode(label)] = allowed
+            matched += 1
+    if log.masks and not matched:
+        raise InputError(
+            f"The log has masks for the actions {list(log.masks)!r:.200}, but its actions are "
+            f"{spaces.head.actions!r:.200}. End each mask column's name with its action."
+        )
     if log.masks and not (is_allowed := masks[0, np.arange(len(action)), action]).all():
         at = int(is_allowed.argmin())
         raise InputError(

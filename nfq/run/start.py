@@ -18,19 +18,24 @@ from nfq.run.trainer import Trainer
 BUDGETS = ("stop.steps", "stop.iterations", "stop.minutes")
 # How the keys begin that may change in mid-run. The others shape the saved state or its meaning.
 ADJUSTABLE = (
-    *(
-        "stop.",
-        "eval.every",
-        "eval.episodes",
-        "eval.max_steps",
-        "device",
-        "threads",
-        "checkpoint_seconds",
-        "profile",
-        "optimizer.lr",
-    ),
-    *("fit.engine", "fit.cuda_graph", "collect.workers", "collect.timeout", "collect.epsilon"),
-    *("data.path", "data.encoding", "data.reward_fn"),  # the log's content is checked
+    "stop.",
+    "eval.every",
+    "eval.episodes",
+    "eval.max_steps",
+    "device",
+    "threads",
+    "checkpoint_seconds",
+    "profile",
+    "optimizer.lr",
+    "fit.engine",
+    "fit.cuda_graph",
+    "collect.workers",
+    "collect.timeout",
+    "collect.epsilon",
+    # The log's content is checked.
+    "data.path",
+    "data.encoding",
+    "data.reward_fn",
 )
 
 
@@ -51,6 +56,7 @@ def train(
     config = Config() if config is None else config
     if not isinstance(config, Config):
         raise InputError(f"train takes an nfq.Config(...), not {config!r:.80}.")
+    _check_callback(on_iteration)
     if env_fn is not None:
         config = replace(config, {"env.id": None})
     run = Path(config.run_dir).expanduser() if config.run_dir else None
@@ -78,6 +84,7 @@ def resume(
     on_iteration: OnIteration | None = None,
 ) -> Result:
     """Continue a run. `changes` maps dotted keys to values; a new budget replaces the old ones."""
+    _check_callback(on_iteration)
     run = folder.find(run_dir)
     with folder.locked(run):
         config = _changed_config(run, dict(changes or {}), _given(env_fn, dataset))
@@ -87,6 +94,13 @@ def resume(
             session.restore()
             saved = write_config(run / folder.CONFIG, trainer.config, _given(env_fn, dataset))
             return session.train(saved, on_iteration)
+
+
+def _check_callback(on_iteration: object) -> None:
+    if not (on_iteration is None or callable(on_iteration)):
+        raise InputError(
+            f"on_iteration must be a function of the records, not {on_iteration!r:.80}."
+        )
 
 
 def _given(env_fn: EnvFn | None, dataset: object) -> list[str]:

@@ -3,6 +3,7 @@
 from nfq.base.errors import InputError
 from nfq.config import Config, NetConfig
 from nfq.config.resolve import Facts, evaluation_env, fill_in, prepare, resolve
+from nfq.config.schema import EvalEnvConfig
 from nfq.data import read_log
 from nfq.envs.loading import load_task
 from nfq.envs.task import EnvFn, Task
@@ -48,7 +49,7 @@ def _load_tasks(config: Config, env_fn: EnvFn | None) -> tuple[Task | None, Task
     has_env = env_fn is not None or config.env.id is not None
     task = load_task(config.env, env_fn) if has_env else None
     eval_env = evaluation_env(config)
-    if config.eval.env == type(config.eval.env)():
+    if config.eval.env == EvalEnvConfig():
         return task, task
     if config.eval.env.id is None and not has_env:
         raise InputError("eval.env has no environment to change. Set eval.env.id or env.id.")

@@ -87,6 +87,8 @@ def extremes(dimension: Span | Choices) -> Sequence[object]:
 
 def default_space(start: dict[str, Any], given: Collection[str], swept: Space) -> Space:
     """For the keys that the user has left open. Each range holds the starting value."""
+    if "preset" in swept:  # or the same values would override every preset
+        return {}
     skipped = set(given)
     if not start["collect.steps"]:
         skipped |= {"collect.epsilon", "collect.hold"}

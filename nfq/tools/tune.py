@@ -1,6 +1,7 @@
 """Hyperparameter search with Optuna. The study lives in SQLite, so it resumes."""
 
 import functools
+import math
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
@@ -102,7 +103,8 @@ class Search:
             outcome = (
                 f"{trial.value:.5g}" if trial.state.name == "COMPLETE" else trial.state.name.lower()
             )
-            show(f"trial {trial.number}: {outcome}  {words(trial.params)}")
+            refusal = trial.user_attrs.get("refusal", "")
+            show(f"trial {trial.number}: {outcome}{refusal}  {words(trial.params)}")
 
         done = len(self._trials("COMPLETE", "PRUNED"))
         self.study.sampler = self.optuna.samplers.TPESampler(
@@ -123,7 +125,11 @@ class Search:
                 trial.suggest_int(key, *dimension[:2], log=dimension.log, step=dimension.step or 1)
             else:
                 trial.suggest_float(key, *dimension[:2], log=dimension.log)
-        return float(merit(trial_config(self.fixed, trial.params), report).mean())
+        try:
+            return float(merit(trial_config(self.fixed, trial.params), report).mean())
+        except InputError as error:  # these values do not go together, but others may
+            trial.set_user_attr("refusal", f" ({error})")
+            return math.nan
 
     @property
     def winner(self) -> Config:
@@ -133,8 +139,14 @@ class Search:
         """The merit of the winner and of the starting point, on seeds that no trial has seen."""
         if not self._trials("COMPLETE"):
             raise InputError("No trial has finished with a score. Raise tune.trials.")
-        fresh = {"seed": self.base.seed + self.base.num_seeds, "num_seeds": seeds}
-        return merit(replace(self.winner, fresh)), merit(replace(self.base, fresh))
+        first = self.base.seed + self.base.num_seeds
+        together = 1 if self.base.env.single else seeds
+        runs = [{"seed": x, "num_seeds": together} for x in range(first, first + seeds, together)]
+
+        def merits(config: Config) -> np.ndarray:
+            return np.concatenate([merit(replace(config, run)) for run in runs])
+
+        return merits(self.winner), merits(self.base)
 
     def write_preset(self, comment: str) -> Path:
         """Only the differences from the defaults, like the presets that ship."""

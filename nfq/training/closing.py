@@ -34,19 +34,18 @@ def close(assessor: Assessor) -> Closing:
 
     # The last policy has seen the most data, and the best may owe its place to a lucky check.
     rivals = np.flatnonzero((progress.best.weights != progress.last.weights).any(1))
-    last_return = np.full(len(everyone), np.nan)
+    losers, their_returns = rivals, np.zeros(0)
     if len(rivals):
-        last, best = (
-            play(x, rivals, Purpose.FINAL_EPISODE) for x in (progress.last, progress.best)
-        )
-        last_return[rivals] = last.mean(last.returns)
-        winners = rivals[last_return[rivals] >= best.mean(best.returns)]
-        progress.best.put(winners, progress.last)
-        last_return[winners] = np.nan
+        last = play(progress.last, rivals, Purpose.FINAL_EPISODE)
+        best = play(progress.best, rivals, Purpose.FINAL_EPISODE)
+        wins = last.mean(last.returns) >= best.mean(best.returns)
+        progress.best.put(rivals[wins], progress.last)
+        losers, their_returns = rivals[~wins], last.mean(last.returns)[~wins]
 
     best = play(progress.best, everyone, Purpose.REPORT_EPISODE)
     best_return = best.mean(best.returns)
-    last_return = np.where(np.isnan(last_return), best_return, last_return)
+    last_return = best_return.copy()
+    last_return[losers] = their_returns
 
     random_return = np.full(len(everyone), np.nan)
     is_like_random = np.zeros(len(everyone), bool)

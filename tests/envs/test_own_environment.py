@@ -55,9 +55,9 @@ def test_a_wrapped_task_is_recorded_and_is_not_stepped_by_its_batched_copy(cli):
 @pytest.mark.parametrize(
     ("wrappers", "message"),
     [
-        ("[no_such.Wrapper]", "Cannot load 'no_such.Wrapper' of env.wrappers"),
+        ("[no_such.Wrapper]", "Cannot load the wrapper 'no_such.Wrapper'"),
         ("[{weights:[1]}]", "_target_"),
-        ("[toy_envs.Weighted]", "Entry 1 of env.wrappers failed.*weights"),
+        ("[toy_envs.Weighted]", "Wrapper 1 in the list failed.*weights"),
         ("[builtins.repr]", "must return a gymnasium.Env"),
     ],
 )
@@ -134,6 +134,9 @@ def test_a_rig_needs_env_single(locked):
     words = "env.id=Rig-v0", f"env.kwargs.locked={locked}", *QUICK, "stop.iterations=3"
     with pytest.raises(nfq.NfqError, match=r"env\.single=true"):
         train(*words, "collect.workers=0")
+    if not locked:
+        with pytest.raises(nfq.NfqError, match=r"env\.single=true"):
+            train(*words, "collect.workers=1")
     for evaluation in "eval.env.wrappers=null", "eval.env.wrappers=[gymnasium.Wrapper]":
         rows = iterated(
             *words, "env.single=true", "fit.n_step=1", evaluation
@@ -142,6 +145,17 @@ def test_a_rig_needs_env_single(locked):
     run = train(*words, "env.single=true").run_dir
     assert best_return(nfq.resume(run, {"stop.iterations": 4})) == 7
     assert Rig.opened == 0
+
+
+def test_a_rig_is_tuned_one_seed_at_a_time(cli):
+    words = "env.id=Rig-v0", "env.kwargs.locked=true", "env.single=true", "num_seeds=1", *ONCE
+    own = "tune.trials=2", "tune.confirm_seeds=2"
+    assert "On 2 fresh seeds" in cli("tune", *words, "eval.every=1", *own)
+
+
+def test_a_shorter_time_limit_solves_nothing():
+    result = train("env.id=MountainCar-v0", "env.kwargs.max_episode_steps=50", *ONCE)
+    assert (result.solved, result.summary["threshold"]) == (False, None)
 
 
 def test_evaluation_lets_a_rig_finish_long_episodes():
@@ -205,6 +219,19 @@ def test_a_mask_may_be_a_method():
 
     assert best_return(train(*SHORT, env_fn=lambda: gym.Wrapper(Gate()))) == 1
 
+    def with_other_actions():
+        return gym.wrappers.TransformAction(Gate(), lambda x: x + 1, spaces.Discrete(2))
+
+    assert best_return(train(*SHORT, env_fn=with_other_actions)) == 5
+
+    log = {"x": [0] * 40, "action": [0, 1] * 20, "reward": [0, 1] * 20, "terminated": [1] * 40}
+    log |= {f"action_mask_{action}": [action < 2] * 40 for action in range(3)}
+    for env_fn in None, Gate:
+        policy = train(*SHORT, dataset=log, env_fn=env_fn).policy()
+        assert [policy.act([0], mask) for mask in ([1, 1, 0], [1, 0, 1])] == [1, 0]
+    with pytest.raises(nfq.NfqError, match="has masks for the actions"):
+        train(dataset=log | {"action": ["open", "shut"] * 20})
+
 
 @pytest.mark.parametrize("suffix", ["csv", "npz"])
 def test_masks_are_logged_and_honoured(cli, suffix):
@@ -254,13 +281,14 @@ def test_a_tuple_or_dict_of_actions(space, best):
         (([0], 1.0, False, "no", {}), "truncated must be True or False"),
     ],
 )
-def test_a_slip_in_step_is_named(result, message):
+@pytest.mark.parametrize("wrap", [lambda env: env, lambda env: gym.wrappers.TimeLimit(env, 5)])
+def test_a_slip_in_step_is_named(result, message, wrap):
     class Slip(Toy):
         def step(self, action):
             return result
 
     with pytest.raises(nfq.NfqError, match=message):
-        train(*ONCE, env_fn=Slip)
+        train(*ONCE, env_fn=lambda: wrap(Slip()))
 
 
 class NoSeed(Toy):
