@@ -1,6 +1,6 @@
 """The defaults on many tasks, as in docs/results.md. It needs the extra `tasks`.
 
-usage: python scripts/tasks.py {tuned,unseen,ablation} [TASK ...] [KEY=VALUE ...]
+usage: python scripts/tasks.py {tuned,unseen,continuous,ablation} [TASK ...] [KEY=VALUE ...]
 """
 
 import statistics
@@ -8,6 +8,7 @@ import sys
 import time
 from typing import NamedTuple
 
+import regulator
 import stock
 from measure import gymnasium_return
 
@@ -49,6 +50,19 @@ UNSEEN = {
     "MiniGrid-DoorKey": Row("MiniGrid-DoorKey-5x5-v0", 30_000, 30, IMAGE),
     "FrozenLake8x8": Row("FrozenLake8x8-v1", 50_000, 300),
 }
+CONTINUOUS = {
+    name: Row(env_id, steps, episodes, "actions=continuous")
+    for name, env_id, steps, episodes in [
+        ("Hopper", "Hopper-v5", 100_000, 10),
+        ("HalfCheetah", "HalfCheetah-v5", 100_000, 5),
+        ("Walker2d", "Walker2d-v5", 100_000, 10),
+        ("LunarLander", "LunarLanderContinuous-v3", 60_000, 50),
+        ("Pendulum", "Pendulum-v1", 4000, 100),
+        ("Regulator", "Regulator-v0", 30_000, 100),
+        ("FreeRegulator", "FreeRegulator-v0", 30_000, 100),
+    ]
+}
+TABLES = {"tuned": TUNED, "unseen": UNSEEN, "continuous": CONTINUOUS, "ablation": TUNED}
 ABLATIONS = [
     "net.layer_norm=false",
     "net.shrink=1",
@@ -65,15 +79,20 @@ ABLATIONS = [
 
 def last_returns(row: Row, *words: str) -> list[float]:
     """Evaluation does not change what is learned, so it is left out."""
-    budget = f"stop.iterations={row.steps // 256}", "eval.every=0"
+    budget = f"stop.steps={row.steps}", "eval.every=0"
     config = nfq.load_config(f"env.id={row.env_id}", *row.words.split(), *budget, *words)
     with nfq.Trainer(config) as trainer:
-        while not trainer.finished:
+        for _ in range(row.steps // trainer.settings.collect.steps):  # stop.steps would round up
             trainer.iterate()
     policies = [trainer.policy(config.seed + at, "last") for at in range(config.num_seeds)]
     if row.env_id == "Stock-v0":
         levels = range(stock.SHELF + 1)
         return [stock.daily_profit([policy.act([x]) for x in levels]) for policy in policies]
+    if row.env_id in regulator.PLANTS:
+        return [
+            regulator.Regulator(row.env_id).cost_ratio(lambda x, p=p: p.predict(x)[0], row.episodes)
+            for p in policies
+        ]
     make = env_maker(config.env, None)
     return [gymnasium_return(policy, make(), row.episodes) for policy in policies]
 
@@ -88,7 +107,7 @@ def show(name: str, row: Row, *words: str) -> None:
 
 def main(table: str, *arguments: str) -> None:
     words = [word for word in arguments if "=" in word]
-    rows = UNSEEN if table == "unseen" else TUNED
+    rows = TABLES[table]
     names = [word for word in arguments if word not in words] or list(rows)
     if table == "unseen":
         print(f"Stock's best daily profit is {stock.daily_profit():.4g}.")
@@ -104,6 +123,6 @@ def main(table: str, *arguments: str) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] not in (["tuned"], ["unseen"], ["ablation"]):
+    if len(sys.argv) < 2 or sys.argv[1] not in TABLES:
         sys.exit(__doc__)
     main(*sys.argv[1:])

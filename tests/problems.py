@@ -4,8 +4,9 @@ import numpy as np
 
 from nfq.config import Config, replace
 from nfq.config.resolve import Facts, resolve
-from nfq.model.actions import Enumerated
-from nfq.model.dense import make_network
+from nfq.model.continuous import Continuous
+from nfq.model.enumerated import Enumerated
+from nfq.model.networks import make_network
 from nfq.model.rows import empty_rows
 from nfq.model.spaces import Spaces
 from nfq.update.fitter import Fitter
@@ -29,10 +30,15 @@ PLAIN = {
 
 
 def make_fitter(changes, rows, actions):
-    settings = resolve(replace(Config(), changes), Facts())
+    is_continuous = rows.action.ndim == 3
+    facts = Facts(is_continuous=is_continuous, has_log=changes.get("collect.steps") == 0)
+    settings = resolve(replace(Config(), changes), facts)
+    head = Enumerated(list(range(actions)))
+    if is_continuous:
+        head = Continuous([-1] * actions, [1] * actions, [actions], ["u"] * actions)
     features, (count, mask_width) = rows.obs.shape[2], rows.mask.shape[1:]
-    spaces = Spaces([f"x{at}" for at in range(features)], {}, Enumerated(list(range(actions))))
-    network = make_network(settings.net, features, actions)
+    spaces = Spaces([f"x{at}" for at in range(features)], {}, head)
+    network = make_network(settings.net, features, spaces.head)
     fitter = Fitter(settings, network, spaces, count, mask_width)
     fitter.add(np.arange(settings.num_seeds), rows)
     return fitter
@@ -59,6 +65,9 @@ def random_rows(seeds, count, features, actions, masked):
 
 def random_fitter(settings, count=150, features=5, actions=3, masked=False):
     rows = random_rows(settings.get("num_seeds", 1), count, features, actions, masked)
+    if settings.get("actions") == "continuous":
+        chance = np.random.default_rng(9).random((*rows.action.shape, actions), np.float32)
+        rows = rows._replace(action=2 * chance - 1)
     fitter = make_fitter({"fit.gamma": 0.9, "fit.k": 3, **settings}, rows, actions)
     weights = fitter.learner.params.weights
     # No weight is left at zero, where it would hide the gradients behind it.

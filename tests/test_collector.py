@@ -4,6 +4,7 @@ from helpers import QUICK, iterated, toy, train
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nfq
+from nfq.model.enumerated import Enumerated
 from nfq.model.rows import empty_rows, join_steps
 from nfq.rollout.evaluation import Played
 from nfq.rollout.exploration import Exploration
@@ -88,9 +89,10 @@ def test_a_narrow_pass_must_be_repeated(means, solved):
 
 @pytest.mark.parametrize("hold", [1, 16])
 def test_the_share_of_random_steps_is_epsilon(hold):
-    explore, choice = Exploration(0.3, hold).plan(np.random.default_rng(0), 100_000)
+    choice = Exploration(0.3, hold).plan(np.random.default_rng(0), 100_000, Enumerated([0, 1]))
+    explore = choice >= 0
     assert explore.mean() == pytest.approx(0.3, abs=0.02)
-    assert (np.diff(choice) == 0).any() == (hold > 1)
+    assert (np.diff(choice[explore]) == 0).any() == (hold > 1)
 
 
 def test_joined_rows_stop_at_the_end_of_an_episode():

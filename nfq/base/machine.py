@@ -1,9 +1,14 @@
 """What this process may use of the machine."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
 
 
 def cores() -> int:
@@ -21,6 +26,20 @@ def brief_spinning() -> Iterator[None]:
         if not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & set(os.environ):
             os.environ["GOMP_SPINCOUNT"] = "5000"
             undo.callback(os.environ.pop, "GOMP_SPINCOUNT")
+        yield
+
+
+@functools.cache
+def _thread_pools() -> "ThreadpoolController":
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For a NumPy product just before a fit. BLAS's idle threads would spin on the fit's cores."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
         yield
 
 

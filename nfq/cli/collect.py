@@ -9,6 +9,7 @@ from nfq.cli.arguments import add_policy_choice, at_least, change_config, check_
 from nfq.config import replace
 from nfq.config.compose import load_config
 from nfq.data import check_writable, write_log
+from nfq.model.enumerated import Enumerated
 from nfq.rollout.play import Player
 from nfq.run import folder
 
@@ -16,7 +17,7 @@ from nfq.run import folder
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser("nfq collect", description="Write a log from an environment.")
     parser.add_argument("env", metavar="ENV_ID")
-    parser.add_argument("words", metavar="KEY=VALUE", nargs="*", help="env.*")
+    parser.add_argument("words", metavar="KEY=VALUE", nargs="*", help="env.* or actions")
     parser.add_argument("--steps", type=at_least(1), required=True, metavar="N")
     parser.add_argument(
         "--out", required=True, metavar="FILE", help=".csv .tsv .parquet .xlsx .npz"
@@ -37,8 +38,8 @@ def main(argv: list[str]) -> None:
             for key in "env.kwargs", "env.wrappers":
                 check_saved(args.policy, key, args.words)
             config = trained
-    config = replace(change_config(config, args.words, "env."), {"env.id": args.env})
-    with Player(config.env, policy, args.seed, args.epsilon) as player:
+    config = replace(change_config(config, args.words, "env.", "actions"), {"env.id": args.env})
+    with Player(config.env, policy, args.seed, args.epsilon, config.actions) as player:
         columns, failure = log_columns(player, args.steps)
     if len(episode := columns["episode"]):
         write_log(args.out, columns)
@@ -55,7 +56,7 @@ def log_columns(player: Player, count: int) -> tuple[dict[str, np.ndarray], Base
     if need > memory_bytes():
         raise InputError(f"--steps {count} needs about {need / 1e9:,.1f} GB. Collect in parts.")
     raw = np.zeros((2, count, len(spaces.columns)), np.float32)
-    episode, action = np.zeros((2, count), int)
+    episode, action = np.zeros(count, int), spaces.head.empty_column((count,))
     reward, flags = np.zeros(count, np.float32), np.zeros((2, count), bool)
     masks = np.zeros((2, count, player.task.mask_width), bool)
     steps = ((number, step) for number in itertools.count() for step in player.episode(number))
@@ -74,13 +75,13 @@ def log_columns(player: Player, count: int) -> tuple[dict[str, np.ndarray], Base
     columns = {
         "episode": episode,
         **dict(zip(spaces.columns, spaces.values(raw[0]), strict=True)),
-        "action": np.array(spaces.head.labels())[action],
+        **spaces.head.log_columns(action),
         "reward": reward,
         "terminated": flags[0],
         "truncated": flags[1],
         **{f"next_{n}": x for n, x in zip(spaces.columns, spaces.values(raw[1]), strict=True)},
     }
-    if player.task.mask_width:
+    if player.task.mask_width and isinstance(spaces.head, Enumerated):
         for prefix, allowed in zip(("", "next_"), masks, strict=True):
             for label, column in zip(spaces.head.labels(), allowed.T, strict=True):
                 columns[f"{prefix}action_mask_{label}"] = column

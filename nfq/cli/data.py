@@ -26,12 +26,12 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print only JSON")
     args = parser.parse_intermixed_args(argv)
     files, settings = split_files(args.words)
-    config = load_config(*settings).data
-    source = files or config.path
+    config = load_config(*settings)
+    source = files or config.data.path
     if not source:
         parser.error("name a log file")
     with only_json(args.json):
-        summary = describe(read_log(source, config))
+        summary = describe(read_log(source, config.data, config.actions))
     text = json.dumps(summary, indent=2) if args.json else _text(summary)
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))
@@ -51,6 +51,7 @@ def _text(summary: dict[str, Any]) -> str:
         for name in summary["obs_columns"]
     ]
     actions = [(a, f"{n:>9,} {n / kept:7.1%}") for a, n in summary["action_counts"].items()]
+    actions += [(name, _span(*span)) for name, span in summary["action_ranges"].items()]
     return "\n".join(
         [
             *summary["sources"],

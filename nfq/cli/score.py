@@ -31,7 +31,7 @@ def main(argv: list[str]) -> None:
     policy = folder.load_policy(args.run, args.policy_seed, args.which)
     policy.gamma = config.fit.gamma
     with only_json(args.json):
-        result = score(config, policy, read_log(files, config.data))
+        result = score(config, policy, read_log(files, config.data, config.actions))
     if args.json:
         print(json.dumps(result))
         return

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from nfq.base.errors import InputError
 from nfq.config.keys import replace
+from nfq.config.recipes import Recipe, choose_recipe
 from nfq.config.schema import Config, EnvConfig, EvalConfig, NetConfig
 from nfq.config.settings import (
     WHOLE_BUFFER,
@@ -30,52 +31,10 @@ from nfq.config.settings import (
 
 LEARNING_RATES = {"rmsprop": 1e-3, "rprop": 1e-2, "sgd": 0.25}
 SLACK = 0.1
-STEPS_PER_ITERATION = 256
 ONLINE_STEPS = 100_000
-OFFLINE_ITERATIONS = 30
 EPISODE_CAPS = (1000, 10_000)
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The defaults that depend on whether the run collects."""
-
-    hidden: tuple[int, ...]
-    activation: str
-    layer_norm: bool
-    shrink: float
-    adam_lr: float
-    weight_decay: float
-    batch_size: int
-    batch_share: float
-    value_range: float
-
-
-ONLINE = Recipe(
-    hidden=(64, 64),
-    activation="relu",
-    layer_norm=True,
-    shrink=0.5,
-    adam_lr=3e-3,
-    weight_decay=0.05,
-    batch_size=128,
-    batch_share=1 / 16,  # so that a small buffer costs little arithmetic
-    value_range=10.0,
-)
-# No new data corrects an overfit, so the network is kept much smoother.
-FIXED_BATCH = Recipe(
-    hidden=(32, 32),
-    activation="tanh",
-    layer_norm=False,
-    shrink=0.07,
-    adam_lr=6e-3,
-    weight_decay=0.3,
-    batch_size=256,
-    batch_share=1.0,
-    value_range=0.25,
-)
 
 
 @dataclass(frozen=True)
@@ -85,6 +44,7 @@ class Facts:
     has_env: bool = False
     has_log: bool = False
     has_action_mask: bool = False
+    is_continuous: bool = False
     threshold: float | None = None
     time_limit: int | None = None
     start: NetConfig | None = None  # the network of the policy of init_from
@@ -100,7 +60,7 @@ def prepare(config: Config, has_env_fn: bool = False, has_dataset: bool = False)
     if env.id is None and not (has_log or has_env_fn):
         env.id = "CartPole-v1"
 
-    collects = _steps_per_iteration(config, has_log) > 0
+    collects = _collects(config, has_log)
     if collects and env.id is None and not has_env_fn:
         raise InputError("collect.steps needs an environment to collect from: set env.id.")
     if not collects and not has_log:
@@ -110,11 +70,8 @@ def prepare(config: Config, has_env_fn: bool = False, has_dataset: bool = False)
             "data.reward_fn would change the logged rewards, but not those of collect.steps. Give "
             "the environment the new reward and log it anew, or leave one of the two out."
         )
-    if not (stop.iterations or stop.minutes):
-        if collects:
-            stop.steps = _given(stop.steps, ONLINE_STEPS)
-        else:
-            stop.iterations = OFFLINE_ITERATIONS
+    if collects and not (stop.iterations or stop.minutes):
+        stop.steps = _given(stop.steps, ONLINE_STEPS)
 
     if env.single:
         if config.num_seeds > 1:
@@ -146,10 +103,13 @@ def evaluation_env(config: Config) -> EnvConfig:
 
 
 def resolve(config: Config, facts: Facts) -> Settings:
-    steps = _steps_per_iteration(config, facts.has_log)
-    recipe = ONLINE if steps else FIXED_BATCH
+    collects = _collects(config, facts.has_log)
+    recipe = choose_recipe(facts.is_continuous, collects)
+    steps = _given(config.collect.steps, recipe.collect_steps) if collects else 0
+    if facts.is_continuous and config.net.paper:
+        raise InputError("net.paper needs discrete actions. Set actions=discrete.")
     collect = config.collect
-    stop = _stop(config, facts, steps)
+    stop = _stop(config, facts, steps, recipe)
     return Settings(
         net=_net(config, facts, recipe),
         optimizer=_optimizer(config, recipe),
@@ -192,12 +152,16 @@ def fill_in(config: Config, settings: Settings, facts: Facts) -> Config:
         "fit.batch_size": None if fit.batch_size == WHOLE_BUFFER else fit.batch_size,
         "fit.batch_share": fit.batch_share,
         "fit.value_range": fit.value_range,
+        "actions": "continuous" if facts.is_continuous else "discrete",
+        "fit.steps_per_target": fit.steps_per_target,
         "fit.n_step": fit.n_step,
         "fit.slack": None if fit.slack == math.inf else fit.slack,
         "fit.advantage": fit.advantage,
         "collect.steps": settings.collect.steps,
         "eval.every": None if settings.eval.every == "auto" else settings.eval.every,
     }
+    if not (settings.collect.steps or config.stop.minutes):
+        chosen["stop.iterations"] = settings.stop.iterations
     if facts.has_env and not facts.time_limit:
         chosen["eval.max_steps"] = settings.eval.max_steps
     return replace(config, chosen)
@@ -207,8 +171,8 @@ def _given(value: T | None, default: T) -> T:
     return default if value is None else value
 
 
-def _steps_per_iteration(config: Config, has_log: bool) -> int:
-    return _given(config.collect.steps, 0 if has_log else STEPS_PER_ITERATION)
+def _collects(config: Config, has_log: bool) -> bool:
+    return not has_log if config.collect.steps is None else config.collect.steps > 0
 
 
 def _net(config: Config, facts: Facts, recipe: Recipe) -> NetSettings:
@@ -257,7 +221,7 @@ def _fit(config: Config, facts: Facts, recipe: Recipe) -> FitSettings:
     grows = fit.batch_size == "auto" and config.optimizer.name != "rprop"
     return FitSettings(
         k=fit.k,
-        steps_per_target=fit.steps_per_target,
+        steps_per_target=_given(fit.steps_per_target, recipe.steps_per_target),
         batch_size=_batch_size(config, recipe),
         gamma=fit.gamma,
         engine=fit.engine,
@@ -268,12 +232,13 @@ def _fit(config: Config, facts: Facts, recipe: Recipe) -> FitSettings:
         average=fit.average,
         anneal_steps=fit.anneal_steps or math.inf,
         # Undoing it takes the best allowed value, and `Policy.q_values` is given no mask.
-        advantage=0.0 if facts.has_action_mask else fit.advantage,
+        advantage=0.0 if facts.has_action_mask or facts.is_continuous else fit.advantage,
         n_step=_given(fit.n_step, 1 if facts.has_log else 3),  # a log does not say what explored
         hint_rows=fit.hint_rows,
         cuda_graph=fit.cuda_graph,
         new_network_for_each_target=config.net.paper,
         averaged_target=fit.target == "average" and fit.average > 0 and not config.net.paper,
+        pull=recipe.pull if config.data.support else 0.0,
         cut_returns=fit.cut_returns,
         batch_share=_given(fit.batch_share, recipe.batch_share if grows else 1.0),
     )
@@ -292,6 +257,9 @@ def _eval(config: Config, facts: Facts, stop: StopSettings, steps: int) -> EvalS
     every: int | Auto = "auto"
     if config.eval.every is not None:
         every = config.eval.every
+    elif facts.is_continuous and not steps:
+        # An estimate is too rough to choose among an actor's policies, so the last one stands.
+        every = 10 if facts.has_env else 0
     elif not steps:
         every = 1 if facts.has_env else 10  # an estimate takes a fit of its own
     shortest, cap = EPISODE_CAPS
@@ -307,11 +275,13 @@ def _eval(config: Config, facts: Facts, stop: StopSettings, steps: int) -> EvalS
     return EvalSettings(every, config.eval.episodes, adapts, max_steps)
 
 
-def _stop(config: Config, facts: Facts, steps_per_iteration: int) -> StopSettings:
+def _stop(config: Config, facts: Facts, steps_per_iteration: int, recipe: Recipe) -> StopSettings:
     stop = config.stop
     iterations = stop.iterations or math.inf
     if stop.steps and steps_per_iteration:
         iterations = min(iterations, math.ceil(stop.steps / steps_per_iteration))
+    if not (steps_per_iteration or stop.iterations or stop.minutes):
+        iterations = recipe.offline_iterations
     return StopSettings(
         iterations=iterations,
         seconds=60 * (stop.minutes or math.inf),

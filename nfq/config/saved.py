@@ -27,6 +27,7 @@ ADDED_KEYS: dict[str, object] = {
     "stop.patience": None,
     "data.encoding": None,
     "data.mask": None,
+    "actions": "discrete",
 }
 # Keys that may hold Python objects.
 OPEN_KEYS = ("env.kwargs", "env.wrappers", "eval.env.kwargs", "eval.env.wrappers", "data.reward_fn")

@@ -6,6 +6,7 @@ Fields may be given by position, so a new one goes at the end of its section.
 from dataclasses import dataclass, field
 from typing import Any
 
+from nfq.base.errors import InputError
 from nfq.config.section import Section, setting
 
 
@@ -44,7 +45,7 @@ class OptimizerConfig(Section):
 class FitConfig(Section):
     k: int = setting(25, at_least=1)  # times that the targets are recomputed in an iteration
     # Targets that move with every step can drag the values up without bound.
-    steps_per_target: int = setting(16, at_least=1)
+    steps_per_target: int | None = setting(None, at_least=1)
     # null is the whole buffer.
     batch_size: int | str | None = setting("auto", at_least=1, one_of=("auto",))
     gamma: float = setting(0.993, at_least=0, at_most=1)
@@ -118,7 +119,7 @@ class StopConfig(Section):
 class DataConfig(Section):
     path: Any = None  # a log or a list of logs
     obs: list[str] | None = None  # observation columns; null is all but the clock and index
-    action: str = "action"
+    action: str | list[str] = "action"  # or a column for each actuator
     reward: str = "reward"
     categorical: list[str] | None = None  # observation columns that hold labels, not amounts
     decimal: str | None = setting(None, one_of=(".", ","))  # only where a file is ambiguous
@@ -129,6 +130,15 @@ class DataConfig(Section):
     support: float = setting(0.3, at_least=0, at_most=1)
     encoding: str | None = None  # of a text file; null finds it among Unicode and Windows-1252
     mask: str | None = "action_mask"  # how the names of the columns of allowed actions begin
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.action == []:
+            raise InputError("data.action must name a column, or list one for each actuator.")
+
+    @property
+    def action_names(self) -> list[str]:
+        return [self.action] if isinstance(self.action, str) else self.action
 
 
 @dataclass
@@ -152,3 +162,5 @@ class Config(Section):
     init_from: str | None = None  # a run whose best policy is the starting point
     checkpoint_seconds: float = setting(30.0, at_least=0)
     profile: bool = False
+    # auto: a grid for a Box and classes for a log, unless they would be too many.
+    actions: str = setting("auto", one_of=("auto", "discrete", "continuous"))

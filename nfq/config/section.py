@@ -97,7 +97,8 @@ def _convert(key: str, value: Any, annotation: object, limits: Mapping[str, Any]
         return value
     if dict in kinds and isinstance(value, Mapping):
         return dict(value)
-    if list in kinds and value is not None:
+    is_one_name = str in kinds and not isinstance(value, list | tuple)
+    if list in kinds and value is not None and not is_one_name:
         items = value if isinstance(value, list | tuple) else [value]
         (item_type,) = typing.get_args(kinds[list])
         return [_convert(key, item, item_type, limits) for item in items]

@@ -53,6 +53,7 @@ class FitSettings:
     averaged_target: bool
     cut_returns: bool
     batch_share: float
+    pull: float  # of an actor towards the logged actions
 
     @property
     def steps(self) -> int:

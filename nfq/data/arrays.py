@@ -101,7 +101,7 @@ def _flatten(name: str, values: Any, config: DataConfig) -> Iterator[tuple[str, 
         return
     check_size(f"column {name!r}", cells=array.size)
     flat = array.reshape(len(array), np.prod(array.shape[1:]))
-    if key(name) == key(config.action):
+    if isinstance(config.action, str) and key(name) == key(config.action):
         yield name, _vector_labels(array, flat)
     elif flat.shape[1] == 1 and key(name) in (key(config.reward), *ONE_PER_ROW):
         yield name, _series(flat[:, 0])

@@ -1,5 +1,6 @@
 """Which column of a table plays which part."""
 
+import itertools
 import re
 from dataclasses import dataclass
 
@@ -24,6 +25,7 @@ class Columns:
     obs: list[str]
     next_obs: list[str]  # one for each of obs, or none at all
     action: str
+    actuators: list[str]  # where the action has a column for each; `action` is then the first
     reward: str | None
     episode: str | None
     terminated: str | None
@@ -44,11 +46,12 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
             f"Name the right one with data.{setting}."
         )
 
-    action = need(config.action, "action")
+    actuators = [need(name, "action") for name in _actuators(table, config)]
+    action = actuators[0] if actuators else need(config.action_names[0], "action")
     reward = table.find(config.reward) if config.reward_fn else need(config.reward, "reward")
     marks = {role: table.find(role) for role in LOOKALIKES}
     masks, next_masks = _mask_columns(table, config)
-    roles = action, reward, *marks.values(), *masks.values(), *next_masks.values()
+    roles = action, *actuators[1:], reward, *marks.values(), *masks.values(), *next_masks.values()
     taken = [name for name in roles if name]
     clocks = [name for name in table.header if CLOCK.fullmatch(key(name)) and name not in taken]
     if config.obs is None:
@@ -84,7 +87,14 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
             f"{table.source} has next_ columns for its observations, so each {config.mask}_ column "
             "needs one too.\nAdd them, or set data.mask=null to read them as observations."
         )
-    used = {*obs, *next_obs, action, *marks.values(), None if config.reward_fn else reward}
+    used = {
+        *obs,
+        *next_obs,
+        action,
+        *actuators,
+        *marks.values(),
+        None if config.reward_fn else reward,
+    }
     used |= {*masks.values(), *next_masks.values()}
     ignored = [
         name or f"(column {i + 1}, no name)"
@@ -95,6 +105,7 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
         obs,
         next_obs,
         action,
+        actuators,
         None if config.reward_fn else reward,
         **marks,
         categorical=categorical,
@@ -103,6 +114,16 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
         masks=masks,
         next_masks=next_masks,
     )
+
+
+def _actuators(table: Table, config: DataConfig) -> list[str]:
+    """Those that data.action lists, or action_0, action_1 and so on where there is no `action`."""
+    if not isinstance(config.action, str):
+        return config.action
+    if table.find(config.action):
+        return []
+    numbered = (f"{config.action}_{at}" for at in itertools.count())
+    return list(itertools.takewhile(table.find, numbered))
 
 
 def _mask_columns(table: Table, config: DataConfig) -> tuple[dict[str, str], dict[str, str]]:

@@ -25,9 +25,9 @@ class Log:
 
     obs_columns: list[str]
     categories: dict[str, list[str]]  # categorical observation column -> its sorted labels
-    actions: list[int | float | str]  # distinct and sorted
+    actions: list[int | float | str]  # distinct and sorted; empty for continuous actions
     obs: np.ndarray  # [N, C] float32; a categorical column holds the label's index
-    action: np.ndarray  # [N] int32, an index into actions
+    action: np.ndarray  # [N] int32, an index into actions; or [N, actuators] float32
     reward: np.ndarray  # [N] float32
     next_obs: np.ndarray  # [N, C] float32; obs where a terminated row has no successor
     terminated: np.ndarray  # [N] bool
@@ -36,12 +36,14 @@ class Log:
     report: Report = field(default_factory=Report)
     # An action, as its column spells it -> [2, N] bool: whether it was allowed before and after.
     masks: dict[str, np.ndarray] = field(default_factory=dict)
+    actuators: list[str] = field(default_factory=list)  # the names of continuous actions' columns
+    is_one_number: bool = False  # such an action is a lone number, and not a vector
 
 
 def describe(log: Log) -> dict[str, Any]:
     """How a log was understood, in values that JSON can hold."""
     report = log.report
-    counts = np.bincount(log.action, minlength=len(log.actions)).tolist()
+    counts = [] if log.actuators else np.bincount(log.action, minlength=len(log.actions)).tolist()
     ranges = {
         name: _range(log.obs[:, i], log.next_obs[:, i])
         for i, name in enumerate(log.obs_columns)
@@ -62,6 +64,7 @@ def describe(log: Log) -> dict[str, Any]:
         "obs_ranges": ranges,
         "categories": log.categories,
         "action_counts": dict(zip(map(str, log.actions), counts, strict=True)),
+        "action_ranges": {name: _range(log.action[:, i]) for i, name in enumerate(log.actuators)},
         "masked_actions": list(log.masks),
         "reward_sum": _total(log.reward),
         "reward_range": _range(log.reward),

@@ -69,7 +69,7 @@ def _columns(episode: Any, config: DataConfig) -> Iterator[tuple[str, np.ndarray
     if isinstance(episode.actions, dict | tuple):
         raise ValueError("its actions are a Dict or a Tuple, and not numbers or vectors")
     per_step = {
-        config.action: episode.actions,
+        config.action if isinstance(config.action, str) else "action": episode.actions,
         config.reward: episode.rewards,
         "terminated": episode.terminations,
         "truncated": episode.truncations,

@@ -39,7 +39,10 @@ def with_rewards(log: Log, function: Callable) -> Log:
             for name, column in zip(log.obs_columns, states.T, strict=True)
         }
 
-    action = np.array(log.actions)[log.action]
+    if not log.actuators:
+        action = np.array(log.actions)[log.action]
+    else:
+        action = (log.action[:, 0] if log.is_one_number else log.action).copy()
     try:
         result = np.asarray(
             function(named(log.obs), action, named(log.next_obs), log.terminated.copy())
@@ -51,10 +54,10 @@ def with_rewards(log: Log, function: Callable) -> Log:
             f"data.reward_fn raised {error!r}{where}.\nIt is called once, with arrays, as "
             f"fn(obs, action, next_obs, terminated); the keys of obs are {log.obs_columns}."
         ) from error
-    if result.shape != log.action.shape or result.dtype.kind not in "biuf":
+    if result.shape != log.reward.shape or result.dtype.kind not in "biuf":
         raise InputError(
             f"data.reward_fn returned {result.dtype} of shape {result.shape}. "
-            f"It must return one number per transition, of shape {log.action.shape}."
+            f"It must return one number per transition, of shape {log.reward.shape}."
         )
     with np.errstate(over="ignore"):
         reward = result.astype(np.float32)

@@ -34,7 +34,9 @@ def key(name: str) -> str:
 def header_score(cells: Sequence[str | None], config: DataConfig) -> tuple[bool, bool, int]:
     """Higher for the header than for the title lines above it and the rows below."""
     keys = [key(cell) for cell in cells if cell and cell.strip()]
-    return len(keys) > 1 and key(config.action) in keys, key(config.reward) in keys, len(keys)
+    action = key(config.action_names[0])
+    has_action = action in keys or f"{action}_0" in keys
+    return len(keys) > 1 and has_action, key(config.reward) in keys, len(keys)
 
 
 @dataclass

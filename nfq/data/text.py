@@ -89,7 +89,7 @@ def _refuse_controls(path: Path, data: bytes) -> None:
 def _find_header(top: list[str], config: DataConfig) -> tuple[int, str, list[str]]:
     """The number of lines above the header, its separator, and its names."""
     best, found = None, (0, ",", [""])
-    likely = [(i, line) for i, line in enumerate(top) if key(config.action) in key(line)]
+    likely = [(i, line) for i, line in enumerate(top) if key(config.action_names[0]) in key(line)]
     for number, line in likely or enumerate(top):
         for separator in SEPARATORS:
             # NumPy's savetxt writes the header as a comment.

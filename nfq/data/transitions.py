@@ -10,10 +10,11 @@ import polars as pl
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data import cells, episodes
-from nfq.data.cells import MAX_LABELS, Label, Values
+from nfq.data.actions import Actuators, as_actuators, looks_continuous, too_many
+from nfq.data.cells import Label, Values
 from nfq.data.columns import Columns, find_columns
 from nfq.data.log import Log, Report
-from nfq.data.numbers import find_notation, numbers
+from nfq.data.numbers import Notation, find_notation, numbers
 from nfq.data.table import Table, key
 from nfq.model.labels import spelling_key
 
@@ -26,7 +27,7 @@ class Part:
 
     source: str
     obs: dict[str, tuple[Values, Values]]  # column -> before and after the action
-    action: Values
+    action: Values | Actuators
     reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
@@ -34,7 +35,7 @@ class Part:
     masks: dict[str, np.ndarray]
 
 
-def transitions(table: Table, config: DataConfig, report: Report) -> Part:
+def transitions(table: Table, config: DataConfig, actions: str, report: Report) -> Part:
     columns = find_columns(table, config)
     report.ignored_columns += columns.ignored
     if config.obs and list(map(key, config.obs)) != list(map(key, columns.obs)):
@@ -42,7 +43,13 @@ def transitions(table: Table, config: DataConfig, report: Report) -> Part:
     _refuse_totals(table, columns)
     if columns.next_obs and columns.episode:
         episodes.group_by_id(table, columns.episode, report)
-    amounts = [*columns.obs, *columns.next_obs, columns.reward, columns.action]
+    amounts = [
+        *columns.obs,
+        *columns.next_obs,
+        columns.reward,
+        columns.action,
+        *columns.actuators[1:],
+    ]
     notation = find_notation(table, [name for name in amounts if name], config.decimal)
     if notation.mark == ",":
         report.notes.append(f"{table.source}: the decimal mark is a comma.")
@@ -84,8 +91,7 @@ def transitions(table: Table, config: DataConfig, report: Report) -> Part:
             truncated = truncated | (np.roll(truncated & ~keep, -1) & ~last)
         _check_flags(table, columns, columns.terminated, unsure_terminated, keep)
         _check_flags(table, columns, columns.truncated, unsure_truncated, keep)
-        forced = columns.action in columns.categorical
-        action = pool.submit(cells.actions, table, columns.action, keep, notation, forced)
+        action = pool.submit(_read_action, table, columns, keep, notation, actions)
         reward = None
         if columns.reward:
             reward = pool.submit(numbers, table, columns.reward, keep, notation)
@@ -101,7 +107,23 @@ def transitions(table: Table, config: DataConfig, report: Report) -> Part:
     masks = _masks(table, columns, keep, terminated)
     named = dict(zip(columns.obs, obs, strict=True))
     rewards, terminated, truncated, first = (values[keep] for values in per_row)
-    return Part(table.source, named, chosen[keep], rewards, terminated, truncated, first, masks)
+    return Part(table.source, named, chosen, rewards, terminated, truncated, first, masks)
+
+
+def _read_action(
+    table: Table, columns: Columns, keep: np.ndarray, notation: Notation, actions: str
+) -> Values | Actuators:
+    if not columns.actuators:
+        forced = columns.action in columns.categorical
+        return cells.actions(table, columns.action, keep, notation, forced)[keep]
+    if actions == "discrete":
+        raise InputError(
+            f"{table.source}: a column for each actuator ({', '.join(columns.actuators):.200}) "
+            "makes the actions continuous.\nSet actions=continuous, or name one column of classes "
+            "with data.action."
+        )
+    positions = [numbers(table, name, keep, notation)[keep] for name in columns.actuators]
+    return Actuators(columns.actuators, _matrix(positions))
 
 
 def _masks(
@@ -149,7 +171,7 @@ def _refuse_totals(table: Table, columns: Columns) -> None:
             table.fail(name, last_row, "starts a row of totals", "Remove the row.")
 
 
-def join(parts: list[Part], config: DataConfig, report: Report) -> Log:
+def join(parts: list[Part], config: DataConfig, actions: str, report: Report) -> Log:
     if not any(len(part.reward) for part in parts):
         raise InputError(
             f"{', '.join(report.sources)}: no row has a successor, so there are no transitions.\n"
@@ -174,16 +196,15 @@ def join(parts: list[Part], config: DataConfig, report: Report) -> Log:
     categories = {name: s.labels for name, s in zip(names, states, strict=True) if s.labels}
     obs, next_obs = np.split(_matrix([column.array for column in states]), 2)
 
-    action = stack([part.action for part in parts], key(config.action) in forced, report)
-    if key(config.action) not in forced:
-        _refuse_continuous(action)
+    name = config.action_names[0]
+    action = _join_actions(parts, name, key(name) in forced, actions, report)
     first = np.concatenate([part.first for part in parts])
-    return Log(
+    log = Log(
         obs_columns=names,
         categories=categories,
-        actions=action.labels or [],
+        actions=[],
         obs=obs,
-        action=action.array,
+        action=action.array if isinstance(action, Values) else action.positions,
         reward=np.concatenate([part.reward for part in parts], dtype=np.float32),
         next_obs=next_obs,
         terminated=np.concatenate([part.terminated for part in parts]),
@@ -192,6 +213,40 @@ def join(parts: list[Part], config: DataConfig, report: Report) -> Log:
         report=report,
         masks=_join_masks(parts),
     )
+    if isinstance(action, Values):
+        return replace(log, actions=action.labels or [])
+    return replace(log, actuators=action.names, is_one_number=action.is_one_number)
+
+
+def _join_actions(
+    parts: list[Part], name: str, is_categorical: bool, actions: str, report: Report
+) -> Values | Actuators:
+    labelled = [part.action for part in parts if isinstance(part.action, Values)]
+    if len(labelled) == len(parts) and actions != "continuous":
+        classes = stack(labelled, is_categorical, report)
+        if is_categorical or not looks_continuous(classes):
+            return classes
+        if actions == "discrete" or not (actuators := as_actuators(name, classes)):
+            raise too_many(classes)
+        return actuators
+
+    pieces = []
+    for part in parts:
+        piece = part.action
+        if isinstance(piece, Values):
+            if not (amounts := as_actuators(name, stack([piece], True, report))):
+                raise InputError(
+                    f"{piece.origin}: continuous actions must be finite numbers, or vectors of "
+                    "them of one size. For labels, set actions=discrete."
+                )
+            piece = amounts
+        pieces.append(piece)
+        if list(map(key, piece.names)) != list(map(key, pieces[0].names)):
+            raise InputError(
+                f"{part.source} has the actuators {piece.names}, but {parts[0].source} has "
+                f"{pieces[0].names}."
+            )
+    return replace(pieces[0], positions=np.concatenate([piece.positions for piece in pieces]))
 
 
 def _join_masks(parts: list[Part]) -> dict[str, np.ndarray]:
@@ -257,16 +312,3 @@ def _label_key(label: Label, exact: bool) -> Label:
     if exact:
         return re.sub(r"^(-?\d+)\.0$", r"\1", label)
     return spelling_key(label)
-
-
-def _refuse_continuous(action: Values) -> None:
-    labels = action.labels or []
-    fractions = any(isinstance(label, float) and label % 1 for label in labels)
-    limit = min(MAX_LABELS, max(32, len(action.array) / 2)) if fractions else MAX_LABELS
-    if len(labels) > limit:
-        raise InputError(
-            f"{action.origin}: {len(labels):,} different actions in {len(action.array):,} "
-            "transitions look continuous, and NFQ needs a small set of actions.\n"
-            "Round them to a few levels, or name another column with data.action. "
-            "To keep them all as labels, name the column in data.categorical."
-        )

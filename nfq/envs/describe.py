@@ -9,14 +9,16 @@ import numpy as np
 from gymnasium import spaces as gs
 
 from nfq.base.errors import InputError
-from nfq.model.actions import Enumerated
+from nfq.model.actions import Head
+from nfq.model.continuous import Continuous
+from nfq.model.enumerated import Enumerated
 from nfq.model.spaces import Leaf, Spaces
 
 MAX_FEATURES = 16_384
 MAX_ACTIONS = 4096
 
 
-def describe(env: gym.Env, levels: int, history: int) -> Spaces:
+def describe(env: gym.Env, levels: int, history: int, actions: str) -> Spaces:
     leaves = list(_leaves(env.observation_space, []))
     width = sum(gs.flatdim(space) for _, space in leaves)
     if not 0 < width <= MAX_FEATURES:
@@ -37,7 +39,7 @@ def describe(env: gym.Env, levels: int, history: int) -> Spaces:
             for name, start, count in zip(names, starts, counts, strict=True):
                 categories[name] = list(range(start, start + count))
         described.append(Leaf(keys, starts, len(space.shape or ())))
-    return Spaces(columns, categories, _actions(env.action_space, levels), described, history)
+    return Spaces(columns, categories, _head(env.action_space, levels, actions), described, history)
 
 
 def _column_names(keys: list[str | int], space: gym.Space, taken: set[str]) -> list[str]:
@@ -72,7 +74,32 @@ def _discrete_parts(space: gym.Space) -> dict[str | int, gs.Discrete]:
     return discrete if len(discrete) == len(space) else {}
 
 
-def _actions(space: gym.Space, levels: int) -> Enumerated:
+def _head(space: gym.Space, levels: int, actions: str) -> Head:
+    if not isinstance(space, gs.Box):
+        if actions == "continuous":
+            raise InputError(f"actions=continuous needs a Box action space, but this is {space}.")
+        return _enumerate(space, levels)
+    if not space.is_bounded():
+        raise InputError(
+            f"The action space, {space}, has an infinite bound. nfq explores between finite "
+            "bounds: give the Box the actuators' real limits, in the environment or in a "
+            "gymnasium.ActionWrapper."
+        )
+    is_small_grid = math.prod(map(len, _grid(space, levels))) <= MAX_ACTIONS
+    if actions == "discrete" or (actions == "auto" and is_small_grid):
+        return _enumerate(space, levels)
+    names = [f"action_{at}" for at in range(space.low.size)]
+    low, high = space.low.ravel().tolist(), space.high.ravel().tolist()
+    return Continuous(low, high, list(space.shape), names, str(space.dtype))
+
+
+def _grid(space: gs.Box, levels: int) -> list[Sequence[float]]:
+    grid = np.linspace(space.low.ravel(), space.high.ravel(), levels, dtype=float).T
+    grid = grid if space.dtype is None or space.dtype.kind == "f" else grid.round()
+    return [np.unique(axis.astype(space.dtype)).tolist() for axis in grid]
+
+
+def _enumerate(space: gym.Space, levels: int) -> Enumerated:
     axes: list[Sequence[float]]
     fix = "Offer fewer with a gymnasium.ActionWrapper."
     if isinstance(space, gs.Discrete):
@@ -83,11 +110,9 @@ def _actions(space: gym.Space, levels: int) -> Enumerated:
         axes = [range(part.start, part.start + part.n) for part in parts.values()]
     elif isinstance(space, gs.MultiBinary):
         axes = [range(2)] * math.prod(space.shape)
-    elif isinstance(space, gs.Box) and space.is_bounded():
-        grid = np.linspace(space.low.ravel(), space.high.ravel(), levels, dtype=float).T
-        grid = grid if space.dtype is None or space.dtype.kind == "f" else grid.round()
-        axes = [np.unique(axis.astype(space.dtype)).tolist() for axis in grid]
-        fix = f"Lower env.levels (now {levels}), or offer fewer with a gymnasium.ActionWrapper."
+    elif isinstance(space, gs.Box):
+        axes = _grid(space, levels)
+        fix = f"Lower env.levels (now {levels}), or set actions=continuous."
     else:
         raise InputError(
             f"The action space is {space}. nfq takes Discrete, MultiDiscrete, MultiBinary, a "

@@ -17,16 +17,20 @@ from nfq.envs.making import env_maker
 from nfq.envs.registered import PaperEnv
 from nfq.envs.returned import read_reset
 from nfq.envs.task import EnvFn, Task
+from nfq.model.continuous import Continuous
+from nfq.model.spaces import Spaces
 
 
-def load_task(config: EnvConfig, env_fn: EnvFn | None = None) -> Task:
+def load_task(config: EnvConfig, env_fn: EnvFn | None = None, actions: str = "auto") -> Task:
     name = config.id if env_fn is None else "from env_fn"
     try:
         make = env_maker(config, env_fn)
         with keeping_callers_state(), GlobalRandom(0):
             env = make()
             try:
-                task = _examine(env, make, config, is_plain=env_fn is None and not config.wrappers)
+                spaces = describe(env, config.levels, config.history, actions)
+                is_plain = env_fn is None and not config.wrappers
+                task = _examine(env, make, spaces, config, is_plain)
             finally:
                 close_env(env)
             if env_fn and not config.single:
@@ -42,13 +46,14 @@ def load_task(config: EnvConfig, env_fn: EnvFn | None = None) -> Task:
         raise InputError(f"Cannot make the environment {name}: {explain(error):.600}") from error
 
 
-def _examine(env: gym.Env, make: EnvFn, config: EnvConfig, is_plain: bool) -> Task:
+def _examine(env: gym.Env, make: EnvFn, spaces: Spaces, config: EnvConfig, is_plain: bool) -> Task:
     """`is_plain`: it is just as it was registered."""
-    spaces = describe(env, config.levels, config.history)
     has_mask = "action_mask" in _first_info(env)
     mask_method = None
     if not has_mask and config.mask_method and _gives_mask(env, config.mask_method):
         has_mask, mask_method = True, config.mask_method
+    if has_mask and isinstance(spaces.head, Continuous):
+        raise InputError("An action_mask needs discrete actions. Set actions=discrete.")
     spec = env.spec or env.unwrapped.spec
     threshold = _threshold(spec) if spec else None
     is_bare = is_plain and spec is not None and not spec.additional_wrappers

@@ -24,7 +24,9 @@ class SerialEnvs:
 
     def run(self, slots: np.ndarray, arguments: np.ndarray, resetting: bool) -> np.ndarray:
         call = self._reset if resetting else self._step
-        pairs = zip(slots.tolist(), arguments.tolist(), strict=True)
+        pairs = zip(
+            slots.tolist(), arguments.tolist() if arguments.ndim == 1 else arguments, strict=True
+        )
         try:
             rows = [call(*pair) for pair in pairs]
             with np.errstate(over="ignore"):  # the caller reports what does not fit
@@ -38,7 +40,7 @@ class SerialEnvs:
             self.instances[slot] = Instance(self.task)
         return self.instances[slot].reset(seed)
 
-    def _step(self, slot: int, action: int) -> Row:
+    def _step(self, slot: int, action: int | np.ndarray) -> Row:
         return self.instances[slot].step(action)
 
     def close(self) -> None:

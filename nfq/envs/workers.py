@@ -26,16 +26,19 @@ from nfq.envs.base import Outcome, as_outcome
 from nfq.envs.serial import SerialEnvs
 
 RESET, STEP, DONE = b"r", b"s", b"."
+ARGUMENTS = {RESET: "seed", STEP: "action"}
 START_SECONDS = 120
 CLOSE_SECONDS = 2
 
 
-def _shared(file: int, record: np.dtype) -> np.ndarray:
-    return np.frombuffer(mmap.mmap(file, 0), _slot(record))
+def _shared(file: int, envs: SerialEnvs) -> np.ndarray:
+    return np.frombuffer(mmap.mmap(file, 0), _slot(envs))
 
 
-def _slot(record: np.dtype) -> np.dtype:
-    return np.dtype([("argument", "i8"), ("wanted", "?"), ("outcome", record)], align=True)
+def _slot(envs: SerialEnvs) -> np.dtype:
+    action = envs.task.spaces.head.empty_column(())
+    fields = [("seed", "i8"), ("action", action.dtype, action.shape), ("wanted", "?")]
+    return np.dtype([*fields, ("outcome", envs.record)], align=True)
 
 
 class WorkerEnvs:
@@ -52,8 +55,8 @@ class WorkerEnvs:
             ) from None
         try:
             with tempfile.TemporaryFile(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as f:
-                f.truncate(slots * _slot(serial.record).itemsize)
-                self.shared = _shared(f.fileno(), serial.record)
+                f.truncate(slots * _slot(serial).itemsize)
+                self.shared = _shared(f.fileno(), serial)
                 for _ in range(workers):
                     self._launch(f.fileno())
             for number, pipe in enumerate(self.pipes):
@@ -88,7 +91,7 @@ class WorkerEnvs:
     def _run(self, order: bytes, slots: np.ndarray, arguments: np.ndarray) -> Outcome:
         self.shared["wanted"] = False
         self.shared["wanted"][slots] = True
-        self.shared["argument"][slots] = arguments
+        self.shared[ARGUMENTS[order]][slots] = arguments
         busy = set((slots % len(self.pipes)).tolist())
         for number in busy:
             with contextlib.suppress(OSError):
@@ -140,11 +143,11 @@ def serve(pipe_file: int, memory: int, parent: int, from_main_thread: int) -> No
     try:
         number, workers, payload = pipe.recv()
         envs: SerialEnvs = pickle.loads(payload)
-        mine = _shared(memory, envs.record)[number::workers]
+        mine = _shared(memory, envs)[number::workers]
         with contextlib.closing(envs):
             while os.write(pipe_file, DONE) and (order := os.read(pipe_file, 1)):
                 at = mine["wanted"].nonzero()[0]
-                mine["outcome"][at] = envs.run(at, mine["argument"][at], order == RESET)
+                mine["outcome"][at] = envs.run(at, mine[ARGUMENTS[order]][at], order == RESET)
     except Exception as error:
         with contextlib.suppress(OSError):
             os.write(pipe_file, b"!")

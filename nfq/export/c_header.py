@@ -6,8 +6,10 @@ from string import Template
 
 import numpy as np
 
-from nfq.export.layers import plain_layers
+from nfq.export.layers import float32_bounds, plain_layers
 from nfq.model.arrays import NORM_EPSILON, TANH_FIT, TANH_LIMIT
+from nfq.model.continuous import Continuous
+from nfq.model.enumerated import Enumerated
 from nfq.model.network import Network, Params
 from nfq.model.policy import Policy
 
@@ -16,16 +18,13 @@ _ACTIVATIONS = {None: 0, "relu": 1, "tanh": 2, "sigmoid": 3}
 _HEADER = Template("""\
 /* A policy exported by nfq.
  *
- *   ${p}_act(obs)           the action, from ${p}_actions
- *   ${p}_action_index(obs)  its place there
- *   ${p}_q_values(obs, q)   each action's discounted return
- *
+$usage *
  * obs holds ${P}_INPUTS floats, in the order of ${p}_input_names. */
 #ifndef ${P}_POLICY_H
 #define ${P}_POLICY_H
 
 #define ${P}_INPUTS $inputs
-#define ${P}_ACTIONS $actions
+#define ${P}_$outputs
 
 $tables
 static inline float ${p}_tanh(float x) {
@@ -66,6 +65,17 @@ static inline void ${p}_dense(const float *w, int ins, int outs, int groups, int
 }
 
 $networks
+$functions
+#endif
+""")
+
+_CHOICE_USAGE = Template("""\
+ *   ${p}_act(obs)           the action, from ${p}_actions
+ *   ${p}_action_index(obs)  its place there
+ *   ${p}_q_values(obs, q)   each action's discounted return
+""")
+
+_CHOICE = Template("""\
 /* Fills q with the network's own outputs, and returns the place of the best allowed one. */
 static inline int ${p}_choose(const float *obs, float *q) {
     int best = -1;
@@ -89,8 +99,21 @@ static inline int ${p}_action_index(const float *obs) {
 static inline ${action_type}${p}_act(const float *obs) {
     return ${p}_actions[${p}_action_index(obs)];
 }
+""")
 
-#endif
+_ACTUATORS_USAGE = Template("""\
+ *   ${p}_act(obs, action)  fills ${P}_ACTUATORS floats, in the order of ${p}_actuator_names
+""")
+
+_ACTUATORS = Template("""\
+static inline void ${p}_act(const float *obs, float *action) {
+    ${p}_network(obs, action);
+    for (int a = 0; a < ${P}_ACTUATORS; a++) {
+        float x = ${p}_middle[a] + ${p}_half_range[a] * action[a];
+        x = x > ${p}_high[a] ? ${p}_high[a] : x > ${p}_low[a] ? x : ${p}_low[a];
+        action[a] = $rounded;
+    }
+}
 """)
 
 _GUARD = Template("""\
@@ -148,31 +171,52 @@ def _network(prefix: str, name: str, network: Network, params: Params) -> str:
 
 def to_c(policy: Policy, prefix: str = "nfq") -> str:
     names = {"p": prefix, "P": prefix.upper()}
-    actions = np.array(policy.spaces.head.actions)
+    head, guard = policy.spaces.head, policy.guard
+    parts = (
+        _actuators(head, names) if isinstance(head, Continuous) else _choice(policy, head, names)
+    )
+    parts["tables"] += _table(
+        f"const char *const {prefix}_input_names[]", policy.spaces.feature_names()
+    )
+    parts["tables"] += _table(f"const float {prefix}_tanh_fit[]", [*TANH_FIT[0], *TANH_FIT[1]])
+    networks = [_network(prefix, "network", policy.network, policy.params)]
+    if guard:
+        networks.append(_network(prefix, "guard", guard.network, guard.params))
+    return _HEADER.substitute(
+        names | parts,
+        inputs=policy.spaces.features,
+        epsilon=_literal(NORM_EPSILON),
+        limit=_literal(TANH_LIMIT),
+        networks="\n".join(networks),
+    )
+
+
+def _actuators(head: Continuous, names: dict[str, str]) -> dict[str, str]:
+    low, high = float32_bounds(head)
+    tables = _table(f"const char *const {names['p']}_actuator_names[]", head.names)
+    columns = {"low": low, "high": high, "middle": head.middle, "half_range": head.half_range}
+    for name, values in columns.items():
+        tables += _table(f"const float {names['p']}_{name}[]", values.tolist())
+    rounded = "(float)(long)(x < 0 ? x - 0.5f : x + 0.5f)" if head.is_whole else "x"
+    return {
+        "usage": _ACTUATORS_USAGE.substitute(names),
+        "outputs": f"ACTUATORS {head.width}",
+        "tables": tables,
+        "functions": _ACTUATORS.substitute(names, rounded=rounded),
+    }
+
+
+def _choice(policy: Policy, head: Enumerated, names: dict[str, str]) -> dict[str, str]:
+    actions, guard = np.array(head.actions), policy.guard
     kind = {"U": "char *const", "f": "float"}.get(actions.dtype.kind, "long")
     action_type = "const char *" if actions.dtype.kind == "U" else f"{kind} "
     shape = "[]"
     if actions.ndim > 1:
         actions = actions.reshape(len(actions), -1)
         action_type, shape = f"const {kind} *", f"[][{actions.shape[1]}]"
-    tables = [
-        _table(f"const char *const {prefix}_input_names[]", policy.spaces.feature_names()),
-        _table(f"const {kind} {prefix}_actions{shape}", actions.tolist()),
-        _table(f"const float {prefix}_tanh_fit[]", [*TANH_FIT[0], *TANH_FIT[1]]),
-    ]
-    networks = [_network(prefix, "network", policy.network, policy.params)]
-    guard = policy.guard
-    if guard:
-        networks.append(_network(prefix, "guard", guard.network, guard.params))
     low, high = policy.params.value_bounds[0].clip(-3e38, 3e38)  # infinity would need math.h
-    return _HEADER.substitute(
+    functions = _CHOICE.substitute(
         names,
-        inputs=policy.spaces.features,
-        actions=policy.spaces.head.width,
-        tables="".join(tables),
-        epsilon=_literal(NORM_EPSILON),
-        limit=_literal(TANH_LIMIT),
-        networks="\n".join(networks),
         offset=_literal(policy.params.value_offset[0]),
         scale=_literal(policy.params.value_scale[0]),
         low=_literal(low),
@@ -182,3 +226,9 @@ def to_c(policy: Policy, prefix: str = "nfq") -> str:
         allowed="!(chance[a] < least) && " if guard else "",
         action_type=action_type,
     )
+    return {
+        "usage": _CHOICE_USAGE.substitute(names),
+        "outputs": f"ACTIONS {head.width}",
+        "tables": _table(f"const {kind} {names['p']}_actions{shape}", actions.tolist()),
+        "functions": functions,
+    }

@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nfq.model.dense import ActionAsInput, dense_part
+from nfq.model.actor_critic import ActorCritic
+from nfq.model.continuous import Continuous
+from nfq.model.dense import ActionAsInput
 from nfq.model.network import Network, Params
+from nfq.model.networks import dense_part
 
 
 class Layer(NamedTuple):
@@ -16,12 +19,13 @@ class Layer(NamedTuple):
 
 
 def plain_layers(network: Network, params: Params) -> list[Layer]:
-    """From scaled inputs to the values in the network's own units."""
+    """From scaled inputs to the values in the network's own units, or to an actor's actions."""
     dense = dense_part(network)
+    weights = params.weights[:, : dense.size]
     groups = 1 if dense.layer_norm else 0
-    layers = [
-        Layer(w[0], b[0, 0], dense.activation, groups) for w, b in dense.layers(params.weights)
-    ]
+    layers = [Layer(w[0], b[0, 0], dense.activation, groups) for w, b in dense.layers(weights)]
+    if isinstance(network, ActorCritic):
+        return [*layers[:-1], layers[-1]._replace(activation="tanh", norm_groups=0)]
     layers[-1] = layers[-1]._replace(
         activation="sigmoid" if dense.sigmoid_output else None, norm_groups=0
     )
@@ -54,3 +58,11 @@ def _side_by_side(layers: list[Layer], actions: int) -> list[Layer]:
             matrix, bias = np.tile(matrix[:, :-1], (actions, 1)), biases.ravel()
         copies.append(Layer(matrix, bias, activation, groups * actions))
     return copies
+
+
+def float32_bounds(head: Continuous) -> tuple[np.ndarray, np.ndarray]:
+    """Rounded inwards, so that an exported action never passes the true ones."""
+    low, high = np.array(head.low, np.float32), np.array(head.high, np.float32)
+    inner_low = np.where(low < np.array(head.low), np.nextafter(low, high), low)
+    inner_high = np.where(high > np.array(head.high), np.nextafter(high, low), high)
+    return inner_low, inner_high

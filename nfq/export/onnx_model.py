@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nfq.base.imports import require
-from nfq.export.layers import plain_layers
+from nfq.export.layers import float32_bounds, plain_layers
 from nfq.model.arrays import NORM_EPSILON
+from nfq.model.continuous import Continuous
+from nfq.model.enumerated import Enumerated
 from nfq.model.network import Network, Params
 from nfq.model.policy import Policy
 
 if TYPE_CHECKING:
-    from onnx import NodeProto, TensorProto
+    from onnx import NodeProto, TensorProto, ValueInfoProto
 
 OPSET, IR_VERSION = 13, 7  # old enough for the runtimes on embedded boards
 
@@ -56,6 +58,38 @@ class _Graph:
 def to_onnx(policy: Policy) -> bytes:
     node = _Graph()
     helper, kinds = node.onnx.helper, node.onnx.TensorProto
+    head, port = policy.spaces.head, helper.make_tensor_value_info
+    described: dict[str, object] = {"inputs": policy.spaces.feature_names()}
+    if isinstance(head, Continuous):
+        outputs = _actuators(node, policy, head)
+        described["actuators"] = head.names
+    else:
+        outputs = _choice(node, policy, head)
+        described["actions"] = head.actions
+    inputs = [port("obs", kinds.FLOAT, ["batch", policy.spaces.features])]
+    graph = helper.make_graph(node.nodes, "nfq policy", inputs, outputs, node.constants)
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(
+        graph, producer_name="nfq", opset_imports=opsets, ir_version=IR_VERSION
+    )
+    helper.set_model_props(model, {key: json.dumps(x) for key, x in described.items()})
+    node.onnx.checker.check_model(model)
+    return bytes(model.SerializeToString())
+
+
+def _actuators(node: _Graph, policy: Policy, head: Continuous) -> list["ValueInfoProto"]:
+    helper, kinds = node.onnx.helper, node.onnx.TensorProto
+    action = node.network(policy.network, policy.params)
+    action = node("Add", node("Mul", action, head.half_range), head.middle)
+    low, high = float32_bounds(head)
+    action = node("Min", node("Max", action, low), high)
+    action = node("Round", action) if head.is_whole else action
+    node("Reshape", action, [-1, *head.shape], name="action")
+    return [helper.make_tensor_value_info("action", kinds.FLOAT, ["batch", *head.shape])]
+
+
+def _choice(node: _Graph, policy: Policy, head: Enumerated) -> list["ValueInfoProto"]:
+    helper, kinds = node.onnx.helper, node.onnx.TensorProto
     q = ranked = node.network(policy.network, policy.params)
     if policy.guard:
         chances = node.network(policy.guard.network, policy.guard.params)
@@ -68,21 +102,11 @@ def to_onnx(policy: Policy) -> bytes:
     value = node("Min", node("Max", value, params.value_bounds[:, 0]), params.value_bounds[:, 1])
     node("Add", value, node("Mul", node("Sub", q, best), policy.gap_scale), name="q_values")
     node("ArgMax", ranked, axis=1, keepdims=0, name="action_index")
-    node("Gather", policy.spaces.head.actions, "action_index", name="action")
+    node("Gather", head.actions, "action_index", name="action")
 
     table, port = node.constants[-1], helper.make_tensor_value_info
-    outputs = [
-        port("q_values", kinds.FLOAT, ["batch", policy.spaces.head.width]),
+    return [
+        port("q_values", kinds.FLOAT, ["batch", head.width]),
         port("action", table.data_type, ["batch", *table.dims[1:]]),
         port("action_index", kinds.INT64, ["batch"]),
     ]
-    inputs = [port("obs", kinds.FLOAT, ["batch", policy.spaces.features])]
-    graph = helper.make_graph(node.nodes, "nfq policy", inputs, outputs, node.constants)
-    opsets = [helper.make_opsetid("", OPSET)]
-    model = helper.make_model(
-        graph, producer_name="nfq", opset_imports=opsets, ir_version=IR_VERSION
-    )
-    described = {"inputs": policy.spaces.feature_names(), "actions": policy.spaces.head.actions}
-    helper.set_model_props(model, {key: json.dumps(x) for key, x in described.items()})
-    node.onnx.checker.check_model(model)
-    return bytes(model.SerializeToString())

@@ -68,6 +68,15 @@ def split(x: Array, sizes: Sequence[int]) -> Sequence[Array]:
     return x.split_with_sizes(list(sizes), -1)
 
 
+def join(x: Array, y: Array) -> Array:
+    """Along the last axis."""
+    if isinstance(x, np.ndarray):
+        return np.concatenate([x, y], -1)
+    import torch
+
+    return torch.cat([x, y], -1)
+
+
 def with_each_level(x: Array, count: int) -> Array:
     """[P, N, in] -> [P, N * count, in + 1]: each row followed by each of `count` levels in ±1."""
     if isinstance(x, np.ndarray):

@@ -5,11 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nfq.base.errors import InputError
-from nfq.config.settings import Initialisation, NetSettings
+from nfq.config.settings import Initialisation
 from nfq.model import arrays
 from nfq.model.arrays import Array
-from nfq.model.network import Network
 
 # Scaled values start near their baseline, but not on it, where every action would tie.
 SMALL_OUTPUT = 0.05
@@ -99,30 +97,3 @@ def shrunk(values: Array, factor: float) -> Array:
         return values
     mean = arrays.mean(values)
     return mean + factor * (values - mean)
-
-
-def dense_part(network: Network) -> Dense:
-    """For code that works on the layers themselves."""
-    if isinstance(network, ActionAsInput):
-        return network.body
-    if isinstance(network, Dense):
-        return network
-    raise InputError(f"This takes dense networks only, and not a {type(network).__name__}.")
-
-
-def make_network(net: NetSettings, features: int, outputs: int) -> Dense | ActionAsInput:
-    def dense(inputs: int, outputs: int, shrink: float) -> Dense:
-        return Dense(
-            inputs,
-            net.hidden,
-            outputs,
-            net.activation,
-            shrink,
-            net.sigmoid_output,
-            net.layer_norm,
-            net.initialisation,
-        )
-
-    if net.action_is_input:
-        return ActionAsInput(dense(features + 1, 1, shrink=1), outputs, net.shrink)
-    return dense(features, outputs, net.shrink)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nfq.model.actor_critic import ActorCritic
 from nfq.model.guard import Guard
 from nfq.model.network import Network, Params, forward_one
 from nfq.model.rows import NO_MASK
@@ -33,6 +34,15 @@ class FlatPolicy:
         # A value that has drifted past what the rewards allow is brought back, gaps intact.
         value = self.params.to_returns(best).clip(*self.params.value_bounds[0])
         return value + self.gap_scale * (q - best)
+
+    def value_of(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """[N]: the discounted return of one action in each state, as rows hold it."""
+        if not isinstance(self.network, ActorCritic):
+            return self.values(states)[np.arange(len(states)), actions]
+        _, *critics = self.network.parts(self.params.weights)
+        scaled = self.params.scale(states[None])
+        values = [self.network.value(weights, scaled, actions[None]) for weights in critics]
+        return self.params.to_returns(np.mean(values, 0))[0].clip(*self.params.value_bounds[0])
 
     @property
     def gap_scale(self) -> np.float32:

@@ -41,6 +41,10 @@ class Params(NamedTuple):
         for mine, theirs in zip(self, source, strict=True):
             mine[positions] = theirs[positions]
 
+    def scale(self, obs: np.ndarray) -> np.ndarray:
+        """[P, N, features]."""
+        return (obs - self.obs_mean[:, None]) * self.obs_gain[:, None]
+
     def to_returns(self, outputs: np.ndarray) -> np.ndarray:
         """[P, N] in the network's units -> in the rewards' units."""
         return self.value_offset[:, None] + self.value_scale[:, None] * outputs
@@ -55,8 +59,7 @@ def unbounded(count: int) -> np.ndarray:
 
 def forward(network: Network, params: Params, obs: np.ndarray) -> np.ndarray:
     """Unscaled [P, N, features] -> [P, N, outputs], in the network's units."""
-    scaled = (obs - params.obs_mean[:, None]) * params.obs_gain[:, None]
-    return network.apply(params.weights, scaled)
+    return network.apply(params.weights, params.scale(obs))
 
 
 def forward_one(network: Network, params: Params, obs: np.ndarray) -> np.ndarray:

@@ -8,13 +8,14 @@ import numpy as np
 from nfq.base.errors import InputError
 from nfq.base.files import AnyPath
 from nfq.model.batches import unbatch
+from nfq.model.continuous import Continuous
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.policy_file import read_policy, write_policy
 
 
 class _Step(NamedTuple):
     state: np.ndarray  # [1, features]
-    action: np.ndarray  # [1]
+    action: np.ndarray  # [1], or [1, actuators]
 
 
 class Policy(FlatPolicy):
@@ -35,6 +36,7 @@ class Policy(FlatPolicy):
     @property
     def actions(self) -> list[Any]:
         """Every action, in the order of `q_values`."""
+        self._check_is_listed()
         head = self.spaces.head
         return [head.decode(action) for action in range(head.width)]
 
@@ -84,11 +86,21 @@ class Policy(FlatPolicy):
 
     def q_values(self, obs: object) -> np.ndarray:
         """Each action's discounted return, in the task's reward units. Leaves the history as is."""
+        self._check_is_listed()
         return self.values(self._state(obs, self._last))[0]
+
+    def value(self, obs: object, action: object) -> float:
+        """One action's discounted return, in the task's reward units. Leaves the history as is."""
+        encoded = np.array([self.spaces.head.encode(action)])
+        return float(self.value_of(self._state(obs, self._last), encoded)[0])
 
     def flatten(self, obs: object) -> np.ndarray:
         """The float32 row that an exported policy takes for this observation."""
         return self._state(obs, self._last)[0]
+
+    def _check_is_listed(self) -> None:
+        if isinstance(self.spaces.head, Continuous):
+            raise InputError("Continuous actions cannot be listed. Use policy.value(obs, action).")
 
     def _step(self, obs: object, mask: np.ndarray, last: _Step | None) -> _Step:
         state = self._state(obs, last)

@@ -8,11 +8,15 @@ import numpy as np
 
 from nfq.base import archive
 from nfq.base.errors import InputError, NfqError
-from nfq.model.actions import Enumerated
+from nfq.model.actions import Head
+from nfq.model.actor_critic import ActorCritic
+from nfq.model.continuous import Continuous
 from nfq.model.dense import ActionAsInput, Dense
+from nfq.model.enumerated import Enumerated
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.guard import Guard
 from nfq.model.network import Network, Params
+from nfq.model.networks import dense_part
 from nfq.model.spaces import Leaf, Spaces
 
 Json = dict[str, Any]
@@ -95,10 +99,7 @@ def _write_spaces(spaces: Spaces) -> Json:
     return {
         "columns": spaces.columns,
         "categories": spaces.categories,
-        "actions": spaces.head.actions,
-        "action_dtype": spaces.head.dtype,
-        "action_keys": spaces.head.keys,
-        "offered_actions": spaces.head.offered,
+        **_write_head(spaces.head),
         "leaves": leaves,
         "history": spaces.history,
     }
@@ -108,13 +109,34 @@ def _read_spaces(saved: Json) -> Spaces:
     leaves = None
     if saved["leaves"] is not None:
         leaves = [Leaf(leaf["keys"], leaf["starts"], leaf["axes"]) for leaf in saved["leaves"]]
-    head = Enumerated(
-        saved["actions"], saved["action_dtype"], saved["action_keys"], saved["offered_actions"]
-    )
+    head = _read_head(saved)
     return Spaces(saved["columns"], saved["categories"], head, leaves, saved["history"])
 
 
+def _write_head(head: Head) -> Json:
+    if isinstance(head, Enumerated):
+        return {
+            "actions": head.actions,
+            "action_dtype": head.dtype,
+            "action_keys": head.keys,
+            "offered_actions": head.offered,
+        }
+    actuators = {"low": head.low, "high": head.high, "shape": head.shape, "names": head.names}
+    return {"actuators": actuators, "action_dtype": head.dtype}
+
+
+def _read_head(saved: Json) -> Head:
+    if "actuators" not in saved:
+        return Enumerated(
+            saved["actions"], saved["action_dtype"], saved["action_keys"], saved["offered_actions"]
+        )
+    low, high, shape, names = (saved["actuators"][key] for key in ("low", "high", "shape", "names"))
+    return Continuous(low, high, shape, names, saved["action_dtype"])
+
+
 def _write_network(network: Network) -> Json:
+    if type(network) is ActorCritic:
+        return {"actor": _write_network(network.actor)}
     if type(network) is Dense:
         dense, features = network, network.inputs
     elif type(network) is ActionAsInput:
@@ -133,6 +155,8 @@ def _write_network(network: Network) -> Json:
 
 
 def _read_network(saved: Json) -> Network:
+    if "actor" in saved:
+        return ActorCritic(dense_part(_read_network(saved["actor"])))
     features, hidden, activation = saved["features"], tuple(saved["hidden"]), saved["activation"]
     layer_norm = saved["layer_norm"]
     if saved["paper"]:

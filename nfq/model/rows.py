@@ -4,6 +4,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from nfq.model.actions import Head
+
 Column = TypeVar("Column")  # a NumPy array or a torch tensor
 
 NO_MASK = np.zeros(0, bool)  # allows every action
@@ -13,7 +15,7 @@ class Rows(NamedTuple, Generic[Column]):
     """Columns that usually begin with [P, N]: seeds, then rows."""
 
     obs: Column  # [P, N, features] float32
-    action: Column  # [P, N] int32
+    action: Column  # [P, N] int32, or [P, N, actuators] float32
     reward: Column  # [P, N] float32
     next_obs: Column  # [P, N, features] float32
     discount: Column  # [P, N] float32: gamma ** steps, or 0 where the episode terminated
@@ -25,10 +27,12 @@ class Rows(NamedTuple, Generic[Column]):
         return Rows(*(column[index] for column in self))  # type: ignore[index]
 
 
-def empty_rows(shape: tuple[int, ...], features: int, mask_width: int) -> Rows[np.ndarray]:
+def empty_rows(
+    shape: tuple[int, ...], features: int, mask_width: int, head: Head | None = None
+) -> Rows[np.ndarray]:
     return Rows(
         obs=np.zeros((*shape, features), np.float32),
-        action=np.zeros(shape, np.int32),
+        action=head.empty_column(shape) if head else np.zeros(shape, np.int32),
         reward=np.zeros(shape, np.float32),
         next_obs=np.zeros((*shape, features), np.float32),
         discount=np.zeros(shape, np.float32),

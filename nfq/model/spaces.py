@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nfq.base.errors import InputError
-from nfq.model.actions import Enumerated
+from nfq.model.actions import Head
 from nfq.model.labels import label_index
 
 
@@ -43,7 +43,7 @@ class Fault(NamedTuple):
 class Spaces:
     columns: list[str]
     categories: dict[str, list[Any]]  # column -> its labels; the raw column holds the index
-    head: Enumerated
+    head: Head
     leaves: list[Leaf] | None = None  # None for a log, whose observation is a row of columns
     history: int = 0
 

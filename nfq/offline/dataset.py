@@ -9,11 +9,12 @@ from nfq.base import seeding
 from nfq.config import Settings
 from nfq.data import Log
 from nfq.envs.task import Task
+from nfq.model.enumerated import Enumerated
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.guard import Guard
 from nfq.model.rows import Rows
 from nfq.offline import fqe
-from nfq.offline.logged import Logged, log_spaces, match_actions, with_actions
+from nfq.offline.logged import Logged, log_spaces, match_actions
 
 
 class Dataset:
@@ -22,20 +23,18 @@ class Dataset:
         self.helper = fqe.helper_config(settings.device, settings.threads, settings.fit.engine)
         is_fixed_batch = not settings.collect.steps
         # A run that goes on to collect can try what the log did not.
-        self.is_guarded = is_fixed_batch and self.support > 0
-        self.spaces = log_spaces(log, settings.data.history)
+        self.is_guarded = is_fixed_batch and self.support > 0 and not log.actuators
+        self.spaces = task.spaces if task else log_spaces(log, settings.data.history)
         self.env_actions: np.ndarray | None = None  # set where only some of them are kept
-        if task:
-            self.spaces = task.spaces
-            tried = np.unique(match_actions(log, task.spaces))
-            if is_fixed_batch and len(tried) < task.spaces.head.width:  # the rest are never chosen
+        if isinstance(head := self.spaces.head, Enumerated):
+            offered = head.labels() if task and task.mask_width else list(log.masks)
+            tried = np.unique(match_actions(log, self.spaces))
+            if is_fixed_batch and len(tried) < head.width:  # the rest are never chosen
                 self.env_actions = tried
-                self.spaces = with_actions(
-                    task.spaces, [task.spaces.head.actions[x] for x in tried]
-                )
-        offered = task.spaces.head.labels() if task and task.mask_width else list(log.masks)
-        if len(offered) > self.spaces.head.width:
-            self.spaces = replace(self.spaces, head=replace(self.spaces.head, offered=offered))
+                head = replace(head, actions=[head.actions[x] for x in tried])
+            if len(offered) > head.width:
+                head = replace(head, offered=offered)
+            self.spaces = replace(self.spaces, head=head)
         has_masks = self.is_guarded or log.masks or (task and task.mask_width)
         self.mask_width = self.spaces.head.width if has_masks else 0
         self.data = data = Logged.of(log, self.spaces, settings.fit.gamma)
@@ -79,12 +78,9 @@ class Dataset:
         every_row = np.arange(len(unseen))[None]
         start_values = fqe.start_values(self.helper, seed, policy, data, every_row)[0]
         rows = data.rows.at(0, unseen)
-        each = np.arange(len(rows.action))
-        next_value = policy.values(rows.next_obs)[
-            each, policy.choose(rows.next_obs, rows.next_mask)
-        ]
+        next_value = policy.value_of(rows.next_obs, policy.choose(rows.next_obs, rows.next_mask))
         target = rows.reward + rows.discount * next_value
-        error = policy.values(rows.obs)[each, rows.action] - target
+        error = policy.value_of(rows.obs, rows.action) - target
         return {
             "eval/estimated_return": float(start_values[unseen[data.starts]].mean()),
             "eval/bellman_error": float(np.sqrt(np.square(error, dtype=float).mean())),

@@ -6,16 +6,18 @@ action, and the chances are the values of a one-step task that pays 1 for the lo
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from nfq.base import seeding
 from nfq.config import Config, replace
 from nfq.config.resolve import Facts, resolve
-from nfq.model.dense import make_network
+from nfq.model.enumerated import Enumerated
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.guard import Guard
 from nfq.model.network import Params, forward, forward_one
+from nfq.model.networks import make_network
 from nfq.model.rows import Rows, empty_rows, join_steps
 from nfq.model.spaces import Spaces
 from nfq.offline.logged import Logged
@@ -70,7 +72,7 @@ def _fitter(
     """A network for each seed of `rows`. The scales come from `steps`, rows of one step each."""
     num_seeds, count, mask_width = rows.mask.shape
     settings = resolve(replace(config, {"num_seeds": num_seeds}), Facts(has_log=True))
-    network = make_network(settings.net, spaces.features, spaces.head.width)
+    network = make_network(settings.net, spaces.features, spaces.head)
     fitter = Fitter(settings, network, spaces, count, mask_width)
     fitter.scaler.add(np.arange(num_seeds), steps)
     fitter.buffer.add(np.arange(num_seeds), rows)
@@ -132,18 +134,47 @@ def start_values(
 
     Each critic is fitted on its own row of samples, which holds [critics, N] row numbers.
     """
-    rows = data.rows
-    next_choice = data.choices(policy, after=True)
-    only_choice = data.spaces.head.as_features(next_choice)[None]
-    rows = rows._replace(mask=np.ones_like(only_choice), next_mask=only_choice)
-    # Real rewards stand in for the critic's guess for as long as the log agrees with the policy.
-    agrees = data.follows & (next_choice == np.roll(rows.action[0], -1))
-    rows = join_steps(rows, agrees[None], LONGEST_JOIN)
+    is_listed = isinstance(data.spaces.head, Enumerated)
+    task = (_with_one_allowed if is_listed else _with_action_as_input)(policy, data)
     # Each set of targets looks a step further. Five horizons leave out under 1% of the value.
     k = math.ceil(max(5 * horizon(policy.gamma), 600) / ITERATIONS)
     changes = {"seed": seed, "fit.gamma": policy.gamma, "fit.k": k, "fit.steps_per_target": 8}
-    fitter = _fitter(replace(helper, changes), data.spaces, rows.at(0, samples), data.rows)
+    fitter = _fitter(replace(helper, changes), task.spaces, task.rows.at(0, samples), task.steps)
     *_, critics = _iterate(fitter, ITERATIONS)
-    starts = rows.obs[0, data.starts]
-    q = forward(fitter.network, critics, starts[None])
-    return critics.to_returns(q[:, np.arange(len(starts)), data.choices(policy)[data.starts]])
+    q = forward(fitter.network, critics, task.starts[None])
+    return critics.to_returns(q[:, np.arange(len(task.starts)), task.first_actions])
+
+
+class _Evaluation(NamedTuple):
+    """A task in which the only way to go on is the policy's."""
+
+    spaces: Spaces
+    steps: Rows[np.ndarray]
+    rows: Rows[np.ndarray]  # those steps, joined where they can be
+    starts: np.ndarray  # [episodes, features]
+    first_actions: np.ndarray
+
+
+def _with_one_allowed(policy: FlatPolicy, data: Logged) -> _Evaluation:
+    next_choice = data.choices(policy, after=True)
+    only_choice = data.spaces.head.as_features(next_choice)[None]
+    steps = data.rows._replace(mask=np.ones_like(only_choice), next_mask=only_choice)
+    # Real rewards stand in for the critic's guess for as long as the log agrees with the policy.
+    agrees = data.follows & (next_choice == np.roll(steps.action[0], -1))
+    rows = join_steps(steps, agrees[None], LONGEST_JOIN)
+    first_actions = data.choices(policy)[data.starts]
+    return _Evaluation(data.spaces, steps, rows, steps.obs[0, data.starts], first_actions)
+
+
+def _with_action_as_input(policy: FlatPolicy, data: Logged) -> _Evaluation:
+    """A state holds its action, and there is nothing left to choose."""
+    rows = data.rows
+    rows = rows._replace(
+        obs=np.concatenate([rows.obs, rows.action], 2),
+        action=np.zeros(rows.reward.shape, np.int32),
+        next_obs=np.concatenate([rows.next_obs, data.choices(policy, after=True)[None]], 2),
+    )
+    spaces = Spaces([str(at) for at in range(rows.obs.shape[2])], {}, Enumerated([0]))
+    starts = data.rows.obs[0, data.starts]
+    starts = np.hstack([starts, policy.choose(starts)])
+    return _Evaluation(spaces, rows, rows, starts, rows.action[0, data.starts])

@@ -9,7 +9,9 @@ import numpy as np
 from nfq.base.errors import InputError
 from nfq.base.machine import memory_bytes
 from nfq.data import Log
-from nfq.model.actions import Enumerated
+from nfq.model.actions import Head
+from nfq.model.continuous import Continuous
+from nfq.model.enumerated import Enumerated
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.labels import column_order, label_index
 from nfq.model.rows import Rows
@@ -17,20 +19,35 @@ from nfq.model.spaces import Spaces
 
 
 def log_spaces(log: Log, history: int) -> Spaces:
-    return Spaces(log.obs_columns, dict(log.categories), Enumerated(log.actions), history=history)
+    """An actuator's bounds are the least and the most that the log shows."""
+    head: Head = Enumerated(log.actions)
+    if log.actuators:
+        shape = [] if log.is_one_number else [len(log.actuators)]
+        head = Continuous(
+            log.action.min(0).tolist(), log.action.max(0).tolist(), shape, log.actuators
+        )
+    return Spaces(log.obs_columns, dict(log.categories), head, history=history)
 
 
 def match_actions(log: Log, spaces: Spaces) -> np.ndarray:
-    """For each of the log's actions, its place among those of `spaces`."""
-    return np.array([spaces.head.encode(action, "A logged action") for action in log.actions])
-
-
-def with_actions(spaces: Spaces, actions: list[object]) -> Spaces:
-    return dataclasses.replace(spaces, head=dataclasses.replace(spaces.head, actions=actions))
+    """The logged actions as rows of `spaces` hold them."""
+    head = spaces.head
+    if isinstance(head, Enumerated):
+        places = [head.encode(action, "A logged action") for action in log.actions]
+        return np.array(places, np.int32)[log.action]
+    if len(log.actuators) != head.width:
+        raise InputError(
+            f"The log's actuators are {log.actuators!r:.200}, but {head.names!r:.200} are needed. "
+            "Choose them with data.action=[...]."
+        )
+    order = column_order(head.names, log.actuators) or range(head.width)
+    return head.from_units(log.action[:, order])
 
 
 def with_logged_actions(log: Log, spaces: Spaces) -> Spaces:
     """Where the log has all of these actions and more, the others are put after them."""
+    if isinstance(spaces.head, Continuous):
+        return spaces
     try:
         known = {label_index("An action", log.actions, a) for a in spaces.head.labels()}
     except InputError:
@@ -41,7 +58,8 @@ def with_logged_actions(log: Log, spaces: Spaces) -> Spaces:
             f"The log has the actions {others!r:.200}, which this policy's history cannot hold. "
             "Score on episodes without them, or train with this log too."
         )
-    return with_actions(spaces, [*spaces.head.actions, *others])
+    head = dataclasses.replace(spaces.head, actions=[*spaces.head.actions, *others])
+    return dataclasses.replace(spaces, head=head)
 
 
 def _match_columns(log: Log, spaces: Spaces, values: np.ndarray) -> np.ndarray:
@@ -70,6 +88,10 @@ def _match_columns(log: Log, spaces: Spaces, values: np.ndarray) -> np.ndarray:
 
 def _match_masks(log: Log, spaces: Spaces, action: np.ndarray) -> np.ndarray:
     """[2, N, actions]: those allowed before and after each step. [2, N, 0] for a log with none."""
+    if log.masks and log.actuators:
+        raise InputError(
+            "Action masks need discrete actions. Set data.mask=null or actions=discrete."
+        )
     masks = np.ones((2, len(action), spaces.head.width if log.masks else 0), bool)
     matched = 0
     for label, allowed in log.masks.items():
@@ -79,7 +101,7 @@ def _match_masks(log: Log, spaces: Spaces, action: np.ndarray) -> np.ndarray:
     if log.masks and not matched:
         raise InputError(
             f"The log has masks for the actions {list(log.masks)!r:.200}, but its actions are "
-            f"{spaces.head.actions!r:.200}. End each mask column's name with its action."
+            f"{log.actions!r:.200}. End each mask column's name with its action."
         )
     if log.masks and not (is_allowed := masks[0, np.arange(len(action)), action]).all():
         at = int(is_allowed.argmin())
@@ -106,7 +128,7 @@ class Logged(NamedTuple):
             )
         raw = _match_columns(log, spaces, log.obs)
         next_raw = _match_columns(log, spaces, log.next_obs)
-        action = match_actions(log, spaces).astype(np.int32)[log.action]
+        action = match_actions(log, spaces)
         same_episode = np.diff(log.episode) == 0
         follows = np.append(same_episode & (next_raw[:-1] == raw[1:]).all(1), False)
         obs = spaces.first_state(raw).copy()

@@ -7,6 +7,7 @@ import numpy as np
 from nfq.base import seeding
 from nfq.config import Config
 from nfq.data import Log
+from nfq.model.continuous import Continuous
 from nfq.model.policy import Policy
 from nfq.offline import fqe
 from nfq.offline.logged import Logged, with_logged_actions
@@ -14,6 +15,7 @@ from nfq.offline.logged import Logged, with_logged_actions
 CRITICS = 8
 STUDENT_T = 2.365  # two-sided 95%, with CRITICS - 1 degrees of freedom
 RARE = 0.1  # an action's chance in the log, as a share of the likeliest one's, that is too little
+NEAR = 0.5  # to the logged action: a quarter of an actuator's range
 ENOUGH_COVERAGE = 0.9
 
 
@@ -34,10 +36,7 @@ def score(config: Config, policy: Policy, log: Log) -> dict[str, Any]:
     age = np.arange(len(obs)) - starts[data.episode]
     returns = np.bincount(data.episode, log.reward * policy.gamma**age)
     unpaid = np.where(log.terminated[starts + lengths - 1], 0, policy.gamma**lengths)
-    choice = data.choices(policy)
-    usual = fqe.fit_behaviour(helper, data, RARE).allowed(obs)
-    usual &= np.isin(np.arange(usual.shape[1]), data.rows.action)
-    coverage = float(usual[np.arange(len(obs)), choice].mean())
+    coverage = float(_is_covered(helper, data, data.choices(policy)).mean())
 
     warnings = list(log.report.notes)
     if coverage < ENOUGH_COVERAGE:
@@ -67,6 +66,15 @@ def score(config: Config, policy: Policy, log: Log) -> dict[str, Any]:
         "transitions": len(obs),
         "warnings": warnings,
     }
+
+
+def _is_covered(helper: Config, data: Logged, choice: np.ndarray) -> np.ndarray:
+    """[N]: whether the log tried actions like the chosen one in states like each row's."""
+    if isinstance(data.spaces.head, Continuous):
+        return np.square(choice - data.rows.action[0]).mean(1) < NEAR**2
+    usual = fqe.fit_behaviour(helper, data, RARE).allowed(data.rows.obs[0])
+    usual &= np.isin(np.arange(usual.shape[1]), data.rows.action)
+    return usual[np.arange(len(choice)), choice]
 
 
 def _resample(rng: np.random.Generator, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ class Collector:
         self.returns = np.zeros(slots)
         self.lengths = np.zeros(slots, np.int64)
         self.running = np.zeros(slots, bool)
-        self.actions = [np.zeros(0, np.int16)] * slots  # of the episodes that are running
+        self.actions = [spaces.head.empty_column((0,))] * slots  # of the episodes that are running
 
     @keeping_callers_state()
     def collect(
@@ -57,8 +57,10 @@ class Collector:
         even_share, rest = divmod(steps, num_envs)
         turns = np.where(slots % num_envs < rest, even_share + 1, even_share)
         first_rows = np.cumsum(turns) - turns
-        explores, chance = self._plan(positions, before, explorations)
-        rows = empty_rows((len(positions) * steps,), self.spaces.features, self.mask.shape[1])
+        drawn = self._plan(positions, before, explorations)
+        rows = empty_rows(
+            (len(positions) * steps,), self.spaces.features, self.mask.shape[1], self.spaces.head
+        )
         follows = np.zeros(len(positions) * steps, bool)
         is_greedy = np.zeros_like(follows)
         episodes: dict[int, list[Episode]] = defaultdict(list)
@@ -71,10 +73,9 @@ class Collector:
             step = before + turn * num_envs
             self._start_episodes(live[~self.running[live]], step)
             obs, mask = self.obs[live], self.mask[live]
-            random = self.spaces.head.random(chance[at], mask)
-            best = greedy(live, obs, mask)
-            action = np.where(explores[at], random, best)
-            is_greedy[at] = action == best
+            action, is_greedy[at] = self.spaces.head.explore(
+                greedy(live, obs, mask), drawn[at], mask
+            )
             new = self._step(live, obs, mask, action, step)
             for column, values in zip(rows, new, strict=True):
                 column[at] = values
@@ -95,13 +96,12 @@ class Collector:
 
     def _plan(
         self, positions: np.ndarray, before: int, explorations: list[Exploration]
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> np.ndarray:
         plans = []
         for position, exploration in zip(positions, explorations, strict=True):
             rng = seeding.generator(self.settings.seed + position, Purpose.EXPLORE, before)
-            plans.append(exploration.plan(rng, self.settings.collect.steps))
-        explores, chances = zip(*plans, strict=True)
-        return np.concatenate(explores), np.concatenate(chances)
+            plans.append(exploration.plan(rng, self.settings.collect.steps, self.spaces.head))
+        return np.concatenate(plans)
 
     def _step(
         self, slots: np.ndarray, obs: np.ndarray, mask: np.ndarray, action: np.ndarray, step: int
@@ -146,7 +146,7 @@ class Collector:
     def _remember(self, slot: int, actions: np.ndarray) -> None:
         length = self.lengths[slot]
         if self.running[slot] and length <= LONGEST_REPLAY:
-            both = np.concatenate([self.actions[slot], actions], dtype=np.int16)
+            both = np.concatenate([self.actions[slot], actions])
             self.actions[slot] = both[-length:]
         else:
             self.actions[slot] = self.actions[slot][:0]
@@ -176,7 +176,7 @@ class Collector:
         obs[slots] = self.spaces.first_state(self._reset(slots).raw)
         turn = 0
         while len(live := np.flatnonzero(self.running & (self.lengths > turn))):
-            action = np.array([actions[slot][turn] for slot in live], int)
+            action = np.array([actions[slot][turn] for slot in live])
             outcome = self.envs.step(live, action)
             obs[live] = self.spaces.next_state(obs[live], action, outcome.raw)
             returns[live] += outcome.reward

@@ -76,7 +76,10 @@ class Evaluator:
             if greedy:
                 action = greedy(episodes, obs, mask)
             else:
-                chance = seeding.uniform(seeds[episodes], seeding.Purpose.EXPLORE, step)
+                numbers = np.arange(self.spaces.head.chances)
+                chance = seeding.uniform(
+                    seeds[episodes, None], seeding.Purpose.EXPLORE, step, numbers
+                )
                 action = self.spaces.head.random(chance, mask)
             outcome = self._checked(self.envs.step(slots, action), step)
             obs, mask = self.spaces.next_state(obs, action, outcome.raw), outcome.mask

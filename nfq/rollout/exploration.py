@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nfq.config.settings import CollectSettings
+from nfq.model.actions import Head
 
 
 class Exploration(NamedTuple):
-    epsilon: float  # the share of random steps
+    epsilon: float  # the share of random steps, or the noise as a share of an actuator's range
     hold: int  # the longest run of one random action
 
     @classmethod
@@ -21,13 +22,13 @@ class Exploration(NamedTuple):
         left = 1 - steps / collect.epsilon_steps
         return cls(collect.epsilon + (1 - collect.epsilon) * left, collect.hold)
 
-    def plan(self, rng: np.random.Generator, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each step, whether it explores, and a uniform number that picks its random action.
+    def plan(self, rng: np.random.Generator, steps: int, head: Head) -> np.ndarray:
+        """What `head.explore` needs for each step.
 
-        Time is cut into stretches of 1 to `hold` steps, log-uniform, and a share epsilon of them
-        hold one random action: Dabney et al.'s temporally extended epsilon-greedy (2021).
+        Time is cut into stretches of 1 to `hold` steps, log-uniform, and each holds one draw:
+        Dabney et al.'s temporally extended epsilon-greedy (2021).
         """
-        explore, choice, length = rng.random((3, steps))
-        lengths = ((self.hold + 1) ** length).astype(int)
+        draws = rng.random((3, steps))
+        lengths = ((self.hold + 1) ** draws[2]).astype(int)
         stretch = np.repeat(np.arange(steps), lengths)[:steps]
-        return explore[stretch] < self.epsilon, choice[stretch]
+        return head.draw_exploration(rng, self.epsilon, draws[:2])[stretch]

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from nfq.config import EnvConfig
 from nfq.envs.base import Outcome
 from nfq.envs.loading import load_task
 from nfq.envs.serial import SerialEnvs
+from nfq.model.continuous import Continuous
+from nfq.model.enumerated import Enumerated
 from nfq.model.labels import column_order
 from nfq.model.policy import Policy
 from nfq.model.spaces import Spaces
@@ -25,7 +27,7 @@ _SLOT = np.zeros(1, int)
 class Step(NamedTuple):
     raw: np.ndarray  # [columns]
     mask: np.ndarray  # [actions], or [0]
-    action: int  # a place in the task's actions
+    action: Any  # as the task's rows hold it
     outcome: Outcome  # of one row
 
 
@@ -39,36 +41,54 @@ class _Adapter:
                 f"The policy takes {len(columns)} observation values, but {name} gives "
                 f"{len(spaces.columns)}."
             )
+        if head.width != spaces.head.width and isinstance(head, Continuous):
+            raise InputError(
+                f"The policy has {head.width} actuators, but {name} has {spaces.head.width}."
+            )
         self.spaces = spaces
-        self.places = [spaces.head.encode(action, "An action") for action in head.actions]
+        self.places = list(range(head.width))
+        if isinstance(head, Enumerated):
+            self.places = [int(spaces.head.encode(action, "An action")) for action in head.actions]
         self.order = column_order(columns, spaces.columns) or range(len(columns))
         # A policy from a log and one from an environment both understand a row of plain values.
-        plain_head = dataclasses.replace(head, dtype=None)
-        plain = dataclasses.replace(policy.spaces, leaves=None, head=plain_head)
+        plain = dataclasses.replace(policy.spaces, leaves=None)
         self.policy = dataclasses.replace(policy, spaces=plain)
 
-    def act(self, raw: np.ndarray, mask: np.ndarray) -> int:
+    def act(self, raw: np.ndarray, mask: np.ndarray) -> Any:
         values = self.spaces.values(raw)
         row = [values[at][0] for at in self.order]
-        return self.places[self.policy.step(row, mask[self.places])]
+        action, head = self.policy.step(row, mask[self.places]), self.policy.spaces.head
+        if isinstance(head, Enumerated):
+            return self.places[action]
+        return np.clip(self.spaces.head.encode(head.to_units(action)), -1, 1)
 
-    def took(self, action: int) -> None:
-        if action in self.places:
-            self.policy.took(self.policy.spaces.head.decode(self.places.index(action)))
+    def took(self, action: Any) -> None:
+        head = self.policy.spaces.head
+        if isinstance(head, Continuous):
+            self.policy.took(self.spaces.head.decode(action))
+        elif action in self.places:
+            self.policy.took(head.decode(self.places.index(action)))
 
 
 class Player(contextlib.AbstractContextManager["Player"]):
     """With no policy, every action is random."""
 
     def __init__(
-        self, env: EnvConfig, policy: Policy | None, seed: int, epsilon: float = 0
+        self,
+        env: EnvConfig,
+        policy: Policy | None,
+        seed: int,
+        epsilon: float = 0,
+        actions: str = "auto",
     ) -> None:
         if env.id is None:
             raise InputError(
                 "This run has no env.id: it was trained from a log or with env_fn. Add env.id=ID, "
                 "or estimate its value from a log with nfq score."
             )
-        self.task = task = load_task(dataclasses.replace(env, native=False))
+        if policy:
+            actions = "continuous" if isinstance(policy.spaces.head, Continuous) else "discrete"
+        self.task = task = load_task(dataclasses.replace(env, native=False), None, actions)
         self.seed, self.epsilon = seed, epsilon
         self.rng = seeding.generator(seed, seeding.Purpose.EXPLORE)
         self.envs = SerialEnvs(task)
@@ -90,15 +110,21 @@ class Player(contextlib.AbstractContextManager["Player"]):
                 return
             last = outcome
 
-    def _choose(self, last: Outcome) -> int:
+    def _choose(self, last: Outcome) -> Any:
         mask = last.mask[0] if last.mask.size else np.ones(self.task.spaces.head.width, bool)
         if not self.adapter:
-            return int(self.rng.choice(np.flatnonzero(mask)))
+            return self._random(mask)
         action = self.adapter.act(last.raw, mask)
         if self.epsilon and self.rng.random() < self.epsilon:
-            action = int(self.rng.choice(np.flatnonzero(mask)))
+            action = self._random(mask)
             self.adapter.took(action)
         return action
+
+    def _random(self, mask: np.ndarray) -> Any:
+        head = self.task.spaces.head
+        if isinstance(head, Enumerated):
+            return int(self.rng.choice(np.flatnonzero(mask)))
+        return head.random(self.rng.random(head.chances), mask)
 
     def _checked(self, outcome: Outcome, episode: int, step: int) -> Outcome:
         if fault := find_fault(self.task.spaces, outcome):

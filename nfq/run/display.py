@@ -32,6 +32,9 @@ class Display:
         if not self.verbose:
             return
         print(f"Training: {self._description()}", flush=True)
+        if self.trainer.could_be_continuous:
+            choices = count(self.trainer.spaces.head.width, "fixed action")
+            print(f"It chooses among {choices}. For any value between them: actions=continuous")
         if sys.stdout.isatty():
             from tqdm import tqdm
 

@@ -7,7 +7,8 @@ from nfq.config.schema import EvalEnvConfig
 from nfq.data import read_log
 from nfq.envs.loading import load_task
 from nfq.envs.task import EnvFn, Task
-from nfq.model.dense import dense_part
+from nfq.model.continuous import Continuous
+from nfq.model.networks import dense_part
 from nfq.model.policy import Policy
 from nfq.run.folder import load_policy
 from nfq.training.loop import Loop
@@ -26,15 +27,27 @@ class Trainer(Loop):
         _restoring: bool = False,  # a checkpoint will follow, so init_from need not exist
     ) -> None:
         config = prepare(config, has_env_fn=env_fn is not None, has_dataset=dataset is not None)
-        task, eval_task = _load_tasks(config, env_fn)
-        source = config.data.path if dataset is None else dataset
-        log = None if source is None else read_log(source, config.data)
         start = load_policy(config.init_from) if config.init_from and not _restoring else None
+        actions = config.actions
+        if actions == "auto" and start and isinstance(start.spaces.head, Continuous):
+            actions = "continuous"
+        source = config.data.path if dataset is None else dataset
+        log = None if source is None else read_log(source, config.data, actions)
+        if log and log.actuators:
+            actions = "continuous"
+        task, eval_task = _load_tasks(config, env_fn, actions)
+        if task and isinstance(task.spaces.head, Continuous):
+            actions = "continuous"
+        if log and actions == "continuous" and not log.actuators:
+            raise InputError(
+                "The log's actions are classes. Set actions=continuous to read them as amounts."
+            )
 
         facts = Facts(
             has_env=task is not None,
             has_log=log is not None,
             has_action_mask=bool(task and task.mask_width) or bool(log and log.masks),
+            is_continuous=actions == "continuous",
             threshold=eval_task.threshold if eval_task else None,
             time_limit=eval_task.time_limit if eval_task else None,
             start=_shape_of(start) if start else None,
@@ -42,12 +55,15 @@ class Trainer(Loop):
         settings = resolve(config, facts)
         self.config = fill_in(config, settings, facts)
         super().__init__(settings, Problem(settings, task, eval_task, log), start)
+        self.could_be_continuous = config.actions == "auto" and self.spaces.head.stands_for_amounts
 
 
-def _load_tasks(config: Config, env_fn: EnvFn | None) -> tuple[Task | None, Task | None]:
+def _load_tasks(
+    config: Config, env_fn: EnvFn | None, actions: str
+) -> tuple[Task | None, Task | None]:
     """For training and for evaluation. Most often they are one object."""
     has_env = env_fn is not None or config.env.id is not None
-    task = load_task(config.env, env_fn) if has_env else None
+    task = load_task(config.env, env_fn, actions) if has_env else None
     eval_env = evaluation_env(config)
     if config.eval.env == EvalEnvConfig():
         return task, task
@@ -55,7 +71,7 @@ def _load_tasks(config: Config, env_fn: EnvFn | None) -> tuple[Task | None, Task
         raise InputError("eval.env has no environment to change. Set eval.env.id or env.id.")
     if config.eval.env.id is None and env_fn and config.eval.env.kwargs:
         raise InputError("eval.env.kwargs cannot reach an env_fn. Set eval.env.id too.")
-    eval_task = load_task(eval_env, None if config.eval.env.id else env_fn)
+    eval_task = load_task(eval_env, None if config.eval.env.id else env_fn, actions)
     return task or eval_task, eval_task
 
 

@@ -94,6 +94,8 @@ def default_space(start: dict[str, Any], given: Collection[str], swept: Space) -
         skipped |= {"collect.epsilon", "collect.hold"}
     if not (start["env.id"] or start["eval.env.id"]):  # an estimate is itself discounted
         skipped.add("fit.gamma")
+    if start["actions"] == "continuous":
+        skipped |= {"net.shrink", "fit.advantage"}
     if "net" in given or start["init_from"]:
         skipped.add("net.hidden")
     if "optimizer" in swept or "optimizer.name" in swept:  # each has a rate of its own

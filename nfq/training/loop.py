@@ -12,9 +12,9 @@ import numpy as np
 from nfq.base.errors import InputError
 from nfq.config import Settings
 from nfq.model.actions import Greedy
-from nfq.model.dense import make_network
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.network import Network, Params, unbounded
+from nfq.model.networks import make_network
 from nfq.model.policy import Policy
 from nfq.rollout.collector import Collector
 from nfq.rollout.exploration import Exploration
@@ -57,7 +57,7 @@ class Loop:
             )
 
     def make_network(self) -> Network:
-        return make_network(self.settings.net, self.spaces.features, self.spaces.head.width)
+        return make_network(self.settings.net, self.spaces.features, self.spaces.head)
 
     def __enter__(self) -> Self:
         return self
@@ -156,7 +156,7 @@ class Loop:
         if self.settings.warm_start and iteration == 0:
             warm_start.rescale_keeping_values(self.fitter, positions)
         found = self.fitter.fit(positions, iteration)
-        losses, outputs = found[:, 0], found[:, 1:]
+        losses, outputs = found[:, 0], found[:, 1:4]
         params = self.fitter.averaged.take(positions)
 
         allowed = params.to_outputs(self.fitter.scaler.value_bounds()[positions])
@@ -173,6 +173,9 @@ class Loop:
         for at, (mean, least, most) in enumerate(returns.tolist()):
             values = {"train/q_mean": mean, "train/q_min": least, "train/q_max": most}
             values["train/q_excess"] = float(excess[at])
+            for actor_loss in found[at, 4:].tolist():
+                values["train/actor_loss"] = actor_loss
+                values["train/critic_loss"] = float(losses[at])
             sound = {"train/loss": float(losses[at]), **values}
             metrics[int(positions[at])] = sound if is_sound[at] else {"train/diverged": 1}
         return metrics

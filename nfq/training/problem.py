@@ -79,7 +79,7 @@ def _check_alike(task: Task, eval_task: Task) -> None:
     pairs = {
         "observation columns": (mine.columns, theirs.columns),
         "observation labels": (mine.categories, theirs.categories),
-        "actions": (mine.head.actions, theirs.head.actions),
+        "actions": (mine.head, theirs.head),
     }
     for name, (trained, evaluated) in pairs.items():
         if trained != evaluated:

@@ -6,10 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from nfq.base.errors import InputError
-from nfq.model.dense import ActionAsInput, Dense, dense_part
+from nfq.model.actions import Head
+from nfq.model.actor_critic import ActorCritic
+from nfq.model.continuous import Continuous
+from nfq.model.dense import ActionAsInput, Dense
+from nfq.model.enumerated import Enumerated
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.labels import column_order, label_index
 from nfq.model.network import Network, unbounded
+from nfq.model.networks import dense_parts
 from nfq.model.spaces import Spaces
 from nfq.update.fitter import Fitter
 
@@ -18,22 +23,28 @@ def start_from(policy: FlatPolicy, fitter: Fitter) -> None:
     """Changes the policy's own arrays on the way."""
     old, new, params = policy.network, fitter.network, policy.params
     try:
-        actions = _places("actions", policy.spaces.head.actions, fitter.spaces.head.actions)
+        actions = _action_places(policy.spaces.head, fitter.spaces.head)
         inputs = _input_places(policy.spaces, fitter.spaces, actions)
         _check_networks(old, new, actions)
     except InputError as error:
         raise InputError(f"The policy of init_from does not fit. {error}") from None
 
-    layers = dense_part(old).layers(params.weights)
-    first_matrix = layers[0][0][0]
-    for view in first_matrix, params.obs_mean, params.obs_gain:
+    parts = dense_parts(old, params.weights)
+    for view in params.obs_mean, params.obs_gain, *(layers[0][0][0] for layers in parts):
         view[:, : len(inputs)] = view[:, inputs]
+    last_matrix, last_bias = parts[0][-1]
     if isinstance(old, Dense) and isinstance(new, Dense):
-        last_matrix, last_bias = layers[-1]
         for view in last_matrix[0], last_bias[0, 0]:
             # The default shrink differs for a fixed batch, so the gaps are restated in the new one.
             gaps = view[actions] - view.mean(0)
             view[:] = view[actions] + (old.shrink / new.shrink - 1) * gaps
+    elif isinstance(old, ActorCritic):
+        for view in (
+            last_matrix[0],
+            last_bias[0, 0],
+            *(x[0][0][0].T[len(inputs) :] for x in parts[1:]),
+        ):
+            view[:] = view[actions]
 
     learner = fitter.learner
     for array, start in zip(learner.params, params, strict=True):
@@ -48,17 +59,18 @@ def rescale_keeping_values(fitter: Fitter, positions: np.ndarray) -> None:
     old = learner.params.take(positions)
     fitter.rescale(positions)
     new = learner.params.take(positions)
-    layers = dense_part(fitter.network).layers(new.weights)
-
-    matrix, bias = layers[0]
-    matrix = matrix[:, :, : fitter.spaces.features]
-    bias += ((new.obs_mean - old.obs_mean) * old.obs_gain)[:, None] @ matrix.mT
-    matrix *= (old.obs_gain / np.where(new.obs_gain > 0, new.obs_gain, np.inf))[:, None]
-    matrix, bias = layers[-1]
+    parts = dense_parts(fitter.network, new.weights)
+    for layers in parts:
+        matrix, bias = layers[0]
+        matrix = matrix[:, :, : fitter.spaces.features]
+        bias += ((new.obs_mean - old.obs_mean) * old.obs_gain)[:, None] @ matrix.mT
+        matrix *= (old.obs_gain / np.where(new.obs_gain > 0, new.obs_gain, np.inf))[:, None]
     ratio = (old.value_scale / new.value_scale)[:, None, None]
-    matrix *= ratio
-    bias *= ratio
-    bias += ((old.value_offset - new.value_offset) / new.value_scale)[:, None, None]
+    for layers in parts[1:] if isinstance(fitter.network, ActorCritic) else parts:
+        matrix, bias = layers[-1]
+        matrix *= ratio
+        bias *= ratio
+        bias += ((old.value_offset - new.value_offset) / new.value_scale)[:, None, None]
     learner.params.weights[positions] = learner.average[positions] = new.weights
 
 
@@ -70,6 +82,17 @@ def _check_networks(old: Network, new: Network, actions: list[int]) -> None:
         raise InputError(f"It has the network {old}, but this run has {new}.")
     if isinstance(old, ActionAsInput) and actions != sorted(actions):
         raise InputError("With net.paper, the actions must be in the same order.")
+
+
+def _action_places(theirs: Head, mine: Head) -> list[int]:
+    if isinstance(theirs, Enumerated) and isinstance(mine, Enumerated):
+        return _places("actions", theirs.actions, mine.actions)
+    if not (isinstance(theirs, Continuous) and isinstance(mine, Continuous)):
+        kind = "continuous" if isinstance(theirs, Continuous) else "discrete"
+        raise InputError(f"Its actions are {kind}, and this run's are not.")
+    if theirs.width != mine.width:
+        raise InputError(f"It has the actuators {theirs.names}, but this run has {mine.names}.")
+    return column_order(mine.names, theirs.names) or list(range(mine.width))
 
 
 def _places(name: str, theirs: Sequence[object], mine: Sequence[object]) -> list[int]:

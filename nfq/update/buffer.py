@@ -5,11 +5,7 @@ import mmap
 
 import numpy as np
 
-from nfq.model.rows import Rows, empty_rows
-
-
-def row_bytes(features: int, mask_width: int) -> int:
-    return sum(column.nbytes for column in empty_rows((1,), features, mask_width))
+from nfq.model.rows import Rows
 
 
 def _lazy_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -23,9 +19,8 @@ class Buffer:
     """A ring for each seed, after `kept` rows (a log, hints) that are never overwritten."""
 
     def __init__(
-        self, num_seeds: int, capacity: int, features: int, mask_width: int = 0, kept: int = 0
+        self, num_seeds: int, capacity: int, one_row: Rows[np.ndarray], kept: int = 0
     ) -> None:
-        one_row = empty_rows((), features, mask_width)
         self.rows = Rows(*(_lazy_zeros((num_seeds, capacity, *x.shape), x.dtype) for x in one_row))
         self.capacity = capacity
         self.kept = kept

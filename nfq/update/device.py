@@ -7,7 +7,7 @@ up before a fit, and the learner comes down after it, for acting and saving.
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -15,9 +15,12 @@ from torch import Tensor
 
 from nfq.base.errors import InputError
 from nfq.base.stopwatch import Stopwatch
-from nfq.model.actions import Enumerated, Greedy, numpy_greedy
+from nfq.model.actions import Greedy, Head, numpy_greedy
+from nfq.model.actor_critic import ActorCritic
+from nfq.model.enumerated import Enumerated
 from nfq.model.network import Network, Params
 from nfq.model.rows import Rows
+from nfq.update.actor_critic_loss import ActorLoss, CriticLoss
 from nfq.update.buffer import Buffer
 from nfq.update.job import Job, Setup
 from nfq.update.loss import Loss, Scales
@@ -55,7 +58,7 @@ class DeviceBuffer:
     def batch(self, positions: Tensor, numbers: Tensor) -> Rows[Tensor]:
         """Rows [P, N] by their numbers."""
         rows = self.rows.at(positions[:, None], numbers.long())
-        return rows._replace(action=rows.action.long())
+        return rows if rows.action.is_floating_point() else rows._replace(action=rows.action.long())
 
 
 class State(NamedTuple):
@@ -96,7 +99,15 @@ class TorchEngine:
         self.threads = setup.threads
         self.device = torch.device(self.settings.device)
         self.on_gpu = self.device.type == "cuda"
-        self.loss = Loss(setup.network, setup.head, self.settings.fit.advantage)
+        self.loss: Loss | CriticLoss
+        self.actor_loss: ActorLoss | None = None
+        if isinstance(setup.network, ActorCritic):
+            self.loss = CriticLoss(setup.network)
+            self.actor_loss = ActorLoss(setup.network, self.settings.fit.pull)
+        else:
+            self.loss = Loss(
+                setup.network, cast(Enumerated, setup.head), self.settings.fit.advantage
+            )
         self.buffer = DeviceBuffer(setup.buffer, self.device)
         self.arrays = self.learner.params.weights, self.learner.average, self.learner.moments
         self.state = State(*map(self.tensor, self.arrays))
@@ -108,8 +119,11 @@ class TorchEngine:
             self.phase = self.events if self.on_gpu else setup.watch
 
     @staticmethod
-    def greedy(head: Enumerated, network: Network, params: Params, width: int) -> Greedy:
+    def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
         return numpy_greedy(head, network, params, width)
+
+    def critics_phase(self) -> contextlib.AbstractContextManager[object]:
+        return self.phase("critics") if self.actor_loss else contextlib.nullcontext()
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -123,6 +137,7 @@ class TorchEngine:
             value_scale=self.tensor(params.value_scale[positions, None]),
             lowest=self.tensor(job.bounds[positions, :1]),
             highest=self.tensor(job.bounds[positions, 1:]),
+            slope=self.tensor(job.slopes[positions, None]),
         )
 
     def fit(self, job: Job) -> np.ndarray:

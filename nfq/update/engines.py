@@ -5,6 +5,7 @@ from typing import NamedTuple
 from nfq.base.errors import InputError
 from nfq.base.machine import brief_spinning, cores
 from nfq.config import Settings
+from nfq.model.actor_critic import ActorCritic
 from nfq.model.network import Network
 from nfq.update.compiled.support import supports
 from nfq.update.job import Engine
@@ -36,14 +37,18 @@ def choose(settings: Settings, network: Network, batch_size: int) -> Choice:
     if settings.fit.cuda_graph and (on_cpu or name != "fused"):
         raise InputError("fit.cuda_graph=true needs device=cuda and the fused engine.")
 
-    engine = _compiled(settings) if name == "compiled" else _torch(name, settings.device)
+    engine = _compiled(settings, network) if name == "compiled" else _torch(name, settings.device)
     threads = settings.threads
     if threads == "auto":
         threads = min(engine.useful_threads(settings, network, batch_size), cores())
     return Choice(name, engine, threads)
 
 
-def _compiled(settings: Settings) -> type[Engine]:
+def _compiled(settings: Settings, network: Network) -> type[Engine]:
+    if isinstance(network, ActorCritic):
+        from nfq.update.compiled.actor_critic_engine import ActorCriticEngine
+
+        return ActorCriticEngine
     from nfq.update.compiled.engine import CompiledEngine
     from nfq.update.compiled.patterns import PatternEngine
 

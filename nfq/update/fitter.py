@@ -10,13 +10,16 @@ from nfq.base.errors import InputError
 from nfq.base.stopwatch import Stopwatch
 from nfq.config import Settings
 from nfq.model.actions import Greedy
+from nfq.model.actor_critic import ActorCritic
 from nfq.model.network import Network, Params
-from nfq.model.rows import Rows, join_steps
+from nfq.model.rows import Rows, empty_rows, join_steps
 from nfq.model.spaces import Spaces
 from nfq.update import engines
-from nfq.update.buffer import Buffer, row_bytes
+from nfq.update.buffer import Buffer
 from nfq.update.job import Engine, Job, Learner, Setup
 from nfq.update.scaling import Scaler, has_horizon
+
+SLOPE_ROWS = 64
 
 
 class Fitter:
@@ -32,8 +35,9 @@ class Fitter:
         self.settings, self.network, self.spaces = settings, network, spaces
         batch_size = min(capacity, settings.fit.batch_size)
         self.choice = engines.choose(settings, network, batch_size)
-        self._check_memory(capacity, batch_size, mask_width)
-        self.buffer = Buffer(settings.num_seeds, capacity, spaces.features, mask_width, kept)
+        one_row = empty_rows((), spaces.features, mask_width, spaces.head)
+        self._check_memory(capacity, batch_size, sum(column.nbytes for column in one_row))
+        self.buffer = Buffer(settings.num_seeds, capacity, one_row, kept)
         self.learner = Learner.initial(settings, network, spaces)
         self.scaler = Scaler(settings.num_seeds, spaces, settings.fit.gamma)
         self.watch = Stopwatch()
@@ -88,12 +92,26 @@ class Fitter:
             bounds[:, 0] -= margin
             bounds[:, 1] += margin
         size = self.buffer.size(positions[0])
-        return self.engine.fit(Job(self.settings, positions, size, iteration, bounds))
+        slopes = self._slopes(positions, size)
+        return self.engine.fit(Job(self.settings, positions, size, iteration, bounds, slopes))
 
-    def _check_memory(self, capacity: int, batch_size: int, mask_width: int) -> None:
+    def _slopes(self, positions: np.ndarray, size: int) -> np.ndarray:
+        slopes = np.zeros(self.settings.num_seeds, np.float32)
+        if isinstance(self.network, ActorCritic):
+            numbers = np.linspace(0, size - 1, SLOPE_ROWS).astype(int)
+            rows, params = (
+                self.buffer.rows.at(positions[:, None], numbers),
+                self.learner.params.take(positions),
+            )
+            with machine.one_blas_thread():
+                slopes[positions] = self.network.slope(
+                    params.weights, params.scale(rows.obs), rows.action
+                )
+        return slopes
+
+    def _check_memory(self, capacity: int, batch_size: int, row: int) -> None:
         settings, engine = self.settings, self.choice.name
         num_seeds = settings.num_seeds
-        row = row_bytes(self.spaces.features, mask_width)
         seeds_at_once = num_seeds if engine == "fused" else min(self.choice.threads, num_seeds)
         row_numbers = settings.fit.steps * batch_size if batch_size < capacity else 0
         # The other engines take a large batch in parts.

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, cast
 
@@ -88,7 +89,7 @@ class FusedEngine(TorchEngine):
                 if fit.new_network_for_each_target:
                     state.weights.copy_(inputs.new_weights[step // fit.steps_per_target])
                     state.moments.copy_(inputs.first_moments)
-            with self.phase("forward"):
+            with self.critics_phase(), self.phase("forward"):
                 if step == 0 or not job.is_full_batch:
                     chunks = self._chunks(job, inputs, step)
                 if inputs.successors.numel():
@@ -103,22 +104,27 @@ class FusedEngine(TorchEngine):
 
         for everyones, fitted in zip(self.state, state, strict=True):
             everyones.index_copy_(0, inputs.positions, fitted)
-        losses, taken = (torch.cat(parts, 1) for parts in zip(*found, strict=True))
-        return statistics(losses, taken)
+        return statistics(*(torch.cat(parts, 1) for parts in zip(*found, strict=True)))
 
     def _add_gradient(
         self, weights: Tensor, inputs: Inputs, rows: Rows[Tensor], next_value: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        """These rows' part in each seed's mean loss. Returns their losses and values."""
+    ) -> list[Tensor]:
+        """These rows' part in each seed's mean loss. Returns what `statistics` takes."""
         count = inputs.minibatches.shape[2]
-        with self.phase("forward"):
+        with self.critics_phase(), self.phase("forward"):
             values = self.loss.values(weights, rows)
             if next_value is None:
-                next_value = values.best.gather(1, inputs.successors)
+                next_value = values.rival.gather(1, inputs.successors)
             losses = self.loss(values, next_value, rows, inputs.scales)[:, :count]
-        with self.phase("backward"):
+        with self.critics_phase(), self.phase("backward"):
             losses.backward(torch.full_like(losses, 1 / count))
-        return losses.detach(), values.taken.detach()[:, :count]
+        found = [losses.detach(), values.taken.detach()[:, :count]]
+        if self.actor_loss:
+            with self.phase("actor"):
+                losses = self.actor_loss(weights, rows, inputs.scales)
+                losses.backward(torch.full_like(losses, 1 / math.ceil(count / 2)))
+            found.append(losses.detach())
+        return found
 
     def _chunks(self, job: Job, inputs: Inputs, step: int) -> list[Rows[Tensor]]:
         parts = inputs.minibatches[step].split(self._chunk_rows(job), 1)
@@ -132,12 +138,15 @@ class FusedEngine(TorchEngine):
     def _chunk_rows(self, job: Job) -> int:
         floats = GPU_CHUNK_FLOATS if self.on_gpu else CPU_CHUNK_FLOATS
         floats_per_row = self.buffer.rows.obs.shape[2] + sum(self.settings.net.hidden)
-        return max(floats // (len(job.positions) * floats_per_row), 16)
+        pairs = floats // (
+            2 * len(job.positions) * floats_per_row
+        )  # an actor takes every second row
+        return max(2 * pairs, 16)
 
     def _links(self, job: Job) -> chains.Links:
         fit = self.settings.fit
         lags = fit.averaged_target or fit.new_network_for_each_target
-        is_own_target = fit.steps_per_target == 1 and not lags
+        is_own_target = fit.steps_per_target == 1 and not (lags or self.actor_loss)
         is_one_chunk = job.is_full_batch and job.size <= self._chunk_rows(job)
         if is_own_target and is_one_chunk and not fit.cuda_graph:  # a graph needs fixed shapes
             return chains.find_links([self.buffer.host.of_seed(p) for p in job.positions])

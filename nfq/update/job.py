@@ -9,7 +9,7 @@ from nfq.base import seeding
 from nfq.base.seeding import Purpose
 from nfq.base.stopwatch import Stopwatch
 from nfq.config import Settings
-from nfq.model.actions import Enumerated, Greedy
+from nfq.model.actions import Greedy, Head
 from nfq.model.network import Network, Params, unbounded
 from nfq.model.spaces import Spaces
 from nfq.update.buffer import Buffer
@@ -23,7 +23,11 @@ EPSILON = 1e-8
 
 BATCH_BLOCK = 32  # rows. The kernels take as long for fewer.
 
-STATISTICS = ("loss", "q_mean", "q_min", "q_max")
+# The actor's loss adds this much of half the squared input of its tanh, in units of the critic's
+# slope. A saturated tanh passes on no gradient, so without it an action can stick at a bound.
+SATURATION_COST = 0.01
+
+STATISTICS = ("loss", "q_mean", "q_min", "q_max")  # then the actor's loss, where there is one
 
 
 class Learner(NamedTuple):
@@ -65,7 +69,7 @@ class Setup(NamedTuple):
 
     settings: Settings
     network: Network
-    head: Enumerated
+    head: Head
     learner: Learner
     buffer: Buffer
     threads: int
@@ -81,6 +85,7 @@ class Job:
     size: int  # rows in each one's buffer
     iteration: int  # those done before this one
     bounds: np.ndarray  # [P, 2], what a next state's value is clipped to, in the networks' units
+    slopes: np.ndarray  # [P], those of `ActorCritic.slope`; 0 where there is no actor
 
     @property
     def steps(self) -> int:
@@ -149,7 +154,7 @@ class Engine(Protocol):
         """How many threads a fit can keep busy."""
 
     @staticmethod
-    def greedy(head: Enumerated, network: Network, params: Params, width: int) -> Greedy:
+    def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
         """The fastest way to act that goes with this engine."""
 
     def fit(self, job: Job) -> np.ndarray:

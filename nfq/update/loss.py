@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from nfq.model.actions import Enumerated
+from nfq.model.enumerated import Enumerated
 from nfq.model.network import Network
 from nfq.model.rows import Rows
 
@@ -20,6 +20,7 @@ class Scales(NamedTuple):
     value_scale: Tensor
     lowest: Tensor  # [P, 1], what a next state's value is clipped to
     highest: Tensor
+    slope: Tensor  # [P, 1], the critic's, as the unit of an actor's penalties
 
     def apply(self, rows: Rows[Tensor]) -> Rows[Tensor]:
         """The same transitions in the network's units."""
@@ -30,9 +31,13 @@ class Scales(NamedTuple):
         )
 
 
+def bellman_target(batch: Rows[Tensor], next_value: Tensor, scales: Scales) -> Tensor:
+    return batch.reward + batch.discount * next_value.clamp(scales.lowest, scales.highest)
+
+
 class Values(NamedTuple):
     taken: Tensor  # of each row's action
-    best: Tensor  # of the best one in its state, with no gradient
+    rival: Tensor  # of the best action there, with no gradient; or the second critic's `taken`
 
 
 @dataclass(frozen=True)
@@ -55,14 +60,14 @@ class Loss:
         self, values: Values, next_value: Tensor, batch: Rows[Tensor], scales: Scales
     ) -> Tensor:
         """Each row's loss."""
-        next_value = next_value.clamp(scales.lowest, scales.highest)
-        target = batch.reward + batch.discount * next_value
+        target = bellman_target(batch, next_value, scales)
         if self.advantage:
             # Advantage learning (Bellemare et al., 2016) widens the gap below the best action.
-            target -= self.advantage * (values.best - values.taken.detach())
+            target -= self.advantage * (values.rival - values.taken.detach())
         return torch.nn.functional.mse_loss(values.taken, target, reduction="none") / 2
 
 
-def statistics(losses: Tensor, taken: Tensor) -> Tensor:
+def statistics(losses: Tensor, taken: Tensor, *actor_losses: Tensor) -> Tensor:
     """[P, STATISTICS]."""
-    return torch.stack([losses.mean(1), taken.mean(1), taken.amin(1), taken.amax(1)], 1).detach()
+    columns = [losses.mean(1), taken.mean(1), taken.amin(1), taken.amax(1)]
+    return torch.stack(columns + [x.mean(1) for x in actor_losses], 1).detach()

@@ -44,7 +44,7 @@ class ReferenceEngine(TorchEngine):
                 if fit.new_network_for_each_target:
                     weights.data[:] = self.tensor(job.new_weights(self.network, position, step))
                     moments[:] = self.tensor(first_moments(self.settings, self.network))
-            with self.phase("forward"):
+            with self.critics_phase(), self.phase("forward"):
                 # A full batch keeps its rows, and so its targets, until the next target network.
                 if is_new_target or not job.is_full_batch:
                     numbers = minibatches[step % len(minibatches), None]
@@ -52,14 +52,19 @@ class ReferenceEngine(TorchEngine):
                     next_value = self.loss.next_value(target_weights, batch)
                 values = self.loss.values(weights, batch)
                 losses = self.loss(values, next_value, batch, scales)
-            with self.phase("backward"):
+            with self.critics_phase(), self.phase("backward"):
                 optimizer.zero_grad()
                 losses.mean().backward()
+            actor_losses = []
+            if self.actor_loss:
+                with self.phase("actor"):
+                    actor_losses.append(self.actor_loss(weights, batch, scales))
+                    actor_losses[0].mean().backward()
             with self.phase("optimizer"), torch.no_grad():
                 weights.mul_(job.keep)
                 optimizer.step()
                 average.lerp_(weights, job.blend)
-        return statistics(losses, values.taken)
+        return statistics(losses, values.taken, *actor_losses)
 
     def _optimizer(self, weights: Tensor, moments: Tensor, job: Job) -> torch.optim.Optimizer:
         """A torch optimizer whose state is the learner's."""

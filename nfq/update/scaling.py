@@ -69,6 +69,7 @@ class Extremes:
 class Scaler:
     def __init__(self, num_seeds: int, spaces: Spaces, gamma: float) -> None:
         self.is_amount = spaces.is_amount()  # [features]; the others are one-hot, and stay 0 or 1
+        self.head = spaces.head
         self.horizon = horizon(gamma)
         self.obs = Moments(num_seeds, int(self.is_amount.sum()))
         # The first two are of the steps that did not terminate, and the last of those that did.
@@ -91,10 +92,10 @@ class Scaler:
                 self.state_matters[position] = self._shows_state(position, mine)
 
     def _shows_state(self, position: int, rows: Rows[np.ndarray]) -> bool:
-        known = self.action_rewards[position]
-        is_new = np.isnan(known[rows.action])
-        known[rows.action[is_new]] = rows.reward[is_new]
-        return bool((rows.reward != known[rows.action]).any() or (rows.discount == 0).any())
+        known, action = self.action_rewards[position], self.head.classes(rows.action)
+        is_new = np.isnan(known[action])
+        known[action[is_new]] = rows.reward[is_new]
+        return bool((rows.reward != known[action]).any() or (rows.discount == 0).any())
 
     def scale_inputs(self, positions: np.ndarray, params: Params) -> None:
         mean, spread = self.obs.mean_and_spread(positions)

@@ -22,8 +22,12 @@ every_saved_run = pytest.mark.parametrize(("folder", "name", "expected"), SAVED)
 def assert_plays(policy, observations, expected, tolerance):
     """The observations are one episode, so a policy with history has to keep it."""
     for obs, q_values, action in zip(observations, *expected.values(), strict=True):
-        assert_allclose(policy.q_values(obs), q_values, rtol=tolerance, atol=tolerance / 10)
-        assert np.asarray(policy.act(obs)).tolist() == action
+        if isinstance(q_values, float):  # of one continuous action
+            assert policy.value(obs, action) == pytest.approx(q_values, rel=tolerance)
+            assert_allclose(policy.act(obs), action, atol=tolerance)
+        else:
+            assert_allclose(policy.q_values(obs), q_values, rtol=tolerance, atol=tolerance / 10)
+            assert np.asarray(policy.act(obs)).tolist() == action
 
 
 @every_saved_run

@@ -236,5 +236,53 @@ def test_layer_norm_worked_by_hand():
 
 @pytest.mark.parametrize(("rows", "batch"), [(20, 20), (256, 32), (1100, 64), (9000, 128)])
 def test_minibatches_grow_with_the_buffer(rows, batch):
-    job = Job(random_fitter({}).settings, np.arange(1), rows, 0, np.zeros((1, 2)))
+    job = Job(random_fitter({}).settings, np.arange(1), rows, 0, np.zeros((1, 2)), np.zeros(1))
     assert job.minibatches(0).shape[1] == batch
+
+
+@pytest.mark.parametrize("engine", FAST_ENGINES)
+@pytest.mark.parametrize("case", range(20))
+def test_an_actor_and_its_critics_with_random_options(engine, case, monkeypatch):
+    rng = np.random.default_rng(case)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    monkeypatch.setattr(fused, "CPU_CHUNK_FLOATS", pick(1, 2**22))
+    monkeypatch.setattr("nfq.update.compiled.engine.WORK_PER_THREAD", 1)
+    settings = SGD | {
+        "actions": "continuous",
+        "collect.steps": pick(0, 1),  # on a fixed batch, the actor is pulled to the logged actions
+        "num_seeds": pick(1, 1, 2),
+        "threads": pick(1, 2, 3),
+        "net.hidden": rng.integers(3, 20, pick(0, 1, 2, 3)).tolist(),
+        "net.activation": pick("relu", "tanh"),
+        "net.layer_norm": pick(False, True),
+        "optimizer.lr": 0.02,
+        "fit.value_range": 1,
+        "fit.batch_size": pick(None, 7, 201),
+        "fit.steps_per_target": pick(1, 3),
+        "fit.target": pick("average", "current"),
+    }
+    problem = {"count": pick(1, 17, 301), "features": pick(1, 4, 11), "actions": pick(1, 2, 7)}
+    assert_same_learning(engine, settings, tolerance=1e-4, **problem)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_actor_and_its_critics_worked_by_hand(engine):
+    # The actor's output is its bias, 0.5. The critics are 2a + 1 and 4a, whatever the state.
+    rows = empty_rows((1, 1), 1, 0)._replace(action=np.float32([[[-0.5]]]))
+    rows.reward[:], rows.discount[:] = 1, 0.5
+    settings = {**PLAIN, **SGD, "net.hidden": [], "fit.k": 1, "fit.engine": engine}
+    fitter = make_fitter(settings | {"collect.steps": 0}, rows, 1)
+    fitter.learner.params.weights[0] = [0, 0.5, 0, 2, 1, 0, 4, 0]
+    action = np.tanh(0.5)
+    target = 1 + 0.5 * min(2 * action + 1, 4 * action)
+    errors = np.array([0, -2]) - target
+    # The slope is 2, the pull 5, and the cost of saturation 0.01.
+    actor_loss = 2 * (0.01 * 0.5**2 + 5 * (action + 0.5) ** 2) / 2 - (2 * action + 1)
+    gradient = (2 * 5 * (action + 0.5) - 2) * (1 - action**2) + 2 * 0.01 * 0.5
+    assert_allclose(fit(fitter)[0], [errors @ errors / 2, 0, 0, 0, actor_loss], rtol=1e-5)
+    first, second = 0.1 * errors
+    expected = [0, 0.5 - 0.1 * gradient, 0, 2 + first / 2, 1 - first, 0, 4 + second / 2, -second]
+    assert_allclose(fitter.learner.params.weights[0], expected, rtol=1e-4)

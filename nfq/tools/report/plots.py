@@ -8,6 +8,7 @@ import numpy as np
 
 from nfq.base.errors import InputError
 from nfq.base.imports import require
+from nfq.model.continuous import Continuous
 from nfq.model.policy import Policy
 from nfq.tools.report.runs import Run, with_interval
 
@@ -130,17 +131,22 @@ def policy_map(policy: Policy, dims: list[str] | None) -> bytes:
         raw[:, column] = values.ravel()
     states = spaces.first_state(raw)
     action = policy.choose(states)
-    value = policy.values(states)[np.arange(len(raw)), action]
+    value = policy.value_of(states, action)
 
-    figure, count = _figure(3.8), spaces.head.width
+    figure, head = _figure(3.8), spaces.head
     left, right = figure.subplots(1, 2)
-    colors = require("matplotlib", "report").colormaps["coolwarm"].resampled(max(count, 2))
-    scale = {"cmap": colors, "vmin": -0.5, "vmax": max(count, 2) - 0.5}
+    colors = require("matplotlib", "report").colormaps["coolwarm"]
+    if isinstance(head, Continuous):
+        name, action = _label(head.names[0]), head.to_units(action)[:, 0]
+        scale = {"cmap": colors, "vmin": head.low[0], "vmax": head.high[0]}
+    else:
+        name, count = "action", max(head.width, 2)
+        scale = {"cmap": colors.resampled(count), "vmin": -0.5, "vmax": count - 0.5}
     bar = figure.colorbar(left.pcolormesh(x, y, action.reshape(x.shape), rasterized=True, **scale))
-    if count <= MAX_LEGEND_ACTIONS:
-        bar.set_ticks(range(count), labels=list(map(_label, spaces.head.labels())))
+    if not isinstance(head, Continuous) and head.width <= MAX_LEGEND_ACTIONS:
+        bar.set_ticks(range(head.width), labels=list(map(_label, head.labels())))
     figure.colorbar(right.pcolormesh(x, y, value.reshape(x.shape), rasterized=True))
-    for plot, title in (left, "action"), (right, "value"):
+    for plot, title in (left, name), (right, "value"):
         plot.set(
             title=title, yticks=plot.get_yticks() if len(chosen) > 1 else [], ylim=plot.get_ylim()
         )

@@ -7,17 +7,16 @@ import numpy as np
 from numpy import float32 as f32
 
 from nfq.config import Settings
-from nfq.model.actions import Enumerated, Greedy
-from nfq.model.dense import dense_part
+from nfq.model.actions import Greedy, Head
 from nfq.model.network import Network, Params
+from nfq.model.networks import dense_part
 from nfq.model.rows import Rows
 from nfq.update.chains import is_chained
 from nfq.update.compiled import acting, layers, loop
 from nfq.update.compiled.support import OPTIMIZERS
-from nfq.update.compiled.vectors import LANES
+from nfq.update.compiled.team import Recipe, Team
 from nfq.update.job import STATISTICS, Job, Setup
 
-TILE_PANELS = 128 // LANES  # these rows go through forward and backward while they are in cache
 # Multiply-adds in one forward pass, and rows, below which a thread costs more than it saves.
 WORK_PER_THREAD = 500_000
 ROWS_PER_THREAD = 64
@@ -29,31 +28,25 @@ def threads_for_one_seed(network: Network, batch_size: int) -> int:
 
 
 class CompiledEngine:
+    columns = len(STATISTICS)
+
     def __init__(self, setup: Setup) -> None:
         self.settings, self.network = setup.settings, setup.network
         self.learner, self.buffer = setup.learner, setup.buffer
         dense = dense_part(setup.network)
         self.shape = layers.Shape.of(dense)
-        self.scratch = [
-            layers.Scratch(
-                activations=layers.new_panels(dense, TILE_PANELS),
-                slopes=layers.new_panels(dense, TILE_PANELS),
-                zeros=np.zeros(max(dense.widths), f32),
-                queue=np.zeros((2, LANES), np.int32),
-            )
-            for _ in range(setup.threads)
-        ]
+        self.scratch = [layers.Scratch.of(dense) for _ in range(setup.threads)]
 
     @staticmethod
     def useful_threads(settings: Settings, network: Network, batch_size: int) -> int:
         return settings.num_seeds * threads_for_one_seed(network, batch_size)
 
     @staticmethod
-    def greedy(head: Enumerated, network: Network, params: Params, width: int) -> Greedy:
+    def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
         return acting.compiled_greedy(dense_part(network), params, width)
 
     def fit(self, job: Job) -> np.ndarray:
-        statistics = np.zeros((len(job.positions), len(STATISTICS)), f32)
+        statistics = np.zeros((len(job.positions), self.columns), f32)
         threads = len(self.scratch)
         # The split of a seed's rows decides the order of its sums. It depends on the settings
         # alone, so that a seed's result does not change when others finish.
@@ -62,29 +55,47 @@ class CompiledEngine:
         waiting = enumerate(job.positions.tolist())
 
         def lead_team(team: int) -> None:
-            scratch = self.scratch[team * team_size : (team + 1) * team_size]
+            members = range(team * team_size, (team + 1) * team_size)
             for at, position in waiting:
-                statistics[at] = self._fit_seed(job, position, scratch)
+                statistics[at] = self._fit_seed(job, position, members)
 
         in_threads(lead_team, min(threads // team_size, len(job.positions)))
         return statistics
 
-    def _fit_seed(self, job: Job, position: int, scratch: list[layers.Scratch]) -> list[float]:
+    def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
         rows = self.buffer.of_seed(position)
         params = Params(*(array[position] for array in self.learner.params))
-        return self._take_steps(job, position, scratch, rows, params, range(job.steps))
+        return self._take_steps(job, position, members, rows, params, range(job.steps))
 
     def _take_steps(
         self,
         job: Job,
         position: int,
-        scratch: list[layers.Scratch],
+        members: range,
         rows: Rows[np.ndarray],
         params: Params,
         steps: range,
     ) -> list[float]:
-        fit, threads = self.settings.fit, len(scratch)
-        recipe = loop.Recipe(
+        threads = len(members)
+        recipe, team = self._recipe(job, position, steps), self._team(job, threads)
+        average, moments = self.learner.average[position], self.learner.moments[position]
+        batches = job.minibatches(position)
+        if job.is_full_batch:
+            chained = is_chained(rows)
+            chained[job.size * np.arange(1, threads) // threads - 1] = False  # each part's last
+        else:
+            chained, batches = np.zeros(0, bool), batches[steps.start :]
+
+        def work(thread: int) -> None:
+            shared = self.shape, recipe, params, average, moments, rows, batches, chained, team
+            loop.fit(*shared, thread, self.scratch[members[thread]])
+
+        in_threads(work, threads)
+        return combine(team)
+
+    def _recipe(self, job: Job, position: int, steps: range) -> Recipe:
+        fit = self.settings.fit
+        return Recipe(
             steps=len(steps),
             steps_per_target=fit.steps_per_target,
             steps_before=job.steps_before + steps.start,
@@ -97,28 +108,21 @@ class CompiledEngine:
             lowest=job.bounds[position, 0],
             highest=job.bounds[position, 1],
         )
-        team = loop.Team(
+
+    def _team(self, job: Job, threads: int) -> Team:
+        return Team(
             gradients=np.zeros((threads, self.network.size), f32),
             target_weights=np.zeros(self.network.size, f32),
             next_values=np.zeros(job.batch_size, f32),
-            totals=np.zeros((threads, len(STATISTICS)), f32),
+            totals=np.zeros((threads, self.columns), f32),
             arrivals=np.zeros(1, np.int64),
         )
-        average, moments = self.learner.average[position], self.learner.moments[position]
-        batches = job.minibatches(position)
-        if job.is_full_batch:
-            chained = is_chained(rows)
-            chained[job.size * np.arange(1, threads) // threads - 1] = False  # each part's last
-        else:
-            chained, batches = np.zeros(0, bool), batches[steps.start :]
 
-        def work(thread: int) -> None:
-            shared = self.shape, recipe, params, average, moments, rows, batches, chained, team
-            loop.fit(*shared, thread, scratch[thread])
 
-        in_threads(work, threads)
-        loss, mean, least, most = team.totals.T
-        return [loss.sum(), mean.sum(), least.min(), most.max()]
+def combine(team: Team) -> list[float]:
+    """The threads' statistics as one."""
+    loss, mean, least, most, *others = team.totals.T
+    return [loss.sum(), mean.sum(), least.min(), most.max(), *(x.sum() for x in others)]
 
 
 def in_threads(work: Callable[[int], None], count: int) -> None:

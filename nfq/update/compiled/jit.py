@@ -37,6 +37,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(**options)(function))
 
 
+def inlined(function: Function) -> Function:
+    """A small kernel that is pasted into its callers. Only such a one may return a view."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 def entry(function: Function) -> Function:
     """A function that Python calls, cached on disk with all that it calls."""
     # Numba notices edits only to the entry's own file. The name of the cache covers the others.

@@ -23,6 +23,7 @@ from nfq.update.compiled.vectors import LANES
 RELU, TANH, SIGMOID = (cast(int, np.int64(at)) for at in range(len(ACTIVATIONS)))
 ONE = cast(int, np.int64(1))
 SPARE = -2 * LANES  # where a panel's second spare unit begins
+TILE_PANELS = 128 // LANES  # these rows go through forward and backward while they are in cache
 
 
 class Shape(NamedTuple):
@@ -52,6 +53,15 @@ class Scratch(NamedTuple):
     slopes: Floats  # the same shape, the loss's slope at each
     zeros: Floats  # the backward product's bias
     queue: Ints  # [2, LANES], the places in the batch and the rows that a panel is valuing
+
+    @classmethod
+    def of(cls, network: Dense) -> "Scratch":
+        return cls(
+            activations=new_panels(network, TILE_PANELS),
+            slopes=new_panels(network, TILE_PANELS),
+            zeros=np.zeros(max(network.widths), f32),
+            queue=np.zeros((2, LANES), np.int32),
+        )
 
 
 def new_panels(network: Dense, count: int) -> Floats:
@@ -156,7 +166,10 @@ def forward(shape: Shape, weights: Floats, panel: Floats) -> None:
 
 @kernel
 def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, panels: int) -> None:
-    """Add to grad, given a tile's activations h and the loss's slopes d at its outputs."""
+    """Add to grad, given a tile's activations h and the loss's slopes d at its outputs.
+
+    With an empty grad, it only takes the slopes back to the first layer's outputs.
+    """
     widths, h, d = shape.widths, scratch.activations, scratch.slopes
     stride, ones = h.shape[1], h[0, -LANES:]
     out = shape.outputs  # where this layer's outputs begin in a panel; its inputs begin at x
@@ -170,8 +183,9 @@ def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, pane
         fan_in, fan_out = widths[layer - 1], widths[layer]
         start = end - (fan_in + 1) * fan_out
         x = out - fan_in * LANES
-        add_outer(grad[start:], d[0, out:], fan_out, h[0, x:], fan_in, stride, panels)
-        add_outer(grad[end - fan_out :], ones, ONE, d[0, out:], fan_out, stride, panels)
+        if len(grad):
+            add_outer(grad[start:], d[0, out:], fan_out, h[0, x:], fan_in, stride, panels)
+            add_outer(grad[end - fan_out :], ones, ONE, d[0, out:], fan_out, stride, panels)
         if layer > 1:
             matrix = weights[start:]
             kept -= (fan_in + 1) * LANES
@@ -181,6 +195,14 @@ def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, pane
                 if shape.layer_norm:
                     normalise_backward(d[p, x:], h[p, kept:], fan_in)
         out, end = x, start
+
+
+@kernel
+def input_slopes(shape: Shape, weights: Floats, first: int, d: Floats, zeros: Floats) -> None:
+    """After `backward`, take a panel's slopes d on to the inputs from number `first`."""
+    fan_in, fan_out = shape.widths[0], shape.widths[1]
+    out, slopes = d[first * LANES :], d[fan_in * LANES :]
+    multiply(out, fan_in - first, weights[first:], zeros, fan_in, ONE, slopes, fan_out)
 
 
 @kernel

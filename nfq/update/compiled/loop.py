@@ -1,42 +1,15 @@
 """The k-loop for one seed, a tile of rows at a time."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy import float32 as f32
 from numpy import uint64 as u64
 
 from nfq.model.network import Params
 from nfq.model.rows import Rows
-from nfq.update.compiled.barrier import wait_for_all
 from nfq.update.compiled.jit import Bools, Floats, Ints, entry, kernel
 from nfq.update.compiled.layers import SPARE, Scratch, Shape, backward, best, forward, load
-from nfq.update.compiled.optimizers import descend
+from nfq.update.compiled.team import Recipe, Team, bellman_target, freeze, take_step
 from nfq.update.compiled.vectors import LANES
-
-
-class Recipe(NamedTuple):
-    steps: int
-    steps_per_target: int
-    steps_before: int
-    optimizer: int
-    lr: float
-    keep: f32
-    blend: f32
-    advantage: f32
-    averaged_target: bool
-    lowest: f32  # what a next state's value is clipped to
-    highest: f32
-
-
-class Team(NamedTuple):
-    """The memory shared by the threads that work on one seed."""
-
-    gradients: Floats  # [threads, size]
-    target_weights: Floats  # [size]
-    next_values: Floats  # [batch], the best value in each row's next state
-    totals: Floats  # [threads, STATISTICS]
-    arrivals: Ints
 
 
 @kernel
@@ -88,7 +61,6 @@ def _add_gradient(
     """Rows are taken last to first: where `chained[i]`, row i + 1 gives row i its next value."""
     actions = shape.widths[-1]
     tile = len(scratch.activations) * LANES
-    per_unit = f32(1) / params.value_scale
     top = scratch.activations[0, SPARE:]
     squares, total = f32(0), f32(0)
     least, most = f32(np.inf), f32(-np.inf)
@@ -110,11 +82,10 @@ def _add_gradient(
                 row = u64(part[lane])
                 at = u64(data.action[row] * LANES + lane)
                 taken, discount = q[at], data.discount[row]
-                next_value = part_next_values[lane]
-                next_value = recipe.lowest if next_value < recipe.lowest else next_value
-                next_value = recipe.highest if next_value > recipe.highest else next_value
-                reward = (data.reward[row] - (f32(1) - discount) * params.value_offset) * per_unit
-                target = reward + discount * next_value - recipe.advantage * (top[lane] - taken)
+                target = bellman_target(
+                    recipe, params, data.reward[row], discount, part_next_values[lane]
+                )
+                target -= recipe.advantage * (top[lane] - taken)
                 error = taken - target
                 slopes[at] = share * error
                 squares += error * error
@@ -149,11 +120,8 @@ def fit(
     """
     threads, batch_size, size = len(team.gradients), batches.shape[1], len(params.weights)
     my_rows = slice(batch_size * thread // threads, batch_size * (thread + 1) // threads)
-    mine = slice(size * thread // threads, size * (thread + 1) // threads)
     next_values = team.next_values[my_rows]
     gradient, totals = team.gradients[thread], team.totals[thread]
-    weights, averaged, frozen = params.weights[mine], average[mine], team.target_weights[mine]
-    summed = team.gradients[0][mine]
     followed = average if recipe.averaged_target else params.weights
     share = f32(1 / batch_size)
     is_full_batch = len(chained) > 0
@@ -167,26 +135,10 @@ def fit(
             source = followed if is_new_target else team.target_weights
             _value_next_states(shape, params, source, data, rows, reuse, next_values, scratch)
         if is_new_target and recipe.steps_per_target > 1:
-            my_part = followed[mine]
-            for i in range(len(frozen)):
-                frozen[i] = my_part[i]
+            freeze(followed, team, thread)
         for i in range(size):
             gradient[i] = 0
         _add_gradient(
             shape, recipe, params, data, rows, reuse, next_values, share, gradient, totals, scratch
         )
-        wait_for_all(team.arrivals, threads)
-
-        for other in range(1, threads):
-            part = team.gradients[other][mine]
-            for i in range(len(summed)):
-                summed[i] += part[i]
-        if recipe.keep < 1:
-            for i in range(len(weights)):
-                weights[i] *= recipe.keep
-        number = recipe.steps_before + step + 1
-        first, second = moments[0][mine], moments[1][mine]
-        descend(recipe.optimizer, recipe.lr, number, weights, summed, first, second)
-        for i in range(len(weights)):
-            averaged[i] = weights[i] + (f32(1) - recipe.blend) * (averaged[i] - weights[i])
-        wait_for_all(team.arrivals, threads)
+        take_step(recipe, step, params.weights, average, moments, team, thread)

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from nfq.model.actions import Enumerated, Greedy, numpy_greedy
+from nfq.model.actions import Greedy, Head, numpy_greedy
 from nfq.model.network import Network, Params, forward_one
 from nfq.model.rows import empty_rows
 from nfq.update.compiled.engine import CompiledEngine
-from nfq.update.compiled.layers import Scratch
 from nfq.update.job import Job, Setup, first_moments
 
 
@@ -16,10 +15,10 @@ class PatternEngine(CompiledEngine):
         self.head = setup.head
 
     @staticmethod
-    def greedy(head: Enumerated, network: Network, params: Params, width: int) -> Greedy:
+    def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
         return numpy_greedy(head, network, params, width)
 
-    def _fit_seed(self, job: Job, position: int, scratch: list[Scratch]) -> list[float]:
+    def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
         fit, rows = self.settings.fit, self.buffer.of_seed(position)
         params = Params(*(array[position] for array in self.learner.params))
         # A pattern is a row with one action that ends at once, and pays its target.
@@ -40,5 +39,5 @@ class PatternEngine(CompiledEngine):
                 params.weights[:] = job.new_weights(self.network, position, first)
                 self.learner.moments[position] = first_moments(self.settings, self.network)
             steps = range(first, first + fit.steps_per_target)
-            statistics = self._take_steps(job, position, scratch, patterns, with_action, steps)
+            statistics = self._take_steps(job, position, members, patterns, with_action, steps)
         return statistics

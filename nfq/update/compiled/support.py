@@ -3,6 +3,7 @@
 import dataclasses
 
 from nfq.config import Settings
+from nfq.model.actor_critic import ActorCritic
 from nfq.model.dense import ActionAsInput, Dense
 from nfq.model.network import Network
 
@@ -12,7 +13,14 @@ OPTIMIZERS = ("adam", "rmsprop", "rprop", "sgd")
 FIT_OPTIONS = {
     *("k", "steps_per_target", "batch_size", "slack", "average", "anneal_steps", "advantage"),
     *("gamma", "engine", "scale_inputs", "scale_values", "value_range", "n_step", "hint_rows"),
-    *("cuda_graph", "new_network_for_each_target", "averaged_target", "batch_share", "cut_returns"),
+    *(
+        "cuda_graph",
+        "new_network_for_each_target",
+        "averaged_target",
+        "batch_share",
+        "cut_returns",
+        "pull",
+    ),
 }
 
 
@@ -25,6 +33,8 @@ def supports(settings: Settings, network: Network) -> bool:
     # Exact types, since a subclass has arithmetic of its own.
     if type(network) is Dense:
         return network.activation in ACTIVATIONS and not fit.new_network_for_each_target
+    if type(network) is ActorCritic:
+        return network.actor.activation in ACTIVATIONS
     if type(network) is ActionAsInput:
         compares_actions = network.shrink != 1 or fit.advantage > 0  # a pattern holds only one
         return network.body.activation in ACTIVATIONS and not (

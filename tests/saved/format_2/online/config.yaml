@@ -87,3 +87,4 @@ run_dir: online
 init_from: null
 checkpoint_seconds: 30.0
 profile: false
+actions: discrete

@@ -89,3 +89,4 @@ run_dir: wrapped
 init_from: null
 checkpoint_seconds: 30.0
 profile: false
+actions: discrete

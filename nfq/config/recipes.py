@@ -1,0 +1,62 @@
+"""The defaults that depend on the kind of run. docs/algorithm.md gives the reasons."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Recipe:
+    hidden: tuple[int, ...]
+    activation: str
+    layer_norm: bool
+    shrink: float
+    adam_lr: float
+    weight_decay: float
+    batch_size: int
+    batch_share: float
+    value_range: float
+    steps_per_target: int = 16
+    collect_steps: int = 256
+    offline_iterations: int = 30
+    pull: float = 0.0
+
+
+ONLINE = Recipe(
+    hidden=(64, 64),
+    activation="relu",
+    layer_norm=True,
+    shrink=0.5,
+    adam_lr=3e-3,
+    weight_decay=0.05,
+    batch_size=128,
+    batch_share=1 / 16,  # so that a small buffer costs little arithmetic
+    value_range=10.0,
+)
+# No new data corrects an overfit, so the network is kept much smoother.
+FIXED_BATCH = Recipe(
+    hidden=(32, 32),
+    activation="tanh",
+    layer_norm=False,
+    shrink=0.07,
+    adam_lr=6e-3,
+    weight_decay=0.3,
+    batch_size=256,
+    batch_share=1.0,
+    value_range=0.25,
+)
+
+
+CONTINUOUS = replace(
+    ONLINE,
+    hidden=(128, 128),
+    shrink=1.0,
+    weight_decay=0.01,
+    steps_per_target=8,
+    collect_steps=200,
+)
+CONTINUOUS_FIXED_BATCH = replace(CONTINUOUS, batch_share=1.0, offline_iterations=250, pull=5.0)
+
+
+def choose_recipe(is_continuous: bool, collects: bool) -> Recipe:
+    if is_continuous:
+        return CONTINUOUS if collects else CONTINUOUS_FIXED_BATCH
+    return ONLINE if collects else FIXED_BATCH

@@ -1,0 +1,122 @@
+"""The action head for actuators that take any value between their bounds."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from nfq.base.errors import InputError
+
+# Noise below this, in rows' units, leaves an action close enough to the best one to count as it.
+SMALL_NOISE = 0.4
+MOST_NOISE = 0.6  # with more, most actions would be clipped to a bound
+
+
+@dataclass(frozen=True)
+class Continuous:
+    """Rows hold each actuator as a number from -1 at its lower bound to 1 at its upper one."""
+
+    low: list[float]
+    high: list[float]
+    shape: list[int]  # as the user takes an action
+    names: list[str]  # of the actuators, as a log's columns
+    dtype: str | None = None  # an environment's. For a log it is None, and a lone number a float.
+
+    stands_for_amounts: ClassVar = False  # they are amounts
+
+    @property
+    def width(self) -> int:
+        return len(self.low)
+
+    @property
+    def chances(self) -> int:
+        return self.width
+
+    @functools.cached_property
+    def _bounds(self) -> np.ndarray:
+        return np.array([self.low, self.high], float)
+
+    @functools.cached_property
+    def middle(self) -> np.ndarray:
+        return self._bounds[0] / 2 + self._bounds[1] / 2
+
+    @functools.cached_property
+    def half_range(self) -> np.ndarray:
+        return self._bounds[1] / 2 - self._bounds[0] / 2
+
+    @functools.cached_property
+    def is_whole(self) -> bool:
+        return np.dtype(self.dtype).kind != "f"
+
+    def empty_column(self, shape: tuple[int, ...]) -> np.ndarray:
+        return np.zeros((*shape, self.width), np.float32)
+
+    def to_units(self, action: np.ndarray) -> np.ndarray:
+        """[..., width]. Rounding never takes it past a bound, and NaN becomes the lower one."""
+        values = self.middle + self.half_range * action
+        values = np.fmin(np.fmax(values, self._bounds[0]), self._bounds[1])
+        return (values.round() if self.is_whole else values).astype(self.dtype)
+
+    def from_units(self, values: np.ndarray) -> np.ndarray:
+        half_range = np.where(self.half_range > 0, self.half_range, np.inf)
+        return ((values - self.middle) / half_range).astype(np.float32)
+
+    def decode(self, action: Any) -> Any:
+        values = self.to_units(action).reshape(self.shape)
+        return values.item() if self.dtype is None and not self.shape else values
+
+    def encode(self, value: Any, name: str = "The action") -> np.ndarray:
+        try:
+            if hasattr(value, "keys"):
+                value = [value[name] for name in self.names]
+            values = np.asarray(value, float).reshape(self.width)
+        except (KeyError, TypeError, ValueError):
+            values = np.array([np.nan])
+        if not np.isfinite(values).all():
+            raise InputError(
+                f"{name} is {value!r:.200}, but must be a finite number for each of "
+                f"{self.names!r:.200}."
+            )
+        return self.from_units(values)
+
+    def log_columns(self, action: np.ndarray) -> dict[str, np.ndarray]:
+        return dict(zip(self.names, self.to_units(action).T, strict=True))
+
+    def classes(self, action: np.ndarray) -> np.ndarray:
+        """No two actions are alike, so they are not told apart."""
+        return np.zeros(len(action), int)
+
+    def as_features(self, action: np.ndarray) -> np.ndarray:
+        return action
+
+    def feature_names(self) -> list[str]:
+        return [f"{name}, from -1 to 1" for name in self.names]
+
+    def read_mask(self, mask: object) -> np.ndarray:
+        if mask is not None:
+            raise InputError("An action_mask needs discrete actions. Set actions=discrete.")
+        return np.ones(self.width, bool)
+
+    def best(self, outputs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return outputs
+
+    def random(self, chance: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return (2 * chance - 1).astype(np.float32)
+
+    def first_allowed(self, mask: np.ndarray) -> np.ndarray:
+        return self.empty_column((len(mask),))
+
+    def draw_exploration(
+        self, rng: np.random.Generator, epsilon: float, draws: np.ndarray
+    ) -> np.ndarray:
+        """[N, width] of Gaussian noise, whose standard deviation is epsilon of the range."""
+        return min(2 * epsilon, MOST_NOISE) * rng.standard_normal(
+            (draws.shape[1], self.width), np.float32
+        )
+
+    def explore(
+        self, best: np.ndarray, drawn: np.ndarray, mask: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        action = np.minimum(np.maximum(best + drawn, -1), 1)
+        return action, np.square(action - best).sum(1) < self.width * SMALL_NOISE**2

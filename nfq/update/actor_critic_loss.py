@@ -1,0 +1,54 @@
+"""The losses for continuous actions: NFQCA (Hafner and Riedmiller, 2011), with two critics.
+
+The critics are fitted as in `loss.py`, with the actor's action in place of the best one. The actor
+is fitted to the first critic.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from nfq.model.actor_critic import ActorCritic
+from nfq.model.rows import Rows
+from nfq.update.job import SATURATION_COST
+from nfq.update.loss import Scales, Values, bellman_target
+
+
+@dataclass(frozen=True)
+class CriticLoss:
+    network: ActorCritic
+
+    def values(self, weights: Tensor, batch: Rows[Tensor]) -> Values:
+        _, *critics = self.network.parts(weights)
+        return Values(*(self.network.value(x, batch.obs, batch.action) for x in critics))
+
+    @torch.no_grad()
+    def next_value(self, target_weights: Tensor, batch: Rows[Tensor]) -> Tensor:
+        """The lower of two, since an actor seeks out a critic's errors (Fujimoto et al., 2018)."""
+        next_action = self.network.apply(target_weights, batch.next_obs)
+        next_step = batch._replace(obs=batch.next_obs, action=next_action)
+        return torch.minimum(*self.values(target_weights, next_step))
+
+    def __call__(
+        self, values: Values, next_value: Tensor, batch: Rows[Tensor], scales: Scales
+    ) -> Tensor:
+        target = bellman_target(batch, next_value, scales)
+        return ((values.taken - target).square() + (values.rival - target).square()) / 2
+
+
+@dataclass(frozen=True)
+class ActorLoss:
+    network: ActorCritic
+    pull: float
+
+    def __call__(self, weights: Tensor, batch: Rows[Tensor], scales: Scales) -> Tensor:
+        """For every second row, which halves its cost. The critic gets no gradient from it."""
+        obs, logged_action = batch.obs[:, ::2], batch.action[:, ::2]
+        actor, critic, _ = self.network.parts(weights)
+        output = self.network.actor.apply(actor, obs)
+        action = output.tanh()
+        value = self.network.value(critic.detach(), obs, action)
+        saturation = output.square().sum(2) / 2
+        distance = (action - logged_action).square().sum(2) / 2
+        return scales.slope * (SATURATION_COST * saturation + self.pull * distance) - value

@@ -1,0 +1,72 @@
+"""The compiled engine for continuous actions."""
+
+import time
+from typing import cast
+
+import numpy as np
+from numpy import float32 as f32
+
+from nfq.model.actions import Greedy, Head
+from nfq.model.actor_critic import ActorCritic
+from nfq.model.network import Network, Params
+from nfq.model.networks import dense_part
+from nfq.update.compiled import acting
+from nfq.update.compiled import actor_critic_loop as loop
+from nfq.update.compiled.engine import CompiledEngine, combine, in_threads
+from nfq.update.compiled.layers import Scratch, Shape
+from nfq.update.job import STATISTICS, Job, Setup
+
+PHASES = "critics", "actor", "optimizer"
+
+
+class ActorCriticEngine(CompiledEngine):
+    columns = len(STATISTICS) + 1
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.watch = setup.watch
+        network = cast(ActorCritic, setup.network)
+        self.nets = loop.Nets(
+            actor=self.shape,
+            critic=Shape.of(network.critic),
+            actor_size=network.actor.size,
+            critic_size=network.critic.size,
+            slope=f32(0),
+            pull=f32(self.settings.fit.pull),
+        )
+        self.ticks = np.zeros(
+            (setup.threads, len(PHASES) if self.settings.profile else 0), np.int64
+        )
+        self.memory = [
+            loop.Memory(scratch, Scratch.of(network.critic), ticks)
+            for scratch, ticks in zip(self.scratch, self.ticks, strict=True)
+        ]
+
+    @staticmethod
+    def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
+        return acting.compiled_actor(dense_part(network), params, width)
+
+    def fit(self, job: Job) -> np.ndarray:
+        self.ticks[:] = 0
+        start = time.perf_counter()
+        statistics = super().fit(job)
+        if total := self.ticks.sum():  # the phases alternate, so each is logged as one span
+            shares = self.ticks.sum(0) / total
+            for phase, seconds in zip(PHASES, (time.perf_counter() - start) * shares, strict=True):
+                self.watch.add(phase, start, float(seconds))
+                start += float(seconds)
+        return statistics
+
+    def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
+        nets = self.nets._replace(slope=job.slopes[position])
+        recipe, team = self._recipe(job, position, range(job.steps)), self._team(job, len(members))
+        params = Params(*(array[position] for array in self.learner.params))
+        average, moments = self.learner.average[position], self.learner.moments[position]
+        rows, batches = self.buffer.of_seed(position), job.minibatches(position)
+
+        def work(thread: int) -> None:
+            memory = self.memory[members[thread]]
+            loop.fit(nets, recipe, params, average, moments, rows, batches, team, thread, memory)
+
+        in_threads(work, len(members))
+        return combine(team)

@@ -1,0 +1,89 @@
+"""What both k-loops share: the target, and the step that a team of threads takes together."""
+
+from typing import NamedTuple
+
+from numpy import float32 as f32
+
+from nfq.model.network import Params
+from nfq.update.compiled.barrier import wait_for_all
+from nfq.update.compiled.jit import Floats, Ints, inlined, kernel
+from nfq.update.compiled.optimizers import descend
+
+
+class Recipe(NamedTuple):
+    steps: int
+    steps_per_target: int
+    steps_before: int
+    optimizer: int
+    lr: float
+    keep: f32
+    blend: f32
+    advantage: f32
+    averaged_target: bool
+    lowest: f32  # what a next state's value is clipped to
+    highest: f32
+
+
+class Team(NamedTuple):
+    """The memory shared by the threads that work on one seed."""
+
+    gradients: Floats  # [threads, size]
+    target_weights: Floats  # [size]
+    next_values: Floats  # [batch], the best value in each row's next state
+    totals: Floats  # [threads, STATISTICS]
+    arrivals: Ints
+
+
+@inlined
+def bellman_target(
+    recipe: Recipe, params: Params, reward: f32, discount: f32, next_value: f32
+) -> f32:
+    next_value = recipe.lowest if next_value < recipe.lowest else next_value
+    next_value = recipe.highest if next_value > recipe.highest else next_value
+    per_unit = f32(1) / params.value_scale
+    scaled_reward = (reward - (f32(1) - discount) * params.value_offset) * per_unit
+    return scaled_reward + discount * next_value
+
+
+@inlined
+def _my_part(weights: Floats, team: Team, thread: int) -> Floats:
+    size, threads = len(weights), len(team.gradients)
+    return weights[size * thread // threads : size * (thread + 1) // threads]
+
+
+@kernel
+def freeze(followed: Floats, team: Team, thread: int) -> None:
+    """Copy this thread's part of the target network. It is whole after the next step."""
+    frozen, source = _my_part(team.target_weights, team, thread), _my_part(followed, team, thread)
+    for i in range(len(frozen)):
+        frozen[i] = source[i]
+
+
+@kernel
+def take_step(
+    recipe: Recipe,
+    step: int,
+    all_weights: Floats,
+    average: Floats,
+    moments: Floats,
+    team: Team,
+    thread: int,
+) -> None:
+    """Once all have their gradients, each thread updates its part of the weights."""
+    threads = len(team.gradients)
+    weights, averaged = _my_part(all_weights, team, thread), _my_part(average, team, thread)
+    first, second = _my_part(moments[0], team, thread), _my_part(moments[1], team, thread)
+    summed = _my_part(team.gradients[0], team, thread)
+    wait_for_all(team.arrivals, threads)
+    for other in range(1, threads):
+        part = _my_part(team.gradients[other], team, thread)
+        for i in range(len(summed)):
+            summed[i] += part[i]
+    if recipe.keep < 1:
+        for i in range(len(weights)):
+            weights[i] *= recipe.keep
+    number = recipe.steps_before + step + 1
+    descend(recipe.optimizer, recipe.lr, number, weights, summed, first, second)
+    for i in range(len(weights)):
+        averaged[i] = weights[i] + (f32(1) - recipe.blend) * (averaged[i] - weights[i])
+    wait_for_all(team.arrivals, threads)
