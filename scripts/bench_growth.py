@@ -29,7 +29,9 @@ def main() -> None:
         words = "preset=book", "num_seeds=32", *rows, "fit.k=1", "stop.iterations=1"
         peak = peak_megabytes(*words, f"fit.engine={engine}")
         print(f"{engine}: 32 seeds on 100,000 rows at [512,128] peak at {peak:.0f} MB", flush=True)
-    short, long = (peak_megabytes("buffer.capacity=10000", f"stop.steps={n}") for n in (1e5, 1e6))
+    short, long = (
+        peak_megabytes("buffer.capacity=10000", "fit.k=2", f"stop.steps={n}") for n in (1e5, 1e6)
+    )
     print(f"100,000 steps peak at {short:.0f} MB, and 1,000,000 at {long:.0f} MB", flush=True)
 
     small = bench.Case((64, 64), 1024, 2)

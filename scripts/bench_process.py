@@ -1,6 +1,6 @@
 """Whole processes against their peers, in turns. Needs the `peers` extra and a quiet machine.
 
-usage: python scripts/bench_process.py {solve,book,together}
+usage: python scripts/bench_process.py {solve,book,hopper,together}
 """
 
 import contextlib
@@ -11,9 +11,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
 from measure import spread
 
 from nfq.base.machine import cores
+from nfq.run.folder import read_summary
 
 NFQ = [sys.executable, "-m", "nfq", "train"]
 PEERS = [sys.executable, str(Path(__file__).resolve().with_name("peers.py"))]
@@ -57,14 +59,22 @@ def book() -> None:
         plain = [timed([*PEERS, "book", str(seed), str(threads)]) for threads in THREADS]
         seconds, tested = min(plain)
         print(f"Seed {seed}: nfq {ours:.1f} s, plain {seconds:.1f} s, {seconds / ours:.1f}x")
-        print(f"  evaluation steps: nfq {evaluation_steps(str(seed)):,}, plain {int(tested):,}")
+        evaluated = read_summary(str(seed))["seeds"][0]["eval_steps"]
+        print(f"  evaluation steps: nfq {evaluated:,}, plain {int(tested):,}")
 
 
-def evaluation_steps(run: str) -> int:
-    """At least this many: it counts 10 episodes for each evaluation."""
-    from nfq.run.folder import read_metrics
-
-    return round(sum(10 * record["eval/mean_ep_length"] for record in read_metrics(run)))
+def hopper() -> None:
+    words = "env.id=Hopper-v5", "actions=continuous", "stop.solved=false", "run_dir=hopper"
+    timed([*NFQ, *words[:2], "stop.iterations=1"])  # compiles its kernels
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen([*NFQ, *words])
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            peak = max(peak, sum(x.memory_info().rss for x in [process, *process.children()]))
+        time.sleep(0.2)
+    ours = time.perf_counter() - start
+    theirs = 10 * float(timed([*PEERS, "sac", "0", str(cores())])[1])
+    print(f"nfq {ours:.0f} s and {peak / 1e6:.0f} MB; SAC {theirs:.0f} s; {theirs / ours:.1f}x")
 
 
 def together() -> None:
@@ -79,4 +89,4 @@ def together() -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         timed(NFQ)  # fills the cache of compiled kernels
-        {"solve": solve, "book": book, "together": together}[sys.argv[1]]()
+        {"solve": solve, "book": book, "hopper": hopper, "together": together}[sys.argv[1]]()

@@ -1,9 +1,10 @@
-"""The programs that scripts/bench_process.py races against, on CartPole-v1.
+"""The programs that scripts/bench_process.py races against. SAC is on Hopper, the rest on CartPole.
 
-usage: python scripts/peers.py {dqn,ppo,book} SEED THREADS
+usage: python scripts/peers.py {dqn,ppo,book,sac} SEED THREADS
 """
 
 import sys
+import time
 from collections.abc import Callable
 
 import gymnasium as gym
@@ -54,6 +55,16 @@ def stable_baselines(name: str, seed: int) -> None:
 
     model.learn(budget, goes_on)
     print(model.num_timesteps)
+
+
+def sac(seed: int) -> None:
+    """Prints the seconds for 10,000 steps at its defaults, with no start-up and no evaluation."""
+    from stable_baselines3 import SAC
+
+    model = SAC("MlpPolicy", "Hopper-v5", seed=seed, device="cpu")
+    start = time.perf_counter()
+    model.learn(10_000)
+    print(time.perf_counter() - start)
 
 
 def book(seed: int, iterations: int = 100) -> None:
@@ -107,4 +118,7 @@ def book(seed: int, iterations: int = 100) -> None:
 if __name__ == "__main__":
     name, seed, threads = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
     torch.set_num_threads(threads)
-    book(seed) if name == "book" else stable_baselines(name, seed)
+    if name in ("ppo", "dqn"):
+        stable_baselines(name, seed)
+    else:
+        {"book": book, "sac": sac}[name](seed)

@@ -146,3 +146,10 @@ def test_a_row_of_several_steps_ends_before_an_exploring_action(cut):
         )
     assert rows.action.any()
     assert_array_equal(follows[0, :-1], rows.action[0, 1:] == 0 if cut else True)
+
+
+def test_a_fault_names_its_step_among_several_environments():
+    # The first of four environments fails at its 50th step, which is the tenth of its episode.
+    words = toy("Faulty"), "env.kwargs={fault:reward,value:nan}", "collect.workers=0"
+    with pytest.raises(nfq.NfqError, match=r"^At step 197 of seed 0 \(step 10 of its episode\)"):
+        train(*words)

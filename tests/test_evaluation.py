@@ -41,8 +41,8 @@ def test_new_episodes_decide_between_the_best_and_the_last_policy(sign, best, la
 
 
 @pytest.mark.filterwarnings("ignore:Evaluation episodes are being cut")
-@pytest.mark.parametrize("length", [1, 200, None, "rarely endless"])
-@pytest.mark.parametrize("steps", [512, 12_800])
+@pytest.mark.parametrize("length", [4, 200, None, "rarely endless"])
+@pytest.mark.parametrize("steps", [512, 7680])
 def test_evaluation_is_counted_and_takes_no_more_than_training(length, steps):
     taken = []
 

@@ -1,5 +1,6 @@
 import argparse
 import itertools
+from pathlib import Path
 
 import numpy as np
 
@@ -33,8 +34,8 @@ def main(argv: list[str]) -> None:
     config, policy = load_config(), None
     if args.policy:
         policy = folder.load_policy(args.policy, args.policy_seed, args.which)
-        trained = folder.read_config(args.policy)
-        if trained.env.id == args.env:
+        is_run = Path(args.policy).expanduser().is_dir()  # and not one policy's file
+        if is_run and (trained := folder.read_config(args.policy)).env.id == args.env:
             for key in "env.kwargs", "env.wrappers":
                 check_saved(args.policy, key, args.words)
             config = trained

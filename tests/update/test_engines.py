@@ -16,6 +16,18 @@ from nfq.update.job import Job
 SGD = {"optimizer.name": "sgd", "optimizer.lr": 0.1}
 
 
+def random_case(case, monkeypatch):
+    """Its chunks may be tiny, and its threads share out even the least work."""
+    rng = np.random.default_rng(case)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    monkeypatch.setattr(fused, "CPU_CHUNK_FLOATS", pick(1, 2**22))
+    monkeypatch.setattr("nfq.update.compiled.engine.WORK_PER_THREAD", 1)
+    return rng, pick
+
+
 def assert_same_learning(engine, settings, iterations=2, tolerance=2e-5, **problem):
     results = []
     for name in "reference", engine:
@@ -86,13 +98,7 @@ def test_a_few_steps_of_every_optimizer(engine, optimizer, recipe):
 @pytest.mark.parametrize("engine", FAST_ENGINES)
 @pytest.mark.parametrize("case", range(24))
 def test_random_combinations_of_options(engine, case, monkeypatch):
-    rng = np.random.default_rng(case)
-
-    def pick(*options):
-        return options[rng.integers(len(options))]
-
-    monkeypatch.setattr(fused, "CPU_CHUNK_FLOATS", pick(1, 2**22))
-    monkeypatch.setattr("nfq.update.compiled.engine.WORK_PER_THREAD", 1)
+    rng, pick = random_case(case, monkeypatch)
     settings = SGD | {
         "num_seeds": pick(1, 1, 3),
         "threads": pick(1, 2, 3),
@@ -243,13 +249,7 @@ def test_minibatches_grow_with_the_buffer(rows, batch):
 @pytest.mark.parametrize("engine", FAST_ENGINES)
 @pytest.mark.parametrize("case", range(20))
 def test_an_actor_and_its_critics_with_random_options(engine, case, monkeypatch):
-    rng = np.random.default_rng(case)
-
-    def pick(*options):
-        return options[rng.integers(len(options))]
-
-    monkeypatch.setattr(fused, "CPU_CHUNK_FLOATS", pick(1, 2**22))
-    monkeypatch.setattr("nfq.update.compiled.engine.WORK_PER_THREAD", 1)
+    rng, pick = random_case(case, monkeypatch)
     settings = SGD | {
         "actions": "continuous",
         "collect.steps": pick(0, 1),  # on a fixed batch, the actor is pulled to the logged actions
