@@ -1,6 +1,7 @@
 """Whole processes against their peers, in turns. Needs the `peers` extra and a quiet machine.
 
 usage: python scripts/bench_process.py {solve,book,hopper,together}
+       python scripts/bench_process.py solve ppo
 """
 
 import contextlib
@@ -31,7 +32,7 @@ def timed(*commands: list[str]) -> tuple[float, str]:
     return time.perf_counter() - start, printed[-1]
 
 
-def solve() -> None:
+def solve(*peers: str) -> None:
     times: dict[str, list[float]] = {}
     steps: dict[str, list[float]] = {}
     for seed in range(5):
@@ -40,7 +41,7 @@ def solve() -> None:
             seconds, text = timed(words)
             assert "Solved after" in text or "Solved 100 of 100" in text
             times.setdefault(name, []).append(seconds)
-        for peer in "ppo", "dqn":
+        for peer in peers or ("ppo", "dqn"):
             for threads in THREADS:
                 seconds, text = timed([*PEERS, peer, str(seed), str(threads)])
                 times.setdefault(f"{peer}, threads={threads}", []).append(seconds)
@@ -89,4 +90,6 @@ def together() -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         timed(NFQ)  # fills the cache of compiled kernels
-        {"solve": solve, "book": book, "hopper": hopper, "together": together}[sys.argv[1]]()
+        {"solve": solve, "book": book, "hopper": hopper, "together": together}[sys.argv[1]](
+            *sys.argv[2:]
+        )
