@@ -18,7 +18,7 @@ MAX_FEATURES = 16_384
 MAX_ACTIONS = 4096
 
 
-def describe(env: gym.Env, levels: int, history: int, actions: str) -> Spaces:
+def describe(env: gym.Env, levels: int, history: int, actions: str = "discrete") -> Spaces:
     leaves = list(_leaves(env.observation_space, []))
     width = sum(gs.flatdim(space) for _, space in leaves)
     if not 0 < width <= MAX_FEATURES:
@@ -81,8 +81,8 @@ def _head(space: gym.Space, levels: int, actions: str) -> Head:
         return _enumerate(space, levels)
     if not space.is_bounded():
         raise InputError(
-            f"The action space, {space}, has an infinite bound. nfq explores between finite "
-            "bounds: give the Box the actuators' real limits, in the environment or in a "
+            f"The action space, {space}, has an infinite bound. nfq needs finite bounds: "
+            "give the Box the actuators' real limits, in the environment or in a "
             "gymnasium.ActionWrapper."
         )
     is_small_grid = math.prod(map(len, _grid(space, levels))) <= MAX_ACTIONS

@@ -67,7 +67,8 @@ class EvalBudget:
                 return first
             affordable = (steps - played.steps) * played.episodes // played.steps
             # A few short episodes say little about the next, so the number grows by stages.
-            most = np.minimum(2 * played.episodes, MOST_CLOSING_EPISODES - played.episodes)
+            stage = played.episodes // 2 + 1
+            most = np.minimum(stage, MOST_CLOSING_EPISODES - played.episodes)
             return np.maximum(np.minimum(affordable, most), 0)
 
         return plan

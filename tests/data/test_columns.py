@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from nfq.data import describe
+from nfq.base.errors import InputError
+from nfq.data import describe, read_log
 
 
 def test_named_columns(read):
@@ -55,9 +56,11 @@ def test_a_long_log_with_a_rare_label(read):
 
 
 @pytest.mark.parametrize("action", [np.arange(300), np.linspace(0, 1, 50)])
-def test_continuous_actions_are_refused(action, read, refusal):
+def test_many_different_actions_are_continuous(action, read):
     source = {"x": action, "action": action, "reward": action}
-    assert "Round them" in refusal(source)
+    np.testing.assert_allclose(read(source).action[:, 0], action[:-1], rtol=1e-6)
+    with pytest.raises(InputError, match="actions=continuous"):
+        read_log(source, actions="discrete")
     assert len(read(source, categorical=["action"]).actions) == len(action) - 1
 
 

@@ -29,7 +29,7 @@ def lazy_device():
 
 def moved(settings, device, graphed=False):
     """Past the config's checks, which know only real devices."""
-    fitter = random_fitter(settings, masked=True)
+    fitter = random_fitter(settings, masked="actions" not in settings)
     options = dataclasses.replace(fitter.settings.fit, cuda_graph=graphed)
     fitter.settings = dataclasses.replace(fitter.settings, device=device, fit=options)
     return fitter
@@ -49,9 +49,16 @@ def trained(fitter):
 def test_the_k_loop_never_reads_back_to_the_host(recipe, optimizer):
     fitter = moved({**BASE, **recipe, "optimizer.name": optimizer}, "meta")
     statistics = fitter.engine.k_loop(
-        Job(fitter.settings, np.arange(2), 150, 0, np.float32([[-1, 1]] * 2))
+        Job(fitter.settings, np.arange(2), 150, 0, np.float32([[-1, 1]] * 2), np.ones(2, "f4"))
     )
     assert (statistics.device.type, statistics.shape) == ("meta", (2, 4))
+
+
+def test_an_actor_and_its_critics_never_read_back_to_the_host():
+    fitter = moved({**BASE, "actions": "continuous"}, "meta")
+    job = Job(fitter.settings, np.arange(2), 150, 0, np.float32([[-1, 1]] * 2), np.ones(2, "f4"))
+    statistics = fitter.engine.k_loop(job)
+    assert (statistics.device.type, statistics.shape) == ("meta", (2, 5))
 
 
 @recipes
