@@ -81,6 +81,14 @@ class FusedEngine(TorchEngine):
         state = State(*(tensor[inputs.positions] for tensor in self.state))
         optimizer = optimizers.FlatOptimizer(self.settings, state, inputs.schedule)
         weights = state.weights.detach().requires_grad_()  # the same memory
+        # What outlives a chunk is made beforehand. Small tensors that were left among each chunk's
+        # large ones would keep the allocator from reusing them, at a cost of gigabytes.
+        size = self._chunk_rows(job)
+        shape = inputs.minibatches.shape[1:]
+        next_values, losses, taken = (torch.zeros(shape, device=self.device) for _ in range(3))
+        results = [losses, taken, losses[:, ::2].clone()] if self.actor_loss else [losses, taken]
+        spans = [slice(first, first + size) for first in range(0, shape[1], size)]
+        is_chained = inputs.successors.numel() > 0
 
         for step in range(job.steps):
             is_new_target = step % fit.steps_per_target == 0
@@ -92,19 +100,25 @@ class FusedEngine(TorchEngine):
             with self.critics_phase(), self.phase("forward"):
                 if step == 0 or not job.is_full_batch:
                     chunks = self._chunks(job, inputs, step)
-                if inputs.successors.numel():
-                    next_values: list[Tensor | None] = [None]
-                elif is_new_target or not job.is_full_batch:
-                    next_values = [self.loss.next_value(target_weights, rows) for rows in chunks]
+                if not is_chained and (is_new_target or not job.is_full_batch):
+                    for rows, span in zip(chunks, spans, strict=True):
+                        next_values[:, span] = self.loss.next_value(target_weights, rows)
             weights.grad = None
-            pairs = zip(chunks, next_values, strict=True)
-            found = [self._add_gradient(weights, inputs, *pair) for pair in pairs]
+            for rows, span in zip(chunks, spans, strict=True):
+                next_value = None if is_chained else next_values[:, span]
+                found = self._add_gradient(weights, inputs, rows, next_value)
+                if step == job.steps - 1:
+                    actors_span = slice(span.start // 2, span.stop // 2)
+                    for result, values, at in zip(
+                        results, found, (span, span, actors_span), strict=False
+                    ):
+                        result[:, at] = values
             with self.phase("optimizer"):
                 optimizer.step(step, cast(Tensor, weights.grad))
 
         for everyones, fitted in zip(self.state, state, strict=True):
             everyones.index_copy_(0, inputs.positions, fitted)
-        return statistics(*(torch.cat(parts, 1) for parts in zip(*found, strict=True)))
+        return statistics(*results)
 
     def _add_gradient(
         self, weights: Tensor, inputs: Inputs, rows: Rows[Tensor], next_value: Tensor | None
