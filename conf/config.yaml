@@ -10,7 +10,7 @@ optimizer:
   lr: null  # the optimizer's own default
 fit:
   k: 25
-  gamma: 0.993
+  gamma: null  # 0.993, 0.99 for continuous actions, or from a plant's model
 collect:
   epsilon: 0.1
 stop:

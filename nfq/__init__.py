@@ -14,6 +14,7 @@ from nfq.config import (
     FitConfig,
     NetConfig,
     OptimizerConfig,
+    PlantConfig,
     StopConfig,
 )
 from nfq.envs.registered import register
@@ -37,6 +38,7 @@ __all__ = [
     "NetConfig",
     "NfqError",
     "OptimizerConfig",
+    "PlantConfig",
     "Policy",
     "Result",
     "StopConfig",

@@ -21,6 +21,7 @@ class Purpose(enum.IntEnum):
     LOG = 9
     FINAL_EPISODE = 10
     REPORT_EPISODE = 11
+    TARGET_NOISE = 12
 
 
 def generator(seed: int, purpose: Purpose, counter: int = 0) -> np.random.Generator:

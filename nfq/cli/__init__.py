@@ -15,7 +15,7 @@ COMMANDS = {
     "eval": "Score a policy in its environment",
     "collect": "Write a log from an environment",
     "data": "Say how a log is understood",
-    "score": "Estimate a policy's value from a log, with no environment",
+    "score": "Judge a policy by a log, with no environment",
     "report": "Compare runs and seeds in one HTML page",
     "record": "Show a policy at work, as a GIF",
     "export": "Write a policy as ONNX or as a C header",

@@ -6,14 +6,20 @@ import sys
 from typing import Any
 
 from nfq.cli.arguments import only_json, split_files
+from nfq.config import Config
 from nfq.config.compose import load_config
 from nfq.data import describe, read_log
+from nfq.data.periods import as_period
+from nfq.plant.excitation import find_excitation
+from nfq.plant.recording import read_recording
+
+AMOUNTS = {True: "enough", False: "too little"}
 
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(
         prog="nfq data",
-        usage="nfq data FILE... [data.KEY=VALUE ...] [--json]",
+        usage="nfq data FILE... [KEY=VALUE ...] [--json]",
         description="Say how a log is understood: rows kept and dropped, actions, column ranges.",
         epilog="example: nfq data monday.csv tuesday.csv data.action=valve 'data.obs=[level,flow]'",
     )
@@ -21,7 +27,7 @@ def main(argv: list[str]) -> None:
         "words",
         nargs="+",
         metavar="FILE",
-        help="CSV, TSV, Excel, Parquet, NPZ, a Minari folder or minari:ID; or a data.* setting",
+        help="CSV, TSV, Excel, Parquet, NPZ, HDF5, a Minari folder or minari:ID; or a setting",
     )
     parser.add_argument("--json", action="store_true", help="print only JSON")
     args = parser.parse_intermixed_args(argv)
@@ -31,10 +37,22 @@ def main(argv: list[str]) -> None:
     if not source:
         parser.error("name a log file")
     with only_json(args.json):
-        summary = describe(read_log(source, config.data, config.actions))
+        summary = _describe(source, config)
     text = json.dumps(summary, indent=2) if args.json else _text(summary)
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _describe(source: object, config: Config) -> dict[str, Any]:
+    if not config.plant.track:
+        return describe(read_log(source, config.data, config.actions))
+    recording = read_recording(source, config)
+    summary, found = describe(recording.log), find_excitation(recording)
+    summary["excitation"] = {
+        x.actuator: {"share": x.share, "moves": x.moves, "enough": x.is_enough} for x in found
+    }
+    summary["notes"] += [x.advice() for x in found if not x.is_enough]
+    return summary
 
 
 def _text(summary: dict[str, Any]) -> str:
@@ -43,6 +61,21 @@ def _text(summary: dict[str, Any]) -> str:
         (f"{kept:,}", "kept as transitions"),
         *((f"{n:,}", f"dropped: {why}") for why, n in summary["dropped_rows"].items()),
         *((f"{n:,}", f"other lines skipped: {why}") for why, n in summary["skipped_lines"].items()),
+        *((f"{n:,}", f"empty cells held: {name}") for name, n in summary["filled_cells"].items()),
+    ]
+    if summary["repeated_rows"]:
+        counts.append((f"{summary['repeated_rows']:,}", "rows repeated to fill data.period"))
+    clock = []
+    if summary["period"]:
+        clock = [
+            f"Clock: a row every {as_period(summary['period'])}, with {summary['gaps']:,} gaps"
+        ]
+    excitation = [
+        (
+            name,
+            f"{AMOUNTS[x['enough']]}: {x['share']:.1%} of its travel, in {x['moves']:,.0f} moves",
+        )
+        for name, x in summary.get("excitation", {}).items()
     ]
     columns = [
         (name, ", ".join(summary["categories"][name]) + " (categorical)")
@@ -58,9 +91,11 @@ def _text(summary: dict[str, Any]) -> str:
             *_section(f"Rows: {summary['rows']:,}", counts),
             f"\nEpisodes: {summary['episodes']:,} ({summary['terminals']:,} terminated, "
             f"{summary['truncations']:,} truncated)",
+            *clock,
             *_section("Observations", columns),
             f"Ignored columns: {', '.join(summary['ignored_columns']) or 'none'}",
             *_section("Actions", actions),
+            *(_section("Movement apart from the feedback", excitation) if excitation else ()),
             f"\nReward: {_span(*summary['reward_range'])}, sum {summary['reward_sum']:,}",
             *(f"Note: {note}" for note in summary["notes"]),
         ]

@@ -25,4 +25,7 @@ def main(argv: list[str]) -> None:
     content = to_c(policy, args.prefix).encode() if out.suffix.lower() == ".h" else to_onnx(policy)
     with files.atomic(out) as file:
         file.write(content)
-    print(f"Wrote {out}. It takes float32 rows of: {', '.join(policy.spaces.feature_names()):.300}")
+    inputs = policy.spaces.feature_names()
+    if policy.controller and out.suffix.lower() == ".h":
+        inputs = policy.controller.columns
+    print(f"Wrote {out}. It takes float32 rows of: {', '.join(inputs):.300}")

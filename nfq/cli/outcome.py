@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nfq.config import Config
 from nfq.run import folder
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ def _verdict(summary: dict[str, Any], has_env: bool) -> str:
         elif summary["threshold"] is not None and has_env:
             verdict = f"Not solved (that needs a return of {summary['threshold']:g})"
     effort = f"{steps:,.0f} steps" if steps else f"{summary['iterations']:,} iterations"
+    if steps and not has_env:
+        return f"{verdict} after {effort} in the model"
     if eval_steps := statistics.median(seed["eval_steps"] for seed in seeds):
         effort += f" and {eval_steps:,.0f} evaluation steps"
     return f"{verdict} after {effort}"
@@ -56,11 +59,9 @@ def print_outcome(result: "Result") -> None:
     lines = [
         f"{_verdict(summary, bool(has_env))}, in {summary['seconds']['total']:.1f} s of training."
     ]
-    for key, name in ("best_return", "return"), ("best_estimate", "estimated discounted return"):
-        if scores := [seed[key] for seed in seeds if seed.get(key) is not None]:
-            lines[0] += (
-                f" {'Median best' if many else 'Best'} {name}: {statistics.median(scores):.5g}."
-            )
+    scores = [seed["best_return"] for seed in seeds if seed["best_return"] is not None]
+    if scores and has_env:
+        lines[0] += f" {'Median best' if many else 'Best'} return: {statistics.median(scores):.5g}."
     if diverged := [str(seed["seed"]) for seed in seeds if seed["diverged"]]:
         lines.append(f"Diverged seeds: {', '.join(diverged)}.")
     lines += [f"Run:      {run}", f"Curves:   {command('tensorboard', '--logdir', run)}"]
@@ -70,3 +71,16 @@ def print_outcome(result: "Result") -> None:
         paths = paths if isinstance(paths, list) else [paths]
         lines.append(f"Score:    {command('nfq', 'score', run, *paths)}")
     print("\n".join(lines), flush=True)
+    if config.data.path and not has_env:
+        _print_score(result, config)
+
+
+def _print_score(result: "Result", config: Config) -> None:
+    """That of `nfq score`, on the training log."""
+    from nfq.run import scoring
+
+    scored = scoring.score(config, result.policy(), config.data.path)
+    print(scoring.in_words(scored), flush=True)
+    for warning in scored["warnings"]:
+        if warning not in scored["notes"]:
+            print(f"Warning: {warning}", file=sys.stderr)

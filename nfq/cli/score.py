@@ -4,19 +4,20 @@ import sys
 
 from nfq.cli.arguments import add_policy_choice, change_config, check_saved, only_json, split_files
 from nfq.config import replace
-from nfq.data import read_log
-from nfq.offline.score import score
 from nfq.run import folder
+from nfq.run.scoring import in_words, score
 
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(
         "nfq score",
         usage="nfq score RUN FILE... [KEY=VALUE ...] [--last] [--policy-seed S] [--json]",
-        description="Estimate a policy's discounted return from a log, with no environment.",
+        description="Judge a policy against the controller that wrote a log, with no environment.",
     )
     parser.add_argument("run", metavar="RUN")
-    parser.add_argument("words", metavar="FILE", nargs="+", help="logs, data.* keys or fit.gamma")
+    parser.add_argument(
+        "words", metavar="FILE", nargs="+", help="logs, data.* and plant.* keys, or fit.gamma"
+    )
     add_policy_choice(parser)
     parser.add_argument("--json", action="store_true", help="print only JSON")
     args = parser.parse_intermixed_args(argv)
@@ -26,21 +27,15 @@ def main(argv: list[str]) -> None:
     # The run's column names carry over; where it was computed does not.
     here = {"device": "cpu", "threads": None, "fit.engine": "auto"}
     check_saved(args.run, "data.reward_fn", settings)
-    keys = "data.", "fit.gamma", "seed", *here
+    keys = "data.", "plant.", "fit.gamma", "seed", *here
     config = change_config(replace(folder.read_config(args.run), here), settings, *keys)
     policy = folder.load_policy(args.run, args.policy_seed, args.which)
     policy.gamma = config.fit.gamma
     with only_json(args.json):
-        result = score(config, policy, read_log(files, config.data, config.actions))
+        result = score(config, policy, files)
     if args.json:
         print(json.dumps(result))
         return
-    estimate, (low, high) = result["estimate"], result["interval"]
-    print(
-        f"Discounted return (gamma {result['gamma']:g}), from {result['episodes']:,} episodes:\n"
-        f"  this policy, estimated  {estimate:.4g}  (95% interval {low:.4g} to {high:.4g})\n"
-        f"  the log itself          {result['log_return']:.4g}\n"
-        f"The log covers the policy's choice in {result['coverage']:.0%} of its states."
-    )
+    print(in_words(result))
     for warning in result["warnings"]:
         print(f"Warning: {warning}", file=sys.stderr)

@@ -2,10 +2,13 @@
 
 import argparse
 import contextlib
+import functools
+import io
+import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import hydra
@@ -58,12 +61,19 @@ def main(argv: list[str]) -> None:
     compose.store_defaults()
     app = hydra.main(str(compose.conf_dir()), "config", version_base="1.3")(task)
     with _command_line([*flags, "--", *overrides]), compose.hydra_errors():
-        app()
+        _print_config(app) if args.cfg else app()
     if failures:
         raise failures[0]
     if sweep:
         print(f"Curves:   {command('tensorboard', '--logdir', sweep)}")
         print(f"Compare:  {command('nfq', 'report', sweep, '--out', sweep / 'report.html')}")
+
+
+def _print_config(app: Callable[[], None]) -> None:
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        app()
+    quoted = functools.partial(json.dumps, ensure_ascii=False)
+    print(quoting.decode_keys(printed.getvalue(), quoted), end="")
 
 
 def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str], list[str]]:
@@ -175,6 +185,6 @@ def _run_in_sweep(composed: DictConfig, given: list[str], swept: list[str]) -> N
 
 
 def _job_name(number: int, overrides: list[str], swept: list[str]) -> str:
-    values = dict(word.lstrip("+").partition("=")[::2] for word in overrides)
+    values = dict(quoting.decode_keys(x).lstrip("+").partition("=")[::2] for x in overrides)
     label = ",".join(f"{key}={quoting.unquote(values[key])}" for key in swept)
     return re.sub(r"[^\w.,=-]+", "_", f"{number}_{label}").strip("_")[:120]

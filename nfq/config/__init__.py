@@ -11,6 +11,7 @@ from nfq.config.schema import (
     FitConfig,
     NetConfig,
     OptimizerConfig,
+    PlantConfig,
     StopConfig,
 )
 from nfq.config.settings import Settings
@@ -25,6 +26,7 @@ __all__ = [
     "FitConfig",
     "NetConfig",
     "OptimizerConfig",
+    "PlantConfig",
     "Settings",
     "StopConfig",
     "replace",

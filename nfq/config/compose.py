@@ -123,6 +123,7 @@ def to_overrides(words: Sequence[str], sweeping: bool = False) -> list[str]:
             continue
         if not (sweeping and quoting.is_sweep_call(text)):
             text = ",".join(quoting.quote_value(key, choice) for choice in choices)
+        key = ".".join(map(quoting.encode_key, key.split(".")))
         # ++ sets a key whether or not the user's own config file has it.
         if text.startswith("{"):  # Hydra would merge the mapping into the one before
             overrides += [f"++{key}=null", f"+{key}={text}"]
@@ -178,7 +179,8 @@ def _unpack(value: Any) -> Any:
     if OmegaConf.is_config(value):
         value = OmegaConf.to_container(value, resolve=True)
     if isinstance(value, dict):
-        return {key: _unpack(inner) for key, inner in value.items()}
+        keys = (quoting.decode_keys(key) if isinstance(key, str) else key for key in value)
+        return dict(zip(keys, map(_unpack, value.values()), strict=True))
     if isinstance(value, list):
         return [_unpack(inner) for inner in value]
     return yaml_files.load(value) if isinstance(value, bytes) else value

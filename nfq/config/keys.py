@@ -2,11 +2,12 @@
 
 import dataclasses
 import json
+import typing
 from collections.abc import Mapping
 from typing import Any
 
 from nfq.config.schema import Config
-from nfq.config.section import Section, is_section, unknown_key
+from nfq.config.section import Section, is_section, options, unknown_key
 
 
 def all_keys(section: type[Section] = Config) -> dict[str, object]:
@@ -21,6 +22,11 @@ def all_keys(section: type[Section] = Config) -> dict[str, object]:
 
 
 _KEYS = frozenset(all_keys())
+_MAPPINGS = tuple(
+    f"{key}."
+    for key, kind in all_keys().items()
+    if any(typing.get_origin(x) is dict for x in options(kind))
+)
 SECTIONS = frozenset(key.rpartition(".")[0] for key in _KEYS)
 
 
@@ -37,8 +43,8 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def is_argument(key: str) -> bool:
-    """Whether it names one argument of an environment."""
-    return key.startswith(("env.kwargs.", "eval.env.kwargs."))
+    """Whether it names one entry of a mapping, such as an argument of an environment."""
+    return key.startswith(_MAPPINGS)
 
 
 def nest(changes: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:

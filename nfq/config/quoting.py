@@ -6,6 +6,7 @@ column named 007 as the number 7.
 
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -16,6 +17,8 @@ from nfq.config.section import options
 _QUOTED = r""""[^"]*"|'[^']*'"""
 _SWEEP_CALL = re.compile(r"(choice|glob|range|interval|sort|shuffle|tag|int|float)\(.*\)")
 _UNTROUBLED = re.compile(r"[\w.+\-/:@%*?| ]*", re.ASCII)
+_ENTRY = re.compile(rf"\s*({_QUOTED}|[^:]*)\s*:(.*)", re.DOTALL)
+_ENCODED = "nfq_hex_"
 _NAME_IN_LIST = re.compile(rf"\s*({_QUOTED}|[^,]+)")
 
 
@@ -81,8 +84,24 @@ def _quote_items(text: str) -> str:
 
 
 def _quote_entry(text: str) -> str:
-    key, colon, value = text.partition(":")
-    return unquote(key.strip()) + colon + _quote_items(value)
+    entry = _ENTRY.fullmatch(text)
+    if not entry:
+        return text
+    return f"{encode_key(unquote(entry[1].strip()))}:{_quote_items(entry[2])}"
+
+
+def encode_key(key: str) -> str:
+    """Hydra has no quotes for a mapping's keys, so one such as `Flow (l/s)` goes in hexadecimal."""
+    if re.fullmatch(r"[\w.-]*", key, re.ASCII):
+        return key
+    return _ENCODED + key.encode().hex()
+
+
+def decode_keys(text: str, spell: Callable[[str], str] = str) -> str:
+    """With each encoded key as it was typed, or as `spell` writes that."""
+    return re.sub(
+        rf"{_ENCODED}((?:[0-9a-f]{{2}})+)", lambda x: spell(bytes.fromhex(x[1]).decode()), text
+    )
 
 
 def unquote(text: str) -> str:

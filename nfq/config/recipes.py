@@ -18,6 +18,18 @@ class Recipe:
     collect_steps: int = 256
     offline_iterations: int = 30
     pull: float = 0.0
+    gamma: float = 0.993
+    average: float = 0.95
+    anneal_steps: int = 8000
+    num_envs: int = 4
+    epsilon_steps: int = 1500
+    hold: int = 4
+    online_steps: int = 100_000
+    n_step: int = 3
+    recency: float = 1.0
+    huber: float = 0.0
+    actor_rate: float = 1.0
+    target_noise: float = 0.0
 
 
 ONLINE = Recipe(
@@ -52,11 +64,40 @@ CONTINUOUS = replace(
     weight_decay=0.01,
     steps_per_target=8,
     collect_steps=200,
+    adam_lr=2e-3,
+    gamma=0.99,
+    average=0.97,
+    anneal_steps=30_000,
+    num_envs=2,  # more would each finish few long episodes, and so see few starts
+    epsilon_steps=2000,
+    hold=1,
+    recency=1.5,
+    actor_rate=0.3,
+    target_noise=0.1,
+    huber=0.03,
 )
 CONTINUOUS_FIXED_BATCH = replace(CONTINUOUS, batch_share=1.0, offline_iterations=250, pull=5.0)
+# A model's steps cost little, and come in batches.
+PLANT = replace(
+    CONTINUOUS,
+    hidden=(64, 64),
+    anneal_steps=10_000,
+    steps_per_target=16,
+    collect_steps=1024,
+    num_envs=64,
+    epsilon_steps=10_000,
+    online_steps=150_000,
+    n_step=1,
+    recency=1.0,
+    actor_rate=1.0,
+    target_noise=0.0,
+    huber=0.0,  # it would play down the rare steps outside a limit
+)
 
 
-def choose_recipe(is_continuous: bool, collects: bool) -> Recipe:
+def choose_recipe(is_continuous: bool, collects: bool, is_plant: bool = False) -> Recipe:
+    if is_plant:
+        return PLANT
     if is_continuous:
         return CONTINUOUS if collects else CONTINUOUS_FIXED_BATCH
     return ONLINE if collects else FIXED_BATCH

@@ -14,7 +14,15 @@ from typing import TypeVar
 from nfq.base.errors import InputError
 from nfq.config.keys import replace
 from nfq.config.recipes import Recipe, choose_recipe
-from nfq.config.schema import Config, EnvConfig, EvalConfig, NetConfig
+from nfq.config.schema import (
+    Config,
+    EnvConfig,
+    EvalConfig,
+    EvalEnvConfig,
+    NetConfig,
+    PlantConfig,
+)
+from nfq.config.section import Usual
 from nfq.config.settings import (
     WHOLE_BUFFER,
     Auto,
@@ -31,7 +39,7 @@ from nfq.config.settings import (
 
 LEARNING_RATES = {"rmsprop": 1e-3, "rprop": 1e-2, "sgd": 0.25}
 SLACK = 0.1
-ONLINE_STEPS = 100_000
+PLANT_HORIZONS = 1.5  # of plant.horizon, over which rewards count
 EPISODE_CAPS = (1000, 10_000)
 
 T = TypeVar("T")
@@ -48,30 +56,32 @@ class Facts:
     threshold: float | None = None
     time_limit: int | None = None
     start: NetConfig | None = None  # the network of the policy of init_from
+    horizon: int | None = None  # set for a plant, whose model is the environment
 
 
 def prepare(config: Config, has_env_fn: bool = False, has_dataset: bool = False) -> Config:
     """A checked copy, with its environment, its log and its budget settled."""
     config = replace(config, {})  # fields may have been set since they were checked
-    env, stop, data = config.env, config.stop, config.data
+    env, data = config.env, config.data
     if has_dataset and data.path is not None:
         raise InputError("Give data.path or dataset=, not both.")
     has_log = has_dataset or data.path is not None
-    if env.id is None and not (has_log or has_env_fn):
+    if config.plant != PlantConfig():
+        _check_plant(config, has_log, has_env_fn)
+    elif env.id is None and not (has_log or has_env_fn):
         env.id = "CartPole-v1"
 
     collects = _collects(config, has_log)
-    if collects and env.id is None and not has_env_fn:
+    needs_env = collects and not config.plant.track
+    if needs_env and env.id is None and not has_env_fn:
         raise InputError("collect.steps needs an environment to collect from: set env.id.")
     if not collects and not has_log:
         raise InputError("collect.steps must be at least 1, unless data.path gives a log.")
-    if collects and data.reward_fn is not None:
+    if needs_env and data.reward_fn is not None:
         raise InputError(
             "data.reward_fn would change the logged rewards, but not those of collect.steps. Give "
             "the environment the new reward and log it anew, or leave one of the two out."
         )
-    if collects and not (stop.iterations or stop.minutes):
-        stop.steps = _given(stop.steps, ONLINE_STEPS)
 
     if env.single:
         if config.num_seeds > 1:
@@ -90,6 +100,28 @@ def prepare(config: Config, has_env_fn: bool = False, has_dataset: bool = False)
     return config
 
 
+def _check_plant(config: Config, has_log: bool, has_env_fn: bool) -> None:
+    if not config.plant.track:
+        raise InputError(
+            "The keys under plant need plant.track, as in plant.track={level:level_sp}."
+        )
+    if not has_log:
+        raise InputError("plant.track needs the plant's log. Name it with data.path.")
+    conflicts = {
+        "an environment": has_env_fn or config.env.id or config.eval.env != EvalEnvConfig(),
+        "env.single": config.env.single,
+        "data.history": config.data.history or config.env.history,
+        "actions=discrete": config.actions == "discrete",
+        "collect.steps=0": config.collect.steps == 0,
+    }
+    for name, is_set in conflicts.items():
+        if is_set:
+            raise InputError(
+                f"Leave out {name}. With plant.track, a continuous controller with its own history "
+                "is trained in a model of the plant."
+            )
+
+
 def evaluation_env(config: Config) -> EnvConfig:
     """`env`, with the changes of `eval.env`. Another id does not take the old one's arguments."""
     env, changes = config.env, config.eval.env
@@ -104,11 +136,14 @@ def evaluation_env(config: Config) -> EnvConfig:
 
 def resolve(config: Config, facts: Facts) -> Settings:
     collects = _collects(config, facts.has_log)
-    recipe = choose_recipe(facts.is_continuous, collects)
+    recipe = choose_recipe(facts.is_continuous, collects, is_plant=bool(facts.horizon))
     steps = _given(config.collect.steps, recipe.collect_steps) if collects else 0
     if facts.is_continuous and config.net.paper:
         raise InputError("net.paper needs discrete actions. Set actions=discrete.")
-    collect = config.collect
+    for name in () if facts.is_continuous else ("huber", "actor_rate", "target_noise"):
+        if getattr(config.fit, name) not in (None, getattr(recipe, name)):
+            raise InputError(f"fit.{name} has an effect only with actions=continuous.")
+    collect, data = config.collect, config.data
     stop = _stop(config, facts, steps, recipe)
     return Settings(
         net=_net(config, facts, recipe),
@@ -116,10 +151,10 @@ def resolve(config: Config, facts: Facts) -> Settings:
         fit=_fit(config, facts, recipe),
         collect=CollectSettings(
             steps=steps,
-            num_envs=collect.num_envs,
+            num_envs=_given(collect.num_envs, recipe.num_envs),
             epsilon=collect.epsilon,
-            epsilon_steps=collect.epsilon_steps,
-            hold=collect.hold,
+            epsilon_steps=_given(collect.epsilon_steps, recipe.epsilon_steps),
+            hold=_given(collect.hold, recipe.hold),
             search=collect.search,
             workers=collect.workers if isinstance(collect.workers, int) else "auto",
             timeout=collect.timeout,
@@ -127,7 +162,9 @@ def resolve(config: Config, facts: Facts) -> Settings:
         ),
         eval=_eval(config, facts, stop, steps),
         stop=stop,
-        data=DataSettings(config.data.history, config.data.holdout, config.data.support),
+        data=DataSettings(
+            data.history, data.holdout, data.support, data.evidence, not data.literal
+        ),
         capacity=config.buffer.capacity or "auto",
         seed=config.seed,
         num_seeds=config.num_seeds,
@@ -158,20 +195,35 @@ def fill_in(config: Config, settings: Settings, facts: Facts) -> Config:
         "fit.slack": None if fit.slack == math.inf else fit.slack,
         "fit.advantage": fit.advantage,
         "collect.steps": settings.collect.steps,
+        "collect.num_envs": settings.collect.num_envs,
+        "collect.epsilon_steps": settings.collect.epsilon_steps,
+        "collect.hold": settings.collect.hold,
+        "fit.gamma": fit.gamma,
+        "fit.recency": fit.recency,
+        "fit.huber": fit.huber,
+        "fit.actor_rate": fit.actor_rate,
+        "fit.target_noise": fit.target_noise,
+        "fit.average": fit.average,
+        "fit.anneal_steps": 0 if fit.anneal_steps == math.inf else fit.anneal_steps,
+        "plant.horizon": facts.horizon,
         "eval.every": None if settings.eval.every == "auto" else settings.eval.every,
     }
     if not (settings.collect.steps or config.stop.minutes):
         chosen["stop.iterations"] = settings.stop.iterations
+    if settings.stop.steps:
+        chosen["stop.steps"] = settings.stop.steps
     if facts.has_env and not facts.time_limit:
         chosen["eval.max_steps"] = settings.eval.max_steps
     return replace(config, chosen)
 
 
 def _given(value: T | None, default: T) -> T:
-    return default if value is None else value
+    return default if value is None or isinstance(value, Usual) else value
 
 
 def _collects(config: Config, has_log: bool) -> bool:
+    if config.plant.track:
+        return True
     return not has_log if config.collect.steps is None else config.collect.steps > 0
 
 
@@ -219,27 +271,35 @@ def _optimizer(config: Config, recipe: Recipe) -> OptimizerSettings:
 def _fit(config: Config, facts: Facts, recipe: Recipe) -> FitSettings:
     fit = config.fit
     grows = fit.batch_size == "auto" and config.optimizer.name != "rprop"
+    average = _given(fit.average, recipe.average)
+    gamma = 1 - 1 / (PLANT_HORIZONS * facts.horizon) if facts.horizon else recipe.gamma
     return FitSettings(
         k=fit.k,
         steps_per_target=_given(fit.steps_per_target, recipe.steps_per_target),
         batch_size=_batch_size(config, recipe),
-        gamma=fit.gamma,
+        gamma=_given(fit.gamma, gamma),
         engine=fit.engine,
         scale_inputs=fit.scale,
         scale_values=fit.scale and not config.net.paper,  # a sigmoid has a range of its own
         value_range=_given(fit.value_range, recipe.value_range),
         slack=SLACK if isinstance(fit.slack, str) else _given(fit.slack, math.inf),
-        average=fit.average,
-        anneal_steps=fit.anneal_steps or math.inf,
+        average=average,
+        anneal_steps=_given(fit.anneal_steps, recipe.anneal_steps) or math.inf,
         # Undoing it takes the best allowed value, and `Policy.q_values` is given no mask.
         advantage=0.0 if facts.has_action_mask or facts.is_continuous else fit.advantage,
-        n_step=_given(fit.n_step, 1 if facts.has_log else 3),  # a log does not say what explored
+        n_step=_given(
+            fit.n_step, 1 if facts.has_log else recipe.n_step
+        ),  # a log does not say what explored
         hint_rows=fit.hint_rows,
         cuda_graph=fit.cuda_graph,
         new_network_for_each_target=config.net.paper,
-        averaged_target=fit.target == "average" and fit.average > 0 and not config.net.paper,
+        averaged_target=fit.target == "average" and average > 0 and not config.net.paper,
         pull=recipe.pull if config.data.support else 0.0,
         cut_returns=fit.cut_returns,
+        recency=_given(fit.recency, 1.0 if facts.has_log else recipe.recency),
+        actor_rate=_given(fit.actor_rate, recipe.actor_rate),
+        target_noise=_given(fit.target_noise, recipe.target_noise),
+        huber=_given(fit.huber, recipe.huber if fit.scale else 0.0),
         batch_share=_given(fit.batch_share, recipe.batch_share if grows else 1.0),
     )
 
@@ -278,12 +338,16 @@ def _eval(config: Config, facts: Facts, stop: StopSettings, steps: int) -> EvalS
 def _stop(config: Config, facts: Facts, steps_per_iteration: int, recipe: Recipe) -> StopSettings:
     stop = config.stop
     iterations = stop.iterations or math.inf
-    if stop.steps and steps_per_iteration:
-        iterations = min(iterations, math.ceil(stop.steps / steps_per_iteration))
+    steps = stop.steps
+    if steps_per_iteration and not (stop.iterations or stop.minutes):
+        steps = _given(steps, recipe.online_steps)
+    if steps and steps_per_iteration:
+        iterations = min(iterations, math.ceil(steps / steps_per_iteration))
     if not (steps_per_iteration or stop.iterations or stop.minutes):
         iterations = recipe.offline_iterations
     return StopSettings(
         iterations=iterations,
+        steps=steps or 0,
         seconds=60 * (stop.minutes or math.inf),
         solved=stop.solved,
         threshold=_given(stop.reward, _given(facts.threshold, math.inf)),

@@ -28,6 +28,12 @@ ADDED_KEYS: dict[str, object] = {
     "data.encoding": None,
     "data.mask": None,
     "actions": "discrete",
+    "fit.recency": 1.0,
+    "fit.huber": 0.0,
+    "fit.actor_rate": 1.0,
+    "fit.target_noise": 0.0,
+    "data.literal": True,
+    "data.evidence": 0,
 }
 # Keys that may hold Python objects.
 OPEN_KEYS = ("env.kwargs", "env.wrappers", "eval.env.kwargs", "eval.env.wrappers", "data.reward_fn")

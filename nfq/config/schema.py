@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nfq.base.errors import InputError
-from nfq.config.section import Section, setting
+from nfq.config.section import Section, UsualFloat, UsualInt, setting
 
 
 @dataclass
@@ -48,14 +48,17 @@ class FitConfig(Section):
     steps_per_target: int | None = setting(None, at_least=1)
     # null is the whole buffer.
     batch_size: int | str | None = setting("auto", at_least=1, one_of=("auto",))
-    gamma: float = setting(0.993, at_least=0, at_most=1)
+    gamma: float = setting(UsualFloat(0.993), at_least=0, at_most=1)
     engine: str = setting("auto", one_of=("auto", "reference", "fused", "compiled"))
     scale: bool = True  # find the scales of inputs and values from the data
     value_range: float | None = setting(None, above=0)  # the size of scaled values
     # Targets are clipped to the values that the rewards allow, widened by this share. null: never.
     slack: float | str | None = setting("auto", at_least=0, one_of=("auto",))
-    average: float = setting(0.95, at_least=0, below=1)  # the policy averages recent weights
-    anneal_steps: int = setting(8000, at_least=0)  # gradient steps until the rate halves; 0: never
+    average: float = setting(
+        UsualFloat(0.95), at_least=0, below=1
+    )  # the policy averages recent weights
+    # Gradient steps until the rate halves; 0: never.
+    anneal_steps: int = setting(UsualInt(8000), at_least=0)
     advantage: float = setting(0.7, at_least=0, below=1)  # advantage learning's share
     n_step: int | None = setting(None, at_least=1)  # 3, or 1 where there is a log
     hint_rows: int = setting(0, at_least=0)  # the paper's hint-to-goal
@@ -63,15 +66,21 @@ class FitConfig(Section):
     target: str = setting("average", one_of=("average", "current"))  # the target network's source
     cut_returns: bool = True  # a row of several steps ends before an exploring action
     batch_share: float | None = setting(None, above=0, at_most=1)  # of the buffer, at most
+    # A row's age is the buffer's length times a uniform number to this power. 1 is uniform.
+    recency: float | None = setting(None, at_least=1, at_most=10)
+    # A critic's loss is linear beyond this share of fit.value_range (Huber's). 0: never.
+    huber: float | None = setting(None, at_least=0)
+    actor_rate: float | None = setting(None, above=0, at_most=1)  # its steps, beside the critics'
+    target_noise: float | None = setting(None, at_least=0, at_most=1)  # of an actuator's range
 
 
 @dataclass
 class CollectConfig(Section):
     steps: int | None = setting(None, at_least=0)  # 256, or none when there is a log
-    num_envs: int = setting(4, at_least=1)
+    num_envs: int = setting(UsualInt(4), at_least=1)
     epsilon: float = setting(0.1, at_least=0, at_most=1)
-    epsilon_steps: int = setting(1500, at_least=0)  # steps over which it falls from 1 to epsilon
-    hold: int = setting(4, at_least=1)  # the longest run of one random action
+    epsilon_steps: int = setting(UsualInt(1500), at_least=0)  # over which it falls from 1
+    hold: int = setting(UsualInt(4), at_least=1)  # the longest run of one random action
     # Until the state makes a difference to a reward or ends an episode, there is nothing to be
     # greedy about: every action is then random, and held for up to this many steps. 0 is off.
     search: int = setting(32, at_least=0)
@@ -130,6 +139,16 @@ class DataConfig(Section):
     support: float = setting(0.3, at_least=0, at_most=1)
     encoding: str | None = None  # of a text file; null finds it among Unicode and Windows-1252
     mask: str | None = "action_mask"  # how the names of the columns of allowed actions begin
+    # Columns, where they have other names than these keys.
+    terminated: str | None = None
+    truncated: str | None = None
+    episode: str | None = None
+    time: str | None = None
+    period: str | None = None  # to resample to, such as 15m
+    missing: str = setting("refuse", one_of=("refuse", "drop", "hold"))  # what an empty cell means
+    where: dict[str, Any] = field(default_factory=dict)  # column -> [low, high], or one value
+    literal: bool = False  # look for no gaps, wild values, blocks of time or other names
+    evidence: int = setting(1000, at_least=0)  # rows that lift the guard from an action; 0: none do
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -139,6 +158,29 @@ class DataConfig(Section):
     @property
     def action_names(self) -> list[str]:
         return [self.action] if isinstance(self.action, str) else self.action
+
+
+@dataclass
+class PlantConfig(Section):
+    """A plant's objective. The mappings' keys are columns of its log."""
+
+    track: dict[str, str | float] = field(default_factory=dict)  # -> its setpoint
+    given: list[str] = field(default_factory=list)  # what the actuators do not affect
+    limits: dict[str, list[float | None]] = field(default_factory=dict)  # -> [low, high]
+    weights: dict[str, float] = field(default_factory=dict, metadata={"at_least": 0})
+    wear: float | dict[str, float] = setting(0.0, at_least=0)  # for a move of one unit
+    penalty: float = setting(10.0, at_least=0)  # for a step outside a limit
+    max_move: float | dict[str, float] | None = setting(None, above=0)
+    horizon: int | None = setting(None, at_least=2, at_most=500)  # steps that a move plays out for
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, ends in self.limits.items():
+            if len(ends) != 2 or (None not in ends and ends != sorted(ends)):  # type: ignore[type-var]
+                raise InputError(
+                    f"plant.limits of {name!r} must be [low, high], either of which may be null, "
+                    f"not {ends}."
+                )
 
 
 @dataclass
@@ -164,3 +206,4 @@ class Config(Section):
     profile: bool = False
     # auto: a grid for a Box and classes for a log, unless they would be too many.
     actions: str = setting("auto", one_of=("auto", "discrete", "continuous"))
+    plant: PlantConfig = field(default_factory=PlantConfig)

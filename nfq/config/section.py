@@ -30,6 +30,21 @@ _KINDS = {
 }
 
 
+class Usual:
+    """Marks a default that depends on the kind of run. To YAML and Hydra it is null.
+
+    In Python it reads as the usual number, since programs compute with these keys.
+    """
+
+
+class UsualInt(Usual, int):
+    pass
+
+
+class UsualFloat(Usual, float):
+    pass
+
+
 def setting(default: object, **limits: float | tuple[str, ...]) -> Any:
     """A field with limits: `one_of` for text, and the names in `_BOUNDS` for numbers."""
     return dataclasses.field(default=default, metadata=limits)
@@ -51,7 +66,10 @@ class Section:
         for spec in dataclasses.fields(self):
             key = self.prefix() + spec.name
             value = getattr(self, spec.name)
-            setattr(self, spec.name, _convert(key, value, spec.type, spec.metadata))
+            if isinstance(spec.default, Usual) and (value is None or isinstance(value, Usual)):
+                setattr(self, spec.name, spec.default)
+            else:
+                setattr(self, spec.name, _convert(key, value, spec.type, spec.metadata))
 
     @classmethod
     def prefix(cls) -> str:
@@ -68,10 +86,13 @@ class Section:
 
     def to_dict(self) -> dict[str, Any]:
         # Not dataclasses.asdict, which would deep-copy whatever is in env.kwargs.
-        return {
-            name: value.to_dict() if isinstance(value, Section) else value
-            for name, value in vars(self).items()
-        }
+        return {name: _plain(value) for name, value in vars(self).items()}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Section):
+        return value.to_dict()
+    return None if isinstance(value, Usual) else value
 
 
 def is_section(annotation: object) -> TypeGuard[type[Section]]:
@@ -96,7 +117,13 @@ def _convert(key: str, value: Any, annotation: object, limits: Mapping[str, Any]
     if bool in kinds and isinstance(value, bool):
         return value
     if dict in kinds and isinstance(value, Mapping):
-        return dict(value)
+        _, item_type = typing.get_args(kinds[dict])
+        if item_type is Any:
+            return dict(value)
+        return {
+            str(name): _convert(f"{key} of {name!r}", item, item_type, limits)
+            for name, item in value.items()
+        }
     is_one_name = str in kinds and not isinstance(value, list | tuple)
     if list in kinds and value is not None and not is_one_name:
         items = value if isinstance(value, list | tuple) else [value]

@@ -3,6 +3,7 @@
 "Never" and "no limit" are infinity. "auto" is left only where the machine or the data decide.
 """
 
+import math
 import sys
 from dataclasses import dataclass
 from typing import Literal
@@ -53,7 +54,16 @@ class FitSettings:
     averaged_target: bool
     cut_returns: bool
     batch_share: float
+    recency: float
+    huber: float
+    actor_rate: float
+    target_noise: float
     pull: float  # of an actor towards the logged actions
+
+    @property
+    def largest_slope(self) -> float:
+        """Of a critic's loss, in the network's units."""
+        return self.huber * self.value_range or math.inf
 
     @property
     def steps(self) -> int:
@@ -85,6 +95,7 @@ class EvalSettings:
 @dataclass(frozen=True)
 class StopSettings:
     iterations: float  # what stop.iterations and stop.steps allow
+    steps: int  # 0 where they set no limit
     seconds: float
     solved: bool
     threshold: float
@@ -97,6 +108,8 @@ class DataSettings:
     history: int
     holdout: float
     support: float
+    evidence: int
+    has_blocks: bool  # a few long episodes are cut into blocks of time
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
-"""Sources whose columns have types: dicts of arrays, DataFrames, NPZ and Parquet."""
+"""Sources whose columns have types: dicts of arrays, DataFrames, NPZ, HDF5 and Parquet."""
 
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,26 @@ import numpy as np
 import polars as pl
 
 from nfq.base.errors import InputError
+from nfq.base.imports import require
 from nfq.config import DataConfig
-from nfq.data.table import Table, check_size, key
+from nfq.data.cells import MAX_LABELS
+from nfq.data.log import Report
+from nfq.data.table import Table, check_size
+from nfq.model.labels import key
 
 ONE_PER_ROW = ("episode", "terminated", "truncated", "done", "step", "time", "timestamp")
+D4RL_NAMES = (
+    *("observations", "next_observations", "actions", "rewards", "terminals", "timeouts"),
+    *("dones", "episode_starts"),  # as other libraries add them
+)
 
 
-def read_npz(path: Path, config: DataConfig) -> Table:
+def read_npz(path: Path, config: DataConfig, report: Report) -> Table:
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(str(path), sum(part.file_size for part in archive.infolist()))
         with np.load(path, allow_pickle=False) as file:
-            columns = list(file.items())
+            return from_arrays(str(path), file, config, report)
     except InputError:
         raise
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
@@ -30,7 +38,54 @@ def read_npz(path: Path, config: DataConfig) -> Table:
             f"{path} cannot be read as NPZ: {error}.\n"
             "Save arrays of numbers or strings with numpy.savez; objects are never unpickled."
         ) from None
-    return from_columns(str(path), columns, config)
+
+
+def read_hdf5(path: Path, config: DataConfig, report: Report) -> Table:
+    h5py = require("h5py", "minari")
+    with h5py.File(path, "r") as file:
+        names: list[str] = []
+        file.visit(names.append)
+        arrays = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
+        check_size(str(path), sum(array.nbytes for array in arrays.values()))
+        return from_arrays(str(path), arrays, config, report)
+
+
+def from_arrays(
+    source: str, arrays: Mapping[Any, Any], config: DataConfig, report: Report
+) -> Table:
+    """Arrays that cannot be columns are never read, if nothing says that they are needed."""
+    names = {name: name for name in arrays}
+    if {"observations", "actions"} <= names.keys() and config.action_names[0] not in names:
+        names = {name: name for name in names if name in D4RL_NAMES or _is_named(name, config)}
+        renamed = {"actions": "action", "rewards": "reward"}
+        renamed |= {"terminals": "terminated", "timeouts": "truncated"}
+        names |= {x: y for x, y in renamed.items() if x in names and not _is_named(x, config)}
+    elif config.obs is not None and not (config.reward_fn or config.where):
+        names = {name: name for name in names if _may_be_needed(name, arrays, config)}
+    columns = [(names[name], arrays[name]) for name in names]
+    columns = [(x, y) for x, y in columns if getattr(y, "ndim", 1) or _is_named(x, config)]
+    read = {name for name, _ in columns}
+    report.ignored_columns += [str(name) for name in arrays if names.get(name) not in read]
+    return from_columns(source, columns, config)
+
+
+def _is_named(name: object, config: DataConfig) -> bool:
+    """Whether a setting names this array, or an entry of it."""
+    marks = config.reward, config.terminated, config.truncated, config.episode, config.time
+    named = [key(x) for x in (*config.action_names, *(config.obs or ()), *marks) if x]
+    stem = key(str(name)).removeprefix("next_")
+    return any(stem in (x, x.rpartition("_")[0]) for x in named)
+
+
+def _may_be_needed(name: object, arrays: Mapping[Any, Any], config: DataConfig) -> bool:
+    """Any array with a value for each action may be a clock, a flag or a mask."""
+    if _is_named(name, config):
+        return True
+    try:
+        lengths = {len(arrays[x]) for x in arrays if _is_named(x, config)}
+        return len(arrays[name]) in lengths
+    except (TypeError, ValueError):  # it has no length, or holds pickled objects
+        return False
 
 
 def read_parquet(path: Path, config: DataConfig) -> Table:
@@ -101,12 +156,22 @@ def _flatten(name: str, values: Any, config: DataConfig) -> Iterator[tuple[str, 
         return
     check_size(f"column {name!r}", cells=array.size)
     flat = array.reshape(len(array), np.prod(array.shape[1:]))
-    if isinstance(config.action, str) and key(name) == key(config.action):
+    if (
+        isinstance(config.action, str)
+        and key(name) == key(config.action)
+        and _may_be_classes(flat, config)
+    ):
         yield name, _vector_labels(array, flat)
     elif flat.shape[1] == 1 and key(name) in (key(config.reward), *ONE_PER_ROW):
         yield name, _series(flat[:, 0])
     else:
         yield from ((f"{name}_{i}", _series(cells)) for i, cells in enumerate(flat.T))
+
+
+def _may_be_classes(vectors: np.ndarray, config: DataConfig) -> bool:
+    if vectors.dtype.kind != "f" or config.categorical:
+        return True
+    return len(np.unique(np.nan_to_num(vectors[:10_000]), axis=0)) <= MAX_LABELS
 
 
 def _series(array: np.ndarray) -> pl.Series:

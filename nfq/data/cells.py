@@ -82,7 +82,7 @@ def observation(
         return labels(table, name, needed)
     fix = (
         f"If the column holds labels, say data.categorical=[{name.removeprefix('next_')}]. "
-        "To leave it out, list the others in data.obs."
+        "To leave it out, list the others in data.obs. For dropouts, see data.missing."
     )
     cells = table[name]
     first = cells.slice(int(needed.argmax()), 1)

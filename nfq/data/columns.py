@@ -4,12 +4,18 @@ import itertools
 import re
 from dataclasses import dataclass
 
+import polars as pl
+
 from nfq.base.errors import InputError
-from nfq.config import DataConfig
-from nfq.data.table import Table, key
+from nfq.config import DataConfig, PlantConfig
+from nfq.data import successors
+from nfq.data.table import Table
+from nfq.model.labels import SWITCHES, key
 
 CLOCK = re.compile(r"(time|timestamp|date|step)(_?[(\[].*[)\]])?")  # a unit may follow
+OTHER_CLOCK = re.compile(r"(date_?time|date/time|time_stamp|ts|time_(ms|s|sec|min|h|utc))(_?\(.*)?")
 INDEX = re.compile(r"|#|index|unnamed:_\d+|_index_level_\d+_")  # as pandas names one
+STARTS = re.compile(r"episode_starts?|is_first|new_episode")
 # Taken for observations, these would leak the outcome and leave episodes joined.
 LOOKALIKES = {
     "terminated": r"(is_)?(dones?|terminals?)|terminations?",
@@ -30,41 +36,48 @@ class Columns:
     episode: str | None
     terminated: str | None
     truncated: str | None
+    starts: str | None  # flags the first row of each episode
     categorical: list[str]
     clocks: list[str]
-    ignored: list[str]
     masks: dict[str, str]  # an action's label -> the column that says whether it is allowed
     next_masks: dict[str, str]
+    is_plant: bool
 
+    @property
+    def values(self) -> list[str]:
+        """Those that make up a transition."""
+        names = *self.obs, *self.next_obs, self.action, *self.actuators[1:], self.reward
+        return [name for name in names if name]
 
-def find_columns(table: Table, config: DataConfig) -> Columns:
-    def need(wanted: str, setting: str) -> str:
-        if name := table.find(str(wanted)):
-            return name
-        raise InputError(
-            f"{table.source} has no column {wanted!r}. Its columns are: {_listed(table.header)}.\n"
-            f"Name the right one with data.{setting}."
-        )
-
-    actuators = [need(name, "action") for name in _actuators(table, config)]
-    action = actuators[0] if actuators else need(config.action_names[0], "action")
-    reward = table.find(config.reward) if config.reward_fn else need(config.reward, "reward")
-    marks = {role: table.find(role) for role in LOOKALIKES}
-    masks, next_masks = _mask_columns(table, config)
-    roles = action, *actuators[1:], reward, *marks.values(), *masks.values(), *next_masks.values()
-    taken = [name for name in roles if name]
-    clocks = [name for name in table.header if CLOCK.fullmatch(key(name)) and name not in taken]
-    if config.obs is None:
-        following = {key(f"next_{name}") for name in table.header}
-        obs = [
-            need(name, "obs")
-            for name in table.header
-            if name not in taken + clocks
-            and not INDEX.fullmatch(key(name))
-            and key(name) not in following
+    def ignored(self, table: Table) -> list[str]:
+        marks = self.episode, self.terminated, self.truncated, self.starts
+        used = {*self.values, *marks, *self.masks.values(), *self.next_masks.values()}
+        return [
+            name or f"(column {i + 1}, no name)"
+            for i, name in enumerate(table.header)
+            if name not in used and (name or table.frame.to_series(i).count())
         ]
-    else:
-        obs = sorted((need(name, "obs") for name in config.obs), key=table.header.index)
+
+
+def find_columns(table: Table, config: DataConfig, plant: PlantConfig) -> Columns:
+    _refuse_missing_header(table)
+    actuators = [table.need(name, "data.action") for name in _actuators(table, config)]
+    action = actuators[0] if actuators else table.need(config.action_names[0], "data.action")
+    needs_no_reward = config.reward_fn or plant.track
+    reward = table.find(config.reward)
+    if not needs_no_reward:
+        reward = _need_reward(table, config)
+    marks = _marks(table, config)
+    starts = None if config.literal else _matching(table, STARTS, config)
+    masks, next_masks = _mask_columns(table, config)
+    roles = action, *actuators[1:], reward, *marks.values(), starts
+    taken = [name for name in (*roles, *masks.values(), *next_masks.values()) if name]
+    clocks = _clocks(table, config, plant, taken)
+
+    forms = successors.sure_forms(config.literal or bool(plant.track))
+    obs = _observations(table, config, taken + clocks, forms)
+    if plant.track:
+        obs = _plant_observations(table, config, plant, obs, taken)
     if not obs:
         raise InputError(f"{table.source} has no observation columns. Name them with data.obs.")
     for name in obs + taken:
@@ -74,56 +87,135 @@ def find_columns(table: Table, config: DataConfig) -> Columns:
                 "Check data.obs, data.action and data.reward."
             )
     _refuse_lookalikes(table, marks, obs, chosen=config.obs is not None)
+    if config.obs is None and not (config.literal or plant.track):
+        successors.refuse_unsure(table, obs)
 
-    categorical = [need(name, "categorical") for name in config.categorical or []]
+    categorical = [table.need(name, "data.categorical") for name in config.categorical or []]
     if stray := set(categorical) - {*obs, action}:
         raise InputError(
             f"{table.source}: data.categorical names {stray.pop()!r}, "
             "which is not an observation or the action."
         )
-    next_obs = _next_columns(table, obs)
+    next_obs = successors.find_successors(table, obs, forms)
     if next_obs and masks.keys() != next_masks.keys():
         raise InputError(
             f"{table.source} has next_ columns for its observations, so each {config.mask}_ column "
             "needs one too.\nAdd them, or set data.mask=null to read them as observations."
         )
-    used = {
-        *obs,
-        *next_obs,
-        action,
-        *actuators,
-        *marks.values(),
-        None if config.reward_fn else reward,
-    }
-    used |= {*masks.values(), *next_masks.values()}
-    ignored = [
-        name or f"(column {i + 1}, no name)"
-        for i, name in enumerate(table.header)
-        if name not in used and (name or table.frame.to_series(i).count())
-    ]
     return Columns(
         obs,
         next_obs,
         action,
         actuators,
-        None if config.reward_fn else reward,
+        None if needs_no_reward else reward,
         **marks,
-        categorical=categorical,
+        starts=starts,
+        categorical=categorical + [name for name in table.categorical if name in obs],
         clocks=[name for name in clocks if name not in obs],
-        ignored=ignored,
         masks=masks,
         next_masks=next_masks,
+        is_plant=bool(plant.track),
     )
+
+
+def _refuse_missing_header(table: Table) -> None:
+    names = pl.Series(table.header, dtype=pl.String).str.replace(",", ".")
+    is_counted = table.header == [str(at) for at in range(len(names))]  # as pandas numbers them
+    if names.cast(pl.Float64, strict=False).count() > len(names) / 2 and not is_counted:
+        raise InputError(
+            f"{table.source}: the header is missing, since the first line holds numbers.\n"
+            "Add a line that names the columns, such as level,action,reward."
+        )
+
+
+def _need_reward(table: Table, config: DataConfig) -> str:
+    try:
+        return table.need(config.reward, "data.reward")
+    except InputError as error:
+        hint = "For a plant's log, state the objective, as in plant.track={level:level_sp}."
+        raise InputError(f"{error} {hint}") from None
+
+
+def _marks(table: Table, config: DataConfig) -> dict[str, str | None]:
+    named = {role: getattr(config, role) for role in LOOKALIKES}
+    return {
+        role: table.need(name, f"data.{role}") if name else table.find(role)
+        for role, name in named.items()
+    }
+
+
+def _matching(table: Table, pattern: re.Pattern[str], config: DataConfig) -> str | None:
+    """The first such column that is not listed as an observation."""
+    observed = [key(name) for name in config.obs or ()]
+    names = [name for name in table.header if key(name) not in observed]
+    return next((name for name in names if pattern.fullmatch(key(name))), None)
+
+
+def _clocks(table: Table, config: DataConfig, plant: PlantConfig, taken: list[str]) -> list[str]:
+    if config.time:
+        return [table.need(config.time, "data.time")]
+    clocks = [name for name in table.header if CLOCK.fullmatch(key(name)) and name not in taken]
+    if plant.track and (other := _matching(table, OTHER_CLOCK, config)):
+        return [other, *clocks]
+    return clocks
+
+
+def _observations(
+    table: Table, config: DataConfig, taken: list[str], forms: tuple[str, ...]
+) -> list[str]:
+    if config.obs is not None:
+        names = [name for wanted in config.obs for name in _with_entries(table, wanted)]
+        return sorted((table.need(name, "data.obs") for name in names), key=table.header.index)
+    following = successors.successor_keys(table.header, forms)
+    return [
+        table.need(name, "data.obs")
+        for name in table.header
+        if name not in taken
+        and not CLOCK.fullmatch(key(name))
+        and not INDEX.fullmatch(key(name))
+        and key(name) not in following
+    ]
+
+
+def _plant_observations(
+    table: Table, config: DataConfig, plant: PlantConfig, obs: list[str], taken: list[str]
+) -> list[str]:
+    """Those that the objective names always count. Of the others, only those with numbers."""
+    if config.categorical:
+        raise InputError("A plant's log has only amounts. Leave out data.categorical.")
+    setpoints = [name for name in plant.track.values() if isinstance(name, str)]
+    named = {"track": [*plant.track, *setpoints], "given": plant.given, "limits": plant.limits}
+    needed = [table.need(x, f"plant.{setting}") for setting, names in named.items() for x in names]
+    if config.obs is None:
+        obs = [name for name in obs if _has_amounts(table[name])]
+    return sorted({*obs, *needed} - set(taken), key=table.header.index)
+
+
+def _has_amounts(cells: pl.Series) -> bool:
+    if cells.dtype.is_float():
+        return bool(cells.is_finite().any())
+    if cells.dtype != pl.String:
+        return bool(cells.count()) and not cells.dtype.is_temporal()
+    words = cells.drop_nulls().str.strip_chars().str.to_lowercase()
+    is_number = words.str.contains(r"^[-+\u2212]?[\d\s'.,]+(e[-+]?\d+)?$")
+    is_switch = words.is_in(list(SWITCHES))
+    return bool(is_number.any() or is_switch.sum() > len(words) / 2)
+
+
+def _with_entries(table: Table, name: str) -> list[str]:
+    """The column of that name, or else name_0, name_1 and so on, if there are such."""
+    if table.find(name):
+        return [name]
+    numbered = (f"{name}_{at}" for at in itertools.count())
+    return list(itertools.takewhile(table.find, numbered)) or [name]
 
 
 def _actuators(table: Table, config: DataConfig) -> list[str]:
     """Those that data.action lists, or action_0, action_1 and so on where there is no `action`."""
     if not isinstance(config.action, str):
         return config.action
-    if table.find(config.action):
-        return []
-    numbered = (f"{config.action}_{at}" for at in itertools.count())
-    return list(itertools.takewhile(table.find, numbered))
+    entries = _with_entries(table, config.action)
+    return [] if entries == [config.action] else entries
 
 
 def _mask_columns(table: Table, config: DataConfig) -> tuple[dict[str, str], dict[str, str]]:
@@ -140,36 +232,20 @@ def _mask_columns(table: Table, config: DataConfig) -> tuple[dict[str, str], dic
     return masks, next_masks
 
 
-def _next_columns(table: Table, obs: list[str]) -> list[str]:
-    found = [table.find(f"next_{name}") for name in obs]
-    present = [name for name in found if name and name not in obs]
-    if present and len(present) < len(obs):
-        missing = [f"next_{name}" for name, f in zip(obs, found, strict=True) if f not in present]
-        raise InputError(
-            f"{table.source} has {present[0]!r} but not {_listed(missing)}.\n"
-            "Give a next_ column for every observation or for none, or choose with data.obs."
-        )
-    return present
-
-
 def _refuse_lookalikes(
     table: Table, marks: dict[str, str | None], obs: list[str], chosen: bool
 ) -> None:
     for role, pattern in LOOKALIKES.items():
         for name in table.header:
-            if not re.fullmatch(pattern, key(name)) or (chosen and name in obs):
+            if not re.fullmatch(pattern, key(name)) or name in marks.values():
+                continue
+            if chosen and name in obs:
                 continue
             if name in obs or not marks[role]:
-                rename = f"Rename it to {role}" + (
-                    ", with time limits in a column truncated" if role == "terminated" else ""
-                )
-                fix = "Leave it out with data.obs" if marks[role] else rename
+                fix = "Leave it out with data.obs" if marks[role] else f"Say data.{role}={name}"
+                if role == "terminated" and not marks[role]:
+                    fix += ", unless it also marks time limits, which belong in a column truncated"
                 raise InputError(
                     f"{table.source}: column {name!r} looks like {role!r} by another name.\n"
                     f"{fix}. If it is an observation, list it in data.obs."
                 )
-
-
-def _listed(names: list[str]) -> str:
-    listed = ", ".join(repr(name[:40]) for name in names[:30])
-    return f"{listed}, ..." if len(names) > 30 else listed

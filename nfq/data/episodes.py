@@ -3,23 +3,26 @@
 import numpy as np
 import polars as pl
 
-from nfq.data.cells import distinct
+from nfq.data.cells import distinct, flags
 from nfq.data.columns import Columns
 from nfq.data.log import Report
-from nfq.data.numbers import Notation
-from nfq.data.table import Table, key
+from nfq.data.table import Table
+from nfq.model.labels import key
 
 
-def id_ends(table: Table, name: str | None) -> np.ndarray:
-    """[rows] whether the next row has another episode id, or there is no next row."""
-    ends = np.zeros(len(table), bool)
+def id_ends(table: Table, name: str | None, start_flags: str | None = None) -> np.ndarray:
+    """[rows] whether the next row has another episode id or a start's flag, or there is none."""
+    is_start, doubt = flags(table, start_flags)
+    if start_flags and doubt.any():
+        table.fail(start_flags, doubt, "is not a flag", "Write 1 in an episode's first row, or 0.")
+    ends = np.roll(is_start, -1)
     if name is not None:
         cells = table[name]
         starts = np.append(True, cells[1:].ne_missing(cells[:-1]).to_numpy())
         if (empty := table.blank(name, starts)).any():
             table.fail(name, empty, "is missing", "Give every row its episode.")
         rows = np.flatnonzero(starts)[1:]
-        ends[rows - 1] = (_ids(cells.gather(rows - 1)) != _ids(cells.gather(rows))).to_numpy()
+        ends[rows - 1] |= (_ids(cells.gather(rows - 1)) != _ids(cells.gather(rows))).to_numpy()
     ends[-1] = True
     return ends
 
@@ -54,7 +57,8 @@ def standalone_ends(
 
     chained is whether a row's next_obs is the following row's obs.
     """
-    last = id_ends(table, columns.episode) | flagged
+    last = id_ends(table, columns.episode, columns.starts) | flagged
+    last |= table.breaks
     if columns.episode is None:
         last |= ~chained
     elif (gaps := ~last & ~chained).any():
@@ -70,7 +74,7 @@ def consecutive_rows(
     table: Table, columns: Columns, terminated: np.ndarray, flagged: np.ndarray, report: Report
 ) -> tuple[np.ndarray, np.ndarray]:
     """Without next_ columns: [rows] whether a row makes a transition, and whether it is last."""
-    ends = id_ends(table, columns.episode)
+    ends = id_ends(table, columns.episode, columns.starts)
     # A flag ends the episode, unless the next row is there to give the final observation.
     after_flag = np.roll(flagged & ~ends, 1)
     idle = table.blank(columns.action, after_flag | flagged)
@@ -79,12 +83,15 @@ def consecutive_rows(
     last = ends | closing | (flagged & ~np.roll(closing, -1))
 
     if columns.episode:
-        _refuse_interleaving(table, columns.episode, ends, flagged | closing)
+        _refuse_interleaving(
+            table, columns.episode, id_ends(table, columns.episode), flagged | closing
+        )
         if (splits := last & ~ends).any():
             report.notes.append(
                 f"{table.source}: {splits.sum():,} flags, the first in {table.unit} "
                 f"{table.lines[splits.argmax()]}, end an episode although its id goes on."
             )
+    last |= table.breaks
     keep = ~last | (terminated & ~closing)
     alone = int((np.roll(last, 1) & ~keep).sum())
     report.empty_episodes += alone
@@ -112,16 +119,10 @@ def _refuse_interleaving(table: Table, name: str, ends: np.ndarray, finished: np
         )
 
 
-def check_clocks(
-    table: Table, columns: Columns, last: np.ndarray, notation: Notation, report: Report
-) -> None:
+def check_clocks(table: Table, last: np.ndarray, report: Report) -> None:
     """Refuse rows that are out of time order, as far as a clock column shows it."""
-    keys = [key(name) for name in columns.clocks]
-    for name in columns.clocks:
-        if "date" in keys and key(name).startswith("time"):
-            continue  # a time of day, which starts again at midnight
-        clock = _comparable(table[name], notation)
-        back = np.append(False, (clock[1:] < clock[:-1]).fill_null(False).to_numpy() & ~last[:-1])
+    for name, clock in table.clocks.items():
+        back = np.append(False, (clock[1:] < clock[:-1]) & ~last[:-1])
         # Wall clocks are put back now and then; step counts are not.
         if back.sum() > (0 if key(name) == "step" else len(table) // 100):
             fix = (
@@ -134,16 +135,3 @@ def check_clocks(
                 f"{table.source}: {name!r} goes back in {back.sum():,} rows, first in "
                 f"{table.unit} {table.lines[back.argmax()]}. The rows were used in file order."
             )
-
-
-def _comparable(cells: pl.Series, notation: Notation) -> pl.Series:
-    """A clock in a form that sorts by time, and null where its form is not known."""
-    if cells.dtype != pl.String:
-        return cells
-    first = cells[:1].str.strip_chars()
-    if first.str.contains(r"^\d{4}-\d\d-\d\d([ T]\d\d:|$)").any():
-        return cells  # ISO 8601 sorts as text
-    for form in ("%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M", "%d.%m.%Y"):
-        if first.str.to_datetime(form, strict=False).count():
-            return cells.str.to_datetime(form, strict=False, cache=False)
-    return notation.parse(cells) if notation.parse(first).count() else cells.clear(len(cells))

@@ -11,7 +11,8 @@ from nfq.base.errors import InputError
 from nfq.base.imports import require
 from nfq.config import DataConfig
 from nfq.data.log import Report
-from nfq.data.table import HEADER_SEARCH, Table, check_size, header_score, key
+from nfq.data.table import HEADER_SEARCH, Table, check_size, header_score
+from nfq.model.labels import key
 
 
 def read_excel(path: Path, config: DataConfig, report: Report) -> Table:
@@ -39,7 +40,7 @@ def read_excel(path: Path, config: DataConfig, report: Report) -> Table:
     )
     above = _header_row(text, config)
     report.skipped["above the header"] += above
-    header = [(name or "").strip() for name in text.row(above)]
+    header = [" ".join((name or "").strip().splitlines()) for name in text.row(above)]
     lines = np.arange(above + 2, frame.height + 1)
     return Table(f"{path}, sheet {sheet!r}", header, frame[above + 1 :], lines, "row")
 

@@ -1,6 +1,7 @@
 """A log as the trainer takes it, and its description."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,10 @@ class Report:
     ignored_columns: list[str] = field(default_factory=list)
     empty_episodes: int = 0  # episodes of one unterminated row
     notes: list[str] = field(default_factory=list)
+    filled: Counter[str] = field(default_factory=Counter)  # column -> cells held from before
+    repeated_rows: int = 0  # by data.period
+    gaps: int = 0  # in the clock
+    periods: list[float] = field(default_factory=list)  # the usual step of each clock, in seconds
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,14 @@ class Log:
     masks: dict[str, np.ndarray] = field(default_factory=dict)
     actuators: list[str] = field(default_factory=list)  # the names of continuous actions' columns
     is_one_number: bool = False  # such an action is a lone number, and not a vector
+    # Kept for data.reward_fn: from a name to that column before and after each action.
+    other_column: Callable[[str], tuple[np.ndarray, np.ndarray]] | None = None
+
+    @property
+    def previous(self) -> np.ndarray:
+        """[N]: the transition before each, or itself at the start of an episode."""
+        numbers = np.arange(len(self.episode))
+        return np.where(np.diff(self.episode, prepend=-1) == 0, numbers - 1, numbers)
 
 
 def describe(log: Log) -> dict[str, Any]:
@@ -51,7 +64,7 @@ def describe(log: Log) -> dict[str, Any]:
     }
     return {
         "sources": report.sources,
-        "rows": len(log.action) + report.dropped.total(),
+        "rows": len(log.action) + report.dropped.total() - report.repeated_rows,
         "episodes": int(log.episode[-1]) + 1 + report.empty_episodes,
         "empty_episodes": report.empty_episodes,
         "transitions": len(log.action),
@@ -59,6 +72,10 @@ def describe(log: Log) -> dict[str, Any]:
         "truncations": int((log.truncated & ~log.terminated).sum()),
         "dropped_rows": dict(+report.dropped),
         "skipped_lines": dict(+report.skipped),
+        "filled_cells": dict(+report.filled),
+        "repeated_rows": report.repeated_rows,
+        "gaps": report.gaps,
+        "period": report.periods[0] if report.periods else None,
         "obs_columns": log.obs_columns,
         "ignored_columns": list(dict.fromkeys(report.ignored_columns)),
         "obs_ranges": ranges,

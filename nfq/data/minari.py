@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from nfq.base.errors import InputError
 from nfq.base.imports import require
@@ -52,7 +53,21 @@ def read_minari(folder: Path, config: DataConfig) -> Table:
         raise InputError(f"{folder}: {error}") from None
     except (ValueError, KeyError, TypeError, AttributeError, AssertionError, OSError) as error:
         raise InputError(f"{folder} cannot be read as a Minari dataset: {error}") from None
-    return from_columns(str(folder), columns, config)
+    table = from_columns(str(folder), columns, config)
+    if not config.literal:
+        table.categorical = list(_labelled("obs", dataset.observation_space))
+    return table
+
+
+def _labelled(name: str, space: spaces.Space) -> Iterator[str]:
+    """The columns of a space that hold labels."""
+    if isinstance(space, spaces.Discrete):
+        yield name
+    elif isinstance(space, spaces.MultiDiscrete):
+        yield from (f"{name}_{at}" for at in range(space.nvec.size))
+    elif isinstance(space, spaces.Dict | spaces.Tuple):
+        for part, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _labelled(f"{name}_{part}", inner)
 
 
 def _columns(episode: Any, config: DataConfig) -> Iterator[tuple[str, np.ndarray]]:

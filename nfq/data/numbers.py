@@ -9,6 +9,7 @@ import polars as pl
 from nfq.data.table import Table
 
 AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is about one, or about a thousand
+FILL_IN = "Fill it in, or say what a missing value means: data.missing=drop or data.missing=hold."
 SAY_MARK = """Say which is the decimal mark with data.decimal=. or 'data.decimal=","'."""
 
 
@@ -81,10 +82,11 @@ def numbers(
         return values
 
     if (empty := table.blank(name, bad) & ~exact.is_nan().fill_null(False).to_numpy()).any():
-        table.fail(name, empty, "", "Fill it in, or end the episode before this row.")
+        table.fail(name, empty, "", FILL_IN)
     text = bad & exact.is_null().to_numpy()
     if not text.any():
-        table.fail(name, bad, "is not a finite number that fits float32 (3.4e38)")
+        fix = FILL_IN if np.isnan(values[bad.argmax()]) else ""
+        table.fail(name, bad, "is not a finite number that fits float32 (3.4e38)", fix)
     marked = text & cells.str.contains(r"^[-+\d\s]*[.,]\d+\s*$").fill_null(False).to_numpy()
     if marked.any():
         problem = "is ambiguous, or has another decimal mark than the other numbers"

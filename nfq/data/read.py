@@ -1,9 +1,11 @@
 """The way from a source to a Log: tables, then transitions, then rewards."""
 
+import numpy as np
+
 from nfq.base.imports import require
-from nfq.config import DataConfig
+from nfq.config import DataConfig, PlantConfig
 from nfq.data.log import Log, Report
-from nfq.data.rewards import load_reward_fn, with_rewards
+from nfq.data.rewards import RewardFunction
 
 
 def read_log(source: object, config: DataConfig | None = None, actions: str = "auto") -> Log:
@@ -14,14 +16,26 @@ def read_log(source: object, config: DataConfig | None = None, actions: str = "a
     """
     if isinstance(source, Log):
         return source
-    require("polars", "logs")
-    from nfq.data.sources import tables
-    from nfq.data.transitions import join, transitions
+    config = config or DataConfig()
+    function = RewardFunction(config.reward_fn) if config.reward_fn else None
+    log = read_transitions(source, config, PlantConfig(), actions)
+    log = function.rewarded(log) if function else log
+    if len(log.reward) >= 100 and not (np.ptp(log.reward) or log.terminated.any()):
+        log.report.notes.append(
+            "Every reward is the same and no episode terminates, so no action is better than "
+            "another. If episodes end in failure, mark their last rows in a column terminated."
+        )
+    return log
 
-    config, report = config or DataConfig(), Report()
-    reward_fn = load_reward_fn(config.reward_fn) if config.reward_fn else None
-    parts = [
-        transitions(table, config, actions, report) for table in tables(source, config, report)
-    ]
-    log = join(parts, config, actions, report)
-    return with_rewards(log, reward_fn) if reward_fn else log
+
+def read_transitions(source: object, config: DataConfig, plant: PlantConfig, actions: str) -> Log:
+    """With rewards of 0, where an objective or a function is to give them."""
+    require("polars", "logs")
+    from nfq.data.joining import join
+    from nfq.data.sources import tables
+    from nfq.data.transitions import transitions
+
+    report = Report()
+    found = tables(source, config, report)
+    parts = [transitions(table, config, plant, actions, report) for table in found]
+    return join(parts, config, actions, report)

@@ -9,7 +9,14 @@ import polars as pl
 
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
-from nfq.data.arrays import from_columns, from_pandas, read_npz, read_parquet
+from nfq.data.arrays import (
+    from_arrays,
+    from_columns,
+    from_pandas,
+    read_hdf5,
+    read_npz,
+    read_parquet,
+)
 from nfq.data.excel import read_excel
 from nfq.data.log import Report
 from nfq.data.minari import minari_folder, read_minari
@@ -66,7 +73,7 @@ def _read(source: object, name: str, config: DataConfig, report: Report) -> Tabl
     if isinstance(source, pl.DataFrame):
         return from_columns(name, source.to_dict().items(), config)
     if isinstance(source, Mapping):
-        return from_columns(name, source.items(), config)
+        return from_arrays(name, source, config, report)
     if hasattr(source, "columns") and hasattr(source, "iloc"):
         return from_pandas(name, source, config)
     raise InputError(
@@ -85,7 +92,9 @@ def _read_file(path: Path, config: DataConfig, report: Report) -> Table:
         start = file.read(4)
     suffix = path.suffix.lower()
     if suffix == ".npz":
-        return read_npz(path, config)
+        return read_npz(path, config, report)
+    if start == b"\x89HDF":
+        return read_hdf5(path, config, report)
     if suffix == ".parquet" or start == b"PAR1":
         return read_parquet(path, config)
     if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):

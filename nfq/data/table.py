@@ -1,9 +1,7 @@
 """The cells of one source, whatever its format, and errors that point at one of them."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 import numpy as np
@@ -11,6 +9,7 @@ import polars as pl
 
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
+from nfq.model.labels import key
 
 MAX_BYTES = 2 * 2**30
 MAX_CELLS = 200_000_000
@@ -26,9 +25,9 @@ def check_size(source: str, size: int = 0, cells: int = 0) -> None:
         )
 
 
-def key(name: str) -> str:
-    """A column name with letter case and spacing taken out."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+def listed(names: list[str]) -> str:
+    text = ", ".join(repr(name[:60]) for name in names[:30])
+    return f"{text}, ..." if len(names) > 30 else text
 
 
 def header_score(cells: Sequence[str | None], config: DataConfig) -> tuple[bool, bool, int]:
@@ -48,12 +47,32 @@ class Table:
     unit: str = "line"  # what lines counts
     decimal: str | None = "."  # the mark to assume where no number shows it; None is neither
     short_lines: Sequence[int] = ()  # those with fewer cells than the header
+    categorical: Sequence[str] = ()  # columns that the source itself declares to be labels
+    # [rows] whether rows are missing after this one, and each clock that could be read, in seconds.
+    breaks: np.ndarray = field(init=False)
+    clocks: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.breaks = np.zeros(len(self), bool)
 
     def __len__(self) -> int:
         return self.frame.height
 
     def __getitem__(self, name: str) -> pl.Series:
         return self.frame.to_series(self.header.index(name))
+
+    def __setitem__(self, name: str, cells: pl.Series) -> None:
+        at = self.header.index(name)
+        self.frame = self.frame.with_columns(cells.alias(self.frame.columns[at]))
+
+    def need(self, wanted: str, setting: str) -> str:
+        """`find`, for a column that a setting names."""
+        if name := self.find(str(wanted)):
+            return name
+        raise InputError(
+            f"{self.source} has no column {wanted!r}. Its columns are: {listed(self.header)}.\n"
+            f"Name the right one with {setting}."
+        )
 
     def find(self, wanted: str) -> str | None:
         """This table's spelling of a column name."""
@@ -66,7 +85,8 @@ class Table:
         return found[0] if found else None
 
     def take(self, rows: np.ndarray) -> None:
-        self.frame, self.lines = self.frame[rows], self.lines[rows]
+        self.frame, self.lines, self.breaks = self.frame[rows], self.lines[rows], self.breaks[rows]
+        self.clocks = {name: clock[rows] for name, clock in self.clocks.items()}
 
     def blank(self, name: str, among: np.ndarray) -> np.ndarray:
         """[rows] which of the rows that the mask among marks have an empty cell."""

@@ -3,7 +3,11 @@
 import codecs
 import csv
 import io
+import itertools
+import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import charset_normalizer
 import numpy as np
@@ -12,11 +16,13 @@ import polars as pl
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data.log import Report
-from nfq.data.table import HEADER_SEARCH, MAX_CELLS, Table, check_size, header_score, key
+from nfq.data.table import HEADER_SEARCH, MAX_CELLS, Table, check_size, header_score
+from nfq.model.labels import key
 
 SEPARATORS = ",;\t| "
 # Given a free choice, the detector takes a short Western file for one in some other code page.
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_OPEN_QUOTE = re.compile(r'(^|[,;\t|] ?)"[^"]*$')
 CONTROLS = bytes([*range(0x09), *range(0x0E, 0x1B)])  # no log has them, but a damaged file may
 
 
@@ -26,15 +32,15 @@ def read_text(path: Path, config: DataConfig, report: Report) -> Table:
     data = text.encode()  # which Polars reads
     del text
     _refuse_controls(path, data)
-    above, separator, header = _find_header(top, config)
+    above, below, separator, header = _find_header(top, config)
     report.skipped["above the header"] += above
     if len(data) > MAX_CELLS:
         check_size(str(path), cells=data.count(b"\n") * len(header))
 
     schema = {str(i): pl.String for i in range(len(header))}
     padded = separator == " " or any(f'{separator} "' in line for line in top)
-    parsed = None if padded else _parse_fast(data, above + 1, separator, schema)
-    frame, lines = parsed or _parse_slowly(path, data, above + 1, separator, schema)
+    parsed = None if padded else _parse_fast(data, below, separator, schema)
+    frame, lines = parsed or _parse_slowly(path, data, below, separator, schema)
     # Semicolons mostly come from places where 1.234 is a thousand and more.
     decimal = None if separator == ";" else "."
     short = _short_lines(data, separator, frame, lines)
@@ -86,11 +92,18 @@ def _refuse_controls(path: Path, data: bytes) -> None:
         )
 
 
-def _find_header(top: list[str], config: DataConfig) -> tuple[int, str, list[str]]:
-    """The number of lines above the header, its separator, and its names."""
-    best, found = None, (0, ",", [""])
-    likely = [(i, line) for i, line in enumerate(top) if key(config.action_names[0]) in key(line)]
-    for number, line in likely or enumerate(top):
+class _Header(NamedTuple):
+    above: int  # lines before it
+    below: int  # lines before the first row
+    separator: str
+    names: list[str]
+
+
+def _find_header(top: list[str], config: DataConfig) -> _Header:
+    best, found = None, _Header(0, 1, ",", [""])
+    records = list(_records(top))
+    likely = [record for record in records if key(config.action_names[0]) in key(record[2])]
+    for above, below, line in likely or records:
         for separator in SEPARATORS:
             # NumPy's savetxt writes the header as a comment.
             text = line.removeprefix("# ")[: csv.field_size_limit()]
@@ -100,8 +113,20 @@ def _find_header(top: list[str], config: DataConfig) -> tuple[int, str, list[str
             has_both = action and reward
             score = (has_both, action, separator != " " and width > 1, reward, width)
             if cells and (best is None or score > best):
-                best, found = score, (number, separator, [cell.strip() for cell in cells])
+                best, found = score, _Header(above, below, separator, [x.strip() for x in cells])
     return found
+
+
+def _records(top: list[str]) -> Iterator[tuple[int, int, str]]:
+    """Where each begins and ends, and its text. A line break inside quotes becomes a space."""
+    start = 0
+    while start < len(top):
+        end = start + 1
+        if top[start].count('"') % 2 and _OPEN_QUOTE.search(top[start]):
+            quotes = itertools.accumulate(line.count('"') for line in top[start:])
+            end = next((start + at + 1 for at, count in enumerate(quotes) if count % 2 == 0), end)
+        yield start, end, " ".join(top[start:end])
+        start = end
 
 
 def _parse_fast(

@@ -1,64 +1,61 @@
-"""The transitions of each table, and those of all tables as one log."""
+"""From a table's cells to its transitions."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from nfq.base.errors import InputError
-from nfq.config import DataConfig
-from nfq.data import cells, episodes
-from nfq.data.actions import Actuators, as_actuators, looks_continuous, too_many
-from nfq.data.cells import Label, Values
+from nfq.config import DataConfig, PlantConfig
+from nfq.data import cells, episodes, wild
+from nfq.data.actions import Actuators
+from nfq.data.cells import Values
+from nfq.data.cleaning import Cleaner
 from nfq.data.columns import Columns, find_columns
-from nfq.data.log import Log, Report
+from nfq.data.log import Report
 from nfq.data.numbers import Notation, find_notation, numbers
-from nfq.data.table import Table, key
-from nfq.model.labels import spelling_key
+from nfq.data.part import Part
+from nfq.data.stacking import matrix, stack
+from nfq.data.table import Table
+from nfq.data.vectors import spread_vectors
+from nfq.model.labels import key
 
+PLANT_NUMBERS = "For dropouts, say data.missing=drop or hold. To leave a column out, see data.obs."
 TOTALS = r"(?i)^\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\W*$"
 
 
-@dataclass
-class Part:
-    """The transitions of one table. Labels are not yet numbered as in the other tables."""
-
-    source: str
-    obs: dict[str, tuple[Values, Values]]  # column -> before and after the action
-    action: Values | Actuators
-    reward: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
-    first: np.ndarray  # starts an episode
-    masks: dict[str, np.ndarray]
-
-
-def transitions(table: Table, config: DataConfig, actions: str, report: Report) -> Part:
-    columns = find_columns(table, config)
-    report.ignored_columns += columns.ignored
-    if config.obs and list(map(key, config.obs)) != list(map(key, columns.obs)):
+def transitions(
+    table: Table, config: DataConfig, plant: PlantConfig, actions: str, report: Report
+) -> Part:
+    spread_vectors(table, config)
+    columns = find_columns(table, config, plant)
+    report.ignored_columns += columns.ignored(table)
+    asked, found = list(map(key, config.obs or ())), list(map(key, columns.obs))
+    if asked != found and sorted(asked) == sorted(found) and not plant.track:
         report.notes.append(f"{table.source}: data.obs is taken in file order, {columns.obs}.")
     _refuse_totals(table, columns)
     if columns.next_obs and columns.episode:
         episodes.group_by_id(table, columns.episode, report)
-    amounts = [
-        *columns.obs,
-        *columns.next_obs,
-        columns.reward,
-        columns.action,
-        *columns.actuators[1:],
-    ]
-    notation = find_notation(table, [name for name in amounts if name], config.decimal)
+    notation = find_notation(table, columns.values, config.decimal)
     if notation.mark == ",":
         report.notes.append(f"{table.source}: the decimal mark is a comma.")
+    Cleaner(table, columns, config, notation, report).clean()
+    part = _read_part(table, columns, notation, actions, report)
+    return part if config.literal else wild.without_wild(part, columns, report)
+
+
+def _read_part(
+    table: Table, columns: Columns, notation: Notation, actions: str, report: Report
+) -> Part:
     terminated, unsure_terminated = cells.flags(table, columns.terminated)
     truncated, unsure_truncated = cells.flags(table, columns.truncated)
     flagged = terminated | truncated
     everywhere = np.ones(len(table), bool)
 
     def observe(name: str, role: str, needed: np.ndarray = everywhere) -> Values:
+        if columns.is_plant:
+            return Values(name, numbers(table, name, needed, notation, PLANT_NUMBERS))
         return cells.observation(table, name, needed, notation, role in columns.categorical)
 
     def standalone(name: str, following: str) -> tuple[Values, Values]:
@@ -86,7 +83,7 @@ def transitions(table: Table, config: DataConfig, actions: str, report: Report) 
         else:
             keep, last = episodes.consecutive_rows(table, columns, terminated, flagged, report)
             obs = list(pool.map(consecutive, columns.obs))
-            episodes.check_clocks(table, columns, last, notation, report)
+            episodes.check_clocks(table, last, report)
             # A last row makes no transition, so its time limit passes to the one before it.
             truncated = truncated | (np.roll(truncated & ~keep, -1) & ~last)
         _check_flags(table, columns, columns.terminated, unsure_terminated, keep)
@@ -107,12 +104,16 @@ def transitions(table: Table, config: DataConfig, actions: str, report: Report) 
     masks = _masks(table, columns, keep, terminated)
     named = dict(zip(columns.obs, obs, strict=True))
     rewards, terminated, truncated, first = (values[keep] for values in per_row)
-    return Part(table.source, named, chosen, rewards, terminated, truncated, first, masks)
+    origin = table, notation, np.flatnonzero(keep), bool(columns.next_obs)
+    return Part(table.source, named, chosen, rewards, terminated, truncated, first, masks, *origin)
 
 
 def _read_action(
     table: Table, columns: Columns, keep: np.ndarray, notation: Notation, actions: str
 ) -> Values | Actuators:
+    if columns.is_plant and not columns.actuators:
+        position = numbers(table, columns.action, keep, notation, PLANT_NUMBERS)[keep]
+        return Actuators([columns.action], position[:, None], is_one_number=True)
     if not columns.actuators:
         forced = columns.action in columns.categorical
         return cells.actions(table, columns.action, keep, notation, forced)[keep]
@@ -123,7 +124,7 @@ def _read_action(
             "with data.action."
         )
     positions = [numbers(table, name, keep, notation)[keep] for name in columns.actuators]
-    return Actuators(columns.actuators, _matrix(positions))
+    return Actuators(columns.actuators, matrix(positions))
 
 
 def _masks(
@@ -169,146 +170,3 @@ def _refuse_totals(table: Table, columns: Columns) -> None:
         if found and (text == text[-1]).sum() == 1:
             last_row = np.arange(len(table)) == len(table) - 1
             table.fail(name, last_row, "starts a row of totals", "Remove the row.")
-
-
-def join(parts: list[Part], config: DataConfig, actions: str, report: Report) -> Log:
-    if not any(len(part.reward) for part in parts):
-        raise InputError(
-            f"{', '.join(report.sources)}: no row has a successor, so there are no transitions.\n"
-            "An episode needs two rows, a terminated row, or next_ columns."
-        )
-    parts = [part for part in parts if len(part.reward)]
-    names = list(parts[0].obs)
-    by_key = [{key(name): pair for name, pair in part.obs.items()} for part in parts]
-    for part, found in zip(parts, by_key, strict=True):
-        if found.keys() != by_key[0].keys():
-            raise InputError(
-                f"{part.source} has the observations {list(part.obs)}, but {parts[0].source} has "
-                f"{names}.\nChoose the ones they share with data.obs."
-            )
-    forced = {key(str(name)) for name in config.categorical or []}
-    states = [
-        stack(
-            [found[key(name)][i] for i in (0, 1) for found in by_key], key(name) in forced, report
-        )
-        for name in names
-    ]
-    categories = {name: s.labels for name, s in zip(names, states, strict=True) if s.labels}
-    obs, next_obs = np.split(_matrix([column.array for column in states]), 2)
-
-    name = config.action_names[0]
-    action = _join_actions(parts, name, key(name) in forced, actions, report)
-    first = np.concatenate([part.first for part in parts])
-    log = Log(
-        obs_columns=names,
-        categories=categories,
-        actions=[],
-        obs=obs,
-        action=action.array if isinstance(action, Values) else action.positions,
-        reward=np.concatenate([part.reward for part in parts], dtype=np.float32),
-        next_obs=next_obs,
-        terminated=np.concatenate([part.terminated for part in parts]),
-        truncated=np.concatenate([part.truncated for part in parts]),
-        episode=first.cumsum(dtype=np.int32) - 1,
-        report=report,
-        masks=_join_masks(parts),
-    )
-    if isinstance(action, Values):
-        return replace(log, actions=action.labels or [])
-    return replace(log, actuators=action.names, is_one_number=action.is_one_number)
-
-
-def _join_actions(
-    parts: list[Part], name: str, is_categorical: bool, actions: str, report: Report
-) -> Values | Actuators:
-    labelled = [part.action for part in parts if isinstance(part.action, Values)]
-    if len(labelled) == len(parts) and actions != "continuous":
-        classes = stack(labelled, is_categorical, report)
-        if is_categorical or not looks_continuous(classes):
-            return classes
-        if actions == "discrete" or not (actuators := as_actuators(name, classes)):
-            raise too_many(classes)
-        return actuators
-
-    pieces = []
-    for part in parts:
-        piece = part.action
-        if isinstance(piece, Values):
-            if not (amounts := as_actuators(name, stack([piece], True, report))):
-                raise InputError(
-                    f"{piece.origin}: continuous actions must be finite numbers, or vectors of "
-                    "them of one size. For labels, set actions=discrete."
-                )
-            piece = amounts
-        pieces.append(piece)
-        if list(map(key, piece.names)) != list(map(key, pieces[0].names)):
-            raise InputError(
-                f"{part.source} has the actuators {piece.names}, but {parts[0].source} has "
-                f"{pieces[0].names}."
-            )
-    return replace(pieces[0], positions=np.concatenate([piece.positions for piece in pieces]))
-
-
-def _join_masks(parts: list[Part]) -> dict[str, np.ndarray]:
-    """An action that a table has no column for is allowed in all its rows."""
-    labels = dict.fromkeys(label for part in parts for label in part.masks)
-    return {
-        label: np.hstack([x.masks.get(label, np.ones((2, len(x.reward)), bool)) for x in parts])
-        for label in labels
-    }
-
-
-def _matrix(columns: list[np.ndarray], block: int = 8192) -> np.ndarray:
-    """np.stack along axis 1, in blocks of rows that stay in the cache."""
-    matrix = np.empty((len(columns[0]), len(columns)), np.float32)
-    for start in range(0, len(matrix), block):
-        rows = slice(start, start + block)
-        np.stack([column[rows] for column in columns], axis=1, out=matrix[rows])
-    return matrix
-
-
-def stack(pieces: list[Values], exact: bool, report: Report) -> Values:
-    """Pieces of one column end to end, numbered by the sorted labels that occur in them."""
-    counts: dict[Label, int] = {}
-    kinds = {}
-    for piece in pieces:
-        if piece.labels is None:
-            kinds["numbers"] = piece.origin
-            continue
-        tally = np.bincount(piece.array, minlength=len(piece.labels))
-        for i in np.flatnonzero(tally):
-            label = piece.labels[i]
-            counts[label] = counts.get(label, 0) + int(tally[i])
-            kinds["text" if isinstance(label, str) else "numbers"] = piece.origin
-    if len(kinds) > 1:
-        raise InputError(
-            f"{kinds['text']} holds text, but {kinds['numbers']} holds numbers.\n"
-            "If both are labels, name the column in data.categorical."
-        )
-    if not counts:
-        return Values(pieces[0].origin, np.concatenate([piece.array for piece in pieces]))
-
-    commonest: dict[Label, Label] = {}
-    spelling = {}
-    for label in sorted(sorted(counts), key=lambda label: -counts[label]):
-        spelling[label] = commonest.setdefault(_label_key(label, exact), label)
-        if spelling[label] != label:
-            report.notes.append(f"{pieces[0].origin}: {label!r} was read as {spelling[label]!r}.")
-    labels = sorted(commonest.values())
-    index = {label: i for i, label in enumerate(labels)}
-    arrays = [
-        np.array([index.get(spelling.get(s, s), 0) for s in piece.labels or []], np.int32)[
-            piece.array
-        ]
-        for piece in pieces
-    ]
-    return Values(pieces[0].origin, np.concatenate(arrays), labels)
-
-
-def _label_key(label: Label, exact: bool) -> Label:
-    """The same for two spellings of one label."""
-    if not isinstance(label, str):
-        return label
-    if exact:
-        return re.sub(r"^(-?\d+)\.0$", r"\1", label)
-    return spelling_key(label)

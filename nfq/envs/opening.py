@@ -23,11 +23,15 @@ class Opened(NamedTuple):
 
 
 def is_batched(task: Task, collect: CollectSettings) -> bool:
+    if task.make_batch:
+        return True
     return task.dynamics is not None and collect.workers in ("auto", 0)
 
 
 def open_envs(task: Task, collect: CollectSettings, slots: int, busy: int) -> Opened:
     """`busy` of the slots are usually stepped together."""
+    if task.make_batch:
+        return Opened(task.make_batch(slots), "batched")
     if task.dynamics and is_batched(task, collect):
         return Opened(NativeEnvs(task.dynamics, slots, task.time_limit), "batched")
     if collect.single:

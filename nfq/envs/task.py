@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import gymnasium as gym
 
+from nfq.envs.base import Envs
 from nfq.envs.dynamics import Dynamics
 from nfq.model.spaces import Spaces
 
@@ -22,3 +23,9 @@ class Task:
     is_metered: bool  # the user's wrappers may change the rewards that the threshold is meant for
     is_gymnasiums: bool  # no other code is in it, so its instances share no state
     dynamics: Dynamics | None  # set where the task can be stepped as a batch
+    make_batch: Callable[[int], Envs] | None = None  # from a number of slots; for a plant's model
+
+    @classmethod
+    def of_batches(cls, make_batch: Callable[[int], Envs], spaces: Spaces, length: int) -> "Task":
+        """One that has no Gymnasium environment."""
+        return cls(gym.Env, spaces, 0, None, None, length, False, False, None, make_batch)

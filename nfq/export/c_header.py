@@ -1,15 +1,16 @@
 """A policy as one C99 header that includes nothing and allocates nothing."""
 
-import textwrap
-from collections.abc import Sequence
 from string import Template
 
 import numpy as np
 
+from nfq.export.c_plant import plant_parts
+from nfq.export.c_text import literal, table
 from nfq.export.layers import float32_bounds, plain_layers
 from nfq.model.arrays import NORM_EPSILON, TANH_FIT, TANH_LIMIT
 from nfq.model.continuous import Continuous
 from nfq.model.enumerated import Enumerated
+from nfq.model.guard import Guard
 from nfq.model.network import Network, Params
 from nfq.model.policy import Policy
 
@@ -18,8 +19,7 @@ _ACTIVATIONS = {None: 0, "relu": 1, "tanh": 2, "sigmoid": 3}
 _HEADER = Template("""\
 /* A policy exported by nfq.
  *
-$usage *
- * obs holds ${P}_INPUTS floats, in the order of ${p}_input_names. */
+$usage */
 #ifndef ${P}_POLICY_H
 #define ${P}_POLICY_H
 
@@ -27,6 +27,13 @@ $usage *
 #define ${P}_$outputs
 
 $tables
+/* Whether none is NaN or infinite. -ffast-math would remove this test. */
+static inline int ${p}_are_numbers(const float *x, int n) {
+    for (int i = 0; i < n; i++)
+        if (!(x[i] - x[i] == 0)) return 0;
+    return 1;
+}
+
 static inline float ${p}_tanh(float x) {
     x = x > $limit ? $limit : x < -$limit ? -$limit : x;
     float s = x * x, above = 0, below = 0;
@@ -71,8 +78,10 @@ $functions
 
 _CHOICE_USAGE = Template("""\
  *   ${p}_act(obs)           the action, from ${p}_actions
- *   ${p}_action_index(obs)  its place there
+ *   ${p}_action_index(obs)  its place there, or -1 if an input is not a number
  *   ${p}_q_values(obs, q)   each action's discounted return
+ *
+ * obs holds ${P}_INPUTS floats, in the order of ${p}_input_names.
 """)
 
 _CHOICE = Template("""\
@@ -93,26 +102,31 @@ static inline void ${p}_q_values(const float *obs, float *q) {
 
 static inline int ${p}_action_index(const float *obs) {
     float q[${P}_ACTIONS];
-    return ${p}_choose(obs, q);
+    return ${p}_are_numbers(obs, ${P}_INPUTS) ? ${p}_choose(obs, q) : -1;
 }
 
 static inline ${action_type}${p}_act(const float *obs) {
-    return ${p}_actions[${p}_action_index(obs)];
+    float q[${P}_ACTIONS];
+    return ${p}_actions[${p}_choose(obs, q)];
 }
 """)
 
 _ACTUATORS_USAGE = Template("""\
  *   ${p}_act(obs, action)  fills ${P}_ACTUATORS floats, in the order of ${p}_actuator_names
+ *
+ * obs holds ${P}_INPUTS floats, in the order of ${p}_input_names. ${p}_act returns 0, or -1 if one
+ * of them is not a number.
 """)
 
 _ACTUATORS = Template("""\
-static inline void ${p}_act(const float *obs, float *action) {
+static inline int ${p}_act(const float *obs, float *action) {
     ${p}_network(obs, action);
     for (int a = 0; a < ${P}_ACTUATORS; a++) {
         float x = ${p}_middle[a] + ${p}_half_range[a] * action[a];
         x = x > ${p}_high[a] ? ${p}_high[a] : x > ${p}_low[a] ? x : ${p}_low[a];
         action[a] = $rounded;
     }
+    return ${p}_are_numbers(obs, ${P}_INPUTS) ? 0 : -1;
 }
 """)
 
@@ -122,42 +136,18 @@ _GUARD = Template("""\
     float most = chance[0];
     for (int a = 1; a < ${P}_ACTIONS; a++) most = chance[a] > most ? chance[a] : most;
     float least = most < 0 ? most : $support * most;
+    least = least > $enough ? $enough : least;
 """)
-
-
-def _literal(value: str | float | Sequence) -> str:
-    if isinstance(value, str):  # octal escapes leave no way out of the string
-        plain = "".join(
-            chr(byte)
-            if (chr(byte).isalnum() and byte < 128) or byte in b"_-=."
-            else f"\\{byte:03o}"
-            for byte in value.encode()
-        )
-        return f'"{plain}"'
-    if isinstance(value, Sequence):
-        return "{" + ", ".join(map(_literal, value)) + "}"
-    return str(value) if isinstance(value, int) else f"{np.float32(value):.8e}f"
-
-
-def _table(declaration: str, values: Sequence) -> str:
-    body = textwrap.fill(
-        _literal(values),
-        96,
-        subsequent_indent="    ",
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    return f"static {declaration} =\n    {body};\n"
 
 
 def _network(prefix: str, name: str, network: Network, params: Params) -> str:
     layers = plain_layers(network, params)
     name = f"{prefix}_{name}"
-    text = _table(f"const float {name}_mean[]", params.obs_mean[0].tolist())
-    text += _table(f"const float {name}_gain[]", params.obs_gain[0].tolist())
+    text = table(f"const float {name}_mean[]", params.obs_mean[0].tolist())
+    text += table(f"const float {name}_gain[]", params.obs_gain[0].tolist())
     calls = ""
     for depth, (matrix, bias, activation, groups) in enumerate(layers):
-        text += _table(f"const float {name}_{depth}[]", np.c_[matrix, bias].ravel().tolist())
+        text += table(f"const float {name}_{depth}[]", np.c_[matrix, bias].ravel().tolist())
         target = "out" if depth == len(layers) - 1 else f"x[{(depth + 1) % 2}]"
         shape = f"{matrix.shape[1]}, {matrix.shape[0]}, {groups}, {_ACTIVATIONS[activation]}"
         calls += f"    {prefix}_dense({name}_{depth}, {shape}, x[{depth % 2}], {target});\n"
@@ -172,31 +162,34 @@ def _network(prefix: str, name: str, network: Network, params: Params) -> str:
 def to_c(policy: Policy, prefix: str = "nfq") -> str:
     names = {"p": prefix, "P": prefix.upper()}
     head, guard = policy.spaces.head, policy.guard
-    parts = (
-        _actuators(head, names) if isinstance(head, Continuous) else _choice(policy, head, names)
-    )
-    parts["tables"] += _table(
+    if policy.controller:
+        parts = plant_parts(policy.controller, names)
+    elif isinstance(head, Continuous):
+        parts = _actuators(head, names)
+    else:
+        parts = _choice(policy, head, names)
+    parts["tables"] += table(
         f"const char *const {prefix}_input_names[]", policy.spaces.feature_names()
     )
-    parts["tables"] += _table(f"const float {prefix}_tanh_fit[]", [*TANH_FIT[0], *TANH_FIT[1]])
+    parts["tables"] += table(f"const float {prefix}_tanh_fit[]", [*TANH_FIT[0], *TANH_FIT[1]])
     networks = [_network(prefix, "network", policy.network, policy.params)]
     if guard:
         networks.append(_network(prefix, "guard", guard.network, guard.params))
     return _HEADER.substitute(
         names | parts,
         inputs=policy.spaces.features,
-        epsilon=_literal(NORM_EPSILON),
-        limit=_literal(TANH_LIMIT),
+        epsilon=literal(NORM_EPSILON),
+        limit=literal(TANH_LIMIT),
         networks="\n".join(networks),
     )
 
 
 def _actuators(head: Continuous, names: dict[str, str]) -> dict[str, str]:
     low, high = float32_bounds(head)
-    tables = _table(f"const char *const {names['p']}_actuator_names[]", head.names)
+    tables = table(f"const char *const {names['p']}_actuator_names[]", head.names)
     columns = {"low": low, "high": high, "middle": head.middle, "half_range": head.half_range}
     for name, values in columns.items():
-        tables += _table(f"const float {names['p']}_{name}[]", values.tolist())
+        tables += table(f"const float {names['p']}_{name}[]", values.tolist())
     rounded = "(float)(long)(x < 0 ? x - 0.5f : x + 0.5f)" if head.is_whole else "x"
     return {
         "usage": _ACTUATORS_USAGE.substitute(names),
@@ -204,6 +197,11 @@ def _actuators(head: Continuous, names: dict[str, str]) -> dict[str, str]:
         "tables": tables,
         "functions": _ACTUATORS.substitute(names, rounded=rounded),
     }
+
+
+def _guard(guard: Guard, names: dict[str, str]) -> str:
+    support, enough = literal(float(guard.support)), literal(float(guard.enough))
+    return _GUARD.substitute(names, support=support, enough=enough)
 
 
 def _choice(policy: Policy, head: Enumerated, names: dict[str, str]) -> dict[str, str]:
@@ -217,18 +215,18 @@ def _choice(policy: Policy, head: Enumerated, names: dict[str, str]) -> dict[str
     low, high = policy.params.value_bounds[0].clip(-3e38, 3e38)  # infinity would need math.h
     functions = _CHOICE.substitute(
         names,
-        offset=_literal(policy.params.value_offset[0]),
-        scale=_literal(policy.params.value_scale[0]),
-        low=_literal(low),
-        high=_literal(high),
-        gap_scale=_literal(float(policy.gap_scale)),
-        guard=_GUARD.substitute(names, support=_literal(float(guard.support))) if guard else "",
+        offset=literal(policy.params.value_offset[0]),
+        scale=literal(policy.params.value_scale[0]),
+        low=literal(low),
+        high=literal(high),
+        gap_scale=literal(float(policy.gap_scale)),
+        guard=_guard(guard, names) if guard else "",
         allowed="!(chance[a] < least) && " if guard else "",
         action_type=action_type,
     )
     return {
         "usage": _CHOICE_USAGE.substitute(names),
         "outputs": f"ACTIONS {head.width}",
-        "tables": _table(f"const {kind} {names['p']}_actions{shape}", actions.tolist()),
+        "tables": table(f"const {kind} {names['p']}_actions{shape}", actions.tolist()),
         "functions": functions,
     }

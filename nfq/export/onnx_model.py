@@ -46,6 +46,10 @@ class _Graph:
             x = self(activation.capitalize(), x) if activation else x
         return x
 
+    def zero_or_nan(self) -> str:
+        """[batch, 1]: NaN where an input is not a finite number."""
+        return self("ReduceSum", self("Sub", "obs", "obs"), [1])
+
     def _layer_norm(self, x: str, groups: int) -> str:
         """Spelt out, since the operator of that name came with opset 17."""
         x = self("Reshape", x, [0, groups, -1])
@@ -80,10 +84,19 @@ def to_onnx(policy: Policy) -> bytes:
 def _actuators(node: _Graph, policy: Policy, head: Continuous) -> list["ValueInfoProto"]:
     helper, kinds = node.onnx.helper, node.onnx.TensorProto
     action = node.network(policy.network, policy.params)
-    action = node("Add", node("Mul", action, head.half_range), head.middle)
+    if controller := policy.controller:
+        head = controller.actuators
+        last = node(
+            "Gather", "obs", np.arange(len(controller.columns), controller.row_size), axis=1
+        )
+        share = node("Mul", action, node("Abs", action))
+        action = node("Add", last, node("Mul", share, controller.max_move))
+    else:
+        action = node("Add", node("Mul", action, head.half_range), head.middle)
     low, high = float32_bounds(head)
     action = node("Min", node("Max", action, low), high)
     action = node("Round", action) if head.is_whole else action
+    action = node("Add", action, node.zero_or_nan())
     node("Reshape", action, [-1, *head.shape], name="action")
     return [helper.make_tensor_value_info("action", kinds.FLOAT, ["batch", *head.shape])]
 
@@ -95,14 +108,18 @@ def _choice(node: _Graph, policy: Policy, head: Enumerated) -> list["ValueInfoPr
         chances = node.network(policy.guard.network, policy.guard.params)
         most = node("ReduceMax", chances, axes=[1])
         least = node("Min", most, node("Mul", most, float(policy.guard.support)))
+        least = node("Min", least, float(policy.guard.enough))
         ranked = node("Where", node("Less", chances, least), -np.inf, ranked)
     params = policy.params
     best = node("ReduceMax", ranked, axes=[1])
     value = node("Add", node("Mul", best, params.value_scale), params.value_offset)
     value = node("Min", node("Max", value, params.value_bounds[:, 0]), params.value_bounds[:, 1])
+    signal = node.zero_or_nan()
+    value = node("Add", value, signal)
     node("Add", value, node("Mul", node("Sub", q, best), policy.gap_scale), name="q_values")
-    node("ArgMax", ranked, axis=1, keepdims=0, name="action_index")
-    node("Gather", head.actions, "action_index", name="action")
+    index = node("ArgMax", ranked, axis=1, keepdims=0)
+    node("Where", node("Squeeze", node("IsNaN", signal), [1]), -1, index, name="action_index")
+    node("Gather", head.actions, index, name="action")
 
     table, port = node.constants[-1], helper.make_tensor_value_info
     return [

@@ -9,8 +9,8 @@ import numpy as np
 from nfq.base.errors import InputError
 
 # Noise below this, in rows' units, leaves an action close enough to the best one to count as it.
-SMALL_NOISE = 0.4
-MOST_NOISE = 0.6  # with more, most actions would be clipped to a bound
+SMALL_NOISE = 0.3
+MOST_NOISE = 0.4  # with more, most actions would be clipped to a bound
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,10 @@ class Continuous:
         return values.item() if self.dtype is None and not self.shape else values
 
     def encode(self, value: Any, name: str = "The action") -> np.ndarray:
+        return self.from_units(self.read(value, name))
+
+    def read(self, value: Any, name: str = "The action") -> np.ndarray:
+        """[width], in the user's units."""
         try:
             if hasattr(value, "keys"):
                 value = [value[name] for name in self.names]
@@ -78,7 +82,7 @@ class Continuous:
                 f"{name} is {value!r:.200}, but must be a finite number for each of "
                 f"{self.names!r:.200}."
             )
-        return self.from_units(values)
+        return values
 
     def log_columns(self, action: np.ndarray) -> dict[str, np.ndarray]:
         return dict(zip(self.names, self.to_units(action).T, strict=True))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nfq.model.actor_critic import ActorCritic
+from nfq.model.controller import Controller
 from nfq.model.guard import Guard
 from nfq.model.network import Network, Params, forward_one
 from nfq.model.rows import NO_MASK
@@ -19,6 +20,7 @@ class FlatPolicy:
     gamma: float
     advantage: float = 0.0
     guard: Guard | None = None
+    controller: Controller | None = None  # a plant's
 
     def choose(self, states: np.ndarray, mask: np.ndarray = NO_MASK) -> np.ndarray:
         """[N, features] -> the best actions, in the form that rows hold them."""

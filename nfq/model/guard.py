@@ -18,6 +18,7 @@ class Guard:
     network: Network
     params: Params  # one network, whose outputs are the chance of each action in the log
     support: float  # the least allowed chance, as a share of the likeliest action's
+    enough: float  # a chance that passes in any case, since it makes for many examples; 1 is none
 
     def allowed(self, states: np.ndarray, mask: np.ndarray = NO_MASK) -> np.ndarray:
         """[N, actions]. The likeliest action that the mask allows always passes."""
@@ -25,7 +26,7 @@ class Guard:
         if mask.size:
             chances = np.where(mask, chances, -np.inf)
         most = chances.max(1, keepdims=True)
-        return chances >= np.minimum(most, self.support * most)
+        return chances >= np.minimum(np.minimum(most, self.support * most), self.enough)
 
     def restrict(self, greedy: Greedy) -> Greedy:
         def guarded(slots: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:

@@ -1,12 +1,17 @@
 """Matching labels and column names, however they are spelt."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 
 from nfq.base.errors import InputError
+
+# How a plant's log may write 1 and 0.
+SWITCHES = dict.fromkeys(("on", "true", "yes", "open", "running", "active"), 1)
+SWITCHES |= dict.fromkeys(("off", "false", "no", "closed", "stopped", "inactive"), 0)
 
 
 def label_index(name: str, labels: Sequence[object], value: object) -> int:
@@ -32,9 +37,14 @@ def spelling_key(label: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 
+def key(name: str) -> str:
+    """A column name with letter case and spacing taken out."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
 def column_order(wanted: list[str], given: list[str]) -> list[int] | None:
     """Where each wanted column stands among those given, if all are there by name."""
-    names = [name.lower() for name in given]
-    if not all(name.lower() in names for name in wanted):
+    names = [key(name) for name in given]
+    if not all(key(name) in names for name in wanted):
         return None
-    return [given.index(name) if name in given else names.index(name.lower()) for name in wanted]
+    return [given.index(name) if name in given else names.index(key(name)) for name in wanted]

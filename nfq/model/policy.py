@@ -1,5 +1,6 @@
 """One seed's trained policy, as users call it."""
 
+import importlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,7 +29,10 @@ class Policy(FlatPolicy):
 
     @classmethod
     def load(cls, path: AnyPath) -> "Policy":
-        return cls(**vars(read_policy(Path(path).expanduser())))
+        learned = read_policy(Path(path).expanduser())
+        # The subclass's module imports this one.
+        module = importlib.import_module("nfq.model.plant_policy") if learned.controller else None
+        return (module.PlantPolicy if module else cls)(**vars(learned))
 
     def save(self, path: AnyPath) -> None:
         write_policy(Path(path).expanduser(), self)
@@ -40,7 +44,10 @@ class Policy(FlatPolicy):
         head = self.spaces.head
         return [head.decode(action) for action in range(head.width)]
 
-    def reset(self) -> None:
+    def reset(self, action: object = None) -> None:
+        """`action` is where the actuators stand, which matters only to a plant's policy."""
+        if action is not None:
+            self.spaces.head.encode(action)
         self._last = None
 
     def act(self, obs: object, action_mask: object = None) -> Any:

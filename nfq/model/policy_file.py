@@ -11,6 +11,7 @@ from nfq.base.errors import InputError, NfqError
 from nfq.model.actions import Head
 from nfq.model.actor_critic import ActorCritic
 from nfq.model.continuous import Continuous
+from nfq.model.controller import Controller
 from nfq.model.dense import ActionAsInput, Dense
 from nfq.model.enumerated import Enumerated
 from nfq.model.flat_policy import FlatPolicy
@@ -23,7 +24,7 @@ Json = dict[str, Any]
 
 
 def write_policy(path: Path, policy: FlatPolicy) -> None:
-    meta = {
+    meta: Json = {
         "spaces": _write_spaces(policy.spaces),
         "layout": _write_network(policy.network),
         "gamma": policy.gamma,
@@ -32,7 +33,17 @@ def write_policy(path: Path, policy: FlatPolicy) -> None:
     arrays = name_params(policy.params)
     if guard := policy.guard:
         meta["guard"] = {"layout": _write_network(guard.network), "support": guard.support}
+        meta["guard"]["enough"] = guard.enough
         arrays |= name_params(guard.params, "guard/")
+    if controller := policy.controller:
+        meta["plant"] = {"columns": controller.columns, "gaps": controller.gap_names}
+        meta["plant"] |= {"horizon": controller.horizon} | _write_head(controller.actuators)
+        arrays |= {
+            "plant/max_move": controller.max_move,
+            "plant/matrix": controller.matrix,
+            "plant/offset": controller.offset,
+            "plant/covered": controller.covered,
+        }
     archive.save(path, "policy", meta, arrays)
 
 
@@ -47,9 +58,12 @@ def read_policy(path: Path) -> FlatPolicy:
         if "guard" in meta:
             guard_network = _read_network(meta["guard"]["layout"])
             guard_params = _read_params(arrays, "guard/", guard_network)
-            guard = Guard(guard_network, guard_params, meta["guard"]["support"])
+            enough = meta["guard"].get("enough", 1.0)
+            guard = Guard(guard_network, guard_params, meta["guard"]["support"], enough)
         spaces = _read_spaces(meta["spaces"])
-        return FlatPolicy(spaces, network, params, meta["gamma"], meta["advantage"], guard)
+        controller = _read_controller(meta["plant"], arrays) if "plant" in meta else None
+        gamma, advantage = meta["gamma"], meta["advantage"]
+        return FlatPolicy(spaces, network, params, gamma, advantage, guard, controller)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a complete nfq policy: {error}.") from None
 
@@ -87,6 +101,19 @@ def _read_params(arrays: Mapping[str, np.ndarray], prefix: str, network: Network
         value_offset=arrays[f"{prefix}value_offset"],
         value_scale=arrays[f"{prefix}value_scale"],
         value_bounds=arrays[f"{prefix}value_bounds"],
+    )
+
+
+def _read_controller(saved: Json, arrays: Mapping[str, np.ndarray]) -> Controller:
+    return Controller(
+        columns=saved["columns"],
+        actuators=_read_actuators(saved),
+        max_move=arrays["plant/max_move"],
+        gap_names=saved["gaps"],
+        horizon=saved["horizon"],
+        matrix=arrays["plant/matrix"],
+        offset=arrays["plant/offset"],
+        covered=arrays["plant/covered"],
     )
 
 
@@ -130,6 +157,10 @@ def _read_head(saved: Json) -> Head:
         return Enumerated(
             saved["actions"], saved["action_dtype"], saved["action_keys"], saved["offered_actions"]
         )
+    return _read_actuators(saved)
+
+
+def _read_actuators(saved: Json) -> Continuous:
     low, high, shape, names = (saved["actuators"][key] for key in ("low", "high", "shape", "names"))
     return Continuous(low, high, shape, names, saved["action_dtype"])
 

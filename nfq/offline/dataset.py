@@ -19,7 +19,7 @@ from nfq.offline.logged import Logged, log_spaces, match_actions
 
 class Dataset:
     def __init__(self, settings: Settings, log: Log, task: Task | None) -> None:
-        self.support = settings.data.support
+        self.support, self.evidence = settings.data.support, settings.data.evidence
         self.helper = fqe.helper_config(settings.device, settings.threads, settings.fit.engine)
         is_fixed_batch = not settings.collect.steps
         # A run that goes on to collect can try what the log did not.
@@ -37,7 +37,8 @@ class Dataset:
             self.spaces = replace(self.spaces, head=head)
         has_masks = self.is_guarded or log.masks or (task and task.mask_width)
         self.mask_width = self.spaces.head.width if has_masks else 0
-        self.data = data = Logged.of(log, self.spaces, settings.fit.gamma)
+        data = Logged.of(log, self.spaces, settings.fit.gamma)
+        self.data = data = data.in_blocks() if settings.data.has_blocks else data
         self.fingerprint = zlib.crc32(b"".join(column.tobytes() for column in data.rows))
 
         # Episodes are held out only where they choose the policy. The split belongs to the log
@@ -53,12 +54,15 @@ class Dataset:
                 "The environment bars actions, but the log has no action_mask_ columns, so its "
                 "values may count on barred ones. nfq collect writes those columns."
             )
+        unit = "episodes" if episodes == log.episode[-1] + 1 else "blocks of time"
         self.description = (
-            f"{len(data.episode):,} logged transitions in {episodes:,} episodes, {held:,} held out"
+            f"{len(data.episode):,} logged transitions in {episodes:,} {unit}, {held:,} held out"
         )
 
     def fit_guard(self) -> Guard | None:
-        return fqe.fit_behaviour(self.helper, self.data, self.support) if self.is_guarded else None
+        if not self.is_guarded:
+            return None
+        return fqe.fit_behaviour(self.helper, self.data, self.support, self.evidence)
 
     def training_rows(self, guard: Guard | None) -> tuple[Rows[np.ndarray], np.ndarray]:
         """[1, N] rows, and whether the next row continues each."""
@@ -69,7 +73,8 @@ class Dataset:
         elif not mask.size:
             mask = next_mask = np.ones((self.count, self.mask_width), bool)
         rows = rows._replace(mask=mask, next_mask=next_mask)
-        return rows.at(None), self.data.follows[None, ~self.held_out]
+        follows = self.data.follows & ~np.roll(self.held_out, -1)
+        return rows.at(None), follows[None, ~self.held_out]
 
     def judge(self, policy: FlatPolicy, seed: int) -> dict[str, float]:
         """The policy's estimated value and its Bellman error, on episodes it has not trained on."""

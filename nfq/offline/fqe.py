@@ -27,6 +27,7 @@ from nfq.update.scaling import horizon
 MAX_BEHAVIOUR_ROWS = 1_000_000
 MAX_CHECKED_ROWS = 5000
 BEHAVIOUR_CHECKS = 60
+LEAST_CHANCE = 0.02  # below this, a fitted chance may be the network's own error
 LONGEST_JOIN = 20  # steps in one row, while the log does what the policy would
 ITERATIONS = 20
 
@@ -86,7 +87,7 @@ def _iterate(fitter: Fitter, iterations: int) -> Iterator[Params]:
         yield fitter.averaged.take(positions)
 
 
-def fit_behaviour(helper: Config, data: Logged, support: float) -> Guard:
+def fit_behaviour(helper: Config, data: Logged, support: float, evidence: int) -> Guard:
     """Of the networks on the way, the one that best predicts the actions of rows kept from it.
 
     One that learned its rows by heart would bar actions at random.
@@ -109,7 +110,10 @@ def fit_behaviour(helper: Config, data: Logged, support: float) -> Guard:
     best = min(candidates, key=lambda params: errors(params).sum())
     gain = errors(shares) - errors(best)
     standard_error = np.sqrt(np.square(gain).sum())
-    return Guard(fitter.network, best if gain.sum() > 2 * standard_error else shares, support)
+    enough = max(evidence / len(obs), LEAST_CHANCE) if evidence else 1.0
+    return Guard(
+        fitter.network, best if gain.sum() > 2 * standard_error else shares, support, enough
+    )
 
 
 def _one_step_task(

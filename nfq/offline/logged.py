@@ -17,6 +17,9 @@ from nfq.model.labels import column_order, label_index
 from nfq.model.rows import Rows
 from nfq.model.spaces import Spaces
 
+FEW_EPISODES = 10
+BLOCKS, SHORTEST_BLOCK = 200, 50
+
 
 def log_spaces(log: Log, history: int) -> Spaces:
     """An actuator's bounds are the least and the most that the log shows."""
@@ -45,12 +48,14 @@ def match_actions(log: Log, spaces: Spaces) -> np.ndarray:
 
 
 def with_logged_actions(log: Log, spaces: Spaces) -> Spaces:
-    """Where the log has all of these actions and more, the others are put after them."""
+    """Any other actions of the log are put after these."""
     if isinstance(spaces.head, Continuous):
         return spaces
-    try:
-        known = {label_index("An action", log.actions, a) for a in spaces.head.labels()}
-    except InputError:
+    known = set()
+    for label in spaces.head.labels():
+        with contextlib.suppress(InputError):
+            known.add(label_index("An action", log.actions, label))
+    if not known:  # then they are spelt in another way, or belong to another task
         return spaces
     others = [action for at, action in enumerate(log.actions) if at not in known]
     if others and spaces.history:
@@ -115,6 +120,7 @@ def _match_masks(log: Log, spaces: Spaces, action: np.ndarray) -> np.ndarray:
 class Logged(NamedTuple):
     rows: Rows[np.ndarray]  # [1, N]; the masks are empty unless the log has them
     follows: np.ndarray  # [N], whether the next row continues this one
+    goes_on: np.ndarray  # [N], whether the next row is of the same episode of the log
     episode: np.ndarray  # [N]
     spaces: Spaces
 
@@ -139,7 +145,16 @@ class Logged(NamedTuple):
         discount = np.where(log.terminated, 0, np.float32(gamma))
         mask, next_mask = _match_masks(log, spaces, action)
         rows = Rows(obs, action, log.reward, next_obs, discount, mask, next_mask)
-        return cls(rows.at(None), follows, log.episode, spaces)
+        return cls(rows.at(None), follows, np.append(same_episode, False), log.episode, spaces)
+
+    def in_blocks(self) -> "Logged":
+        """With few episodes, long ones are cut into blocks of time that stand for them."""
+        starts, count = self.starts, len(self.episode)
+        if len(starts) >= FEW_EPISODES:
+            return self
+        age = np.arange(count) - starts[self.episode]
+        length = max(count // BLOCKS, SHORTEST_BLOCK)
+        return self._replace(episode=np.cumsum(age % length == 0) - 1)
 
     def choices(self, policy: FlatPolicy, after: bool = False) -> np.ndarray:
         """[N]: what the policy would do in each row's state, or in its next one."""

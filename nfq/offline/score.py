@@ -1,6 +1,6 @@
 """How good a policy is by the evidence of a log, and how far to trust that."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,71 +8,122 @@ from nfq.base import seeding
 from nfq.config import Config
 from nfq.data import Log
 from nfq.model.continuous import Continuous
-from nfq.model.policy import Policy
-from nfq.offline import fqe
+from nfq.model.flat_policy import FlatPolicy
+from nfq.offline import fqe, neighbours
 from nfq.offline.logged import Logged, with_logged_actions
+from nfq.offline.verdict import ENOUGH_COVERAGE, SAMPLES, Estimate
+from nfq.update.scaling import horizon
 
-CRITICS = 8
-STUDENT_T = 2.365  # two-sided 95%, with CRITICS - 1 degrees of freedom
 RARE = 0.1  # an action's chance in the log, as a share of the likeliest one's, that is too little
 NEAR = 0.5  # to the logged action: a quarter of an actuator's range
-ENOUGH_COVERAGE = 0.9
+FEWEST_EPISODES = 10
 
 
-def score(config: Config, policy: Policy, log: Log) -> dict[str, Any]:
-    data = Logged.of(log, with_logged_actions(log, policy.spaces), policy.gamma)
+class Resampled(NamedTuple):
+    """The log's episodes, drawn with replacement for each sample."""
+
+    rows: np.ndarray  # [samples, N], their numbers
+    counts: np.ndarray  # [samples, N], how often each row was drawn
+    starts: np.ndarray
+
+    @classmethod
+    def of(cls, data: Logged, seed: int) -> "Resampled":
+        starts, total = data.starts, len(data.episode)
+        lengths = np.diff(starts, append=total)
+        rng = seeding.generator(seed, seeding.Purpose.LOG, 2)
+        rows = np.stack([_resample(rng, starts, lengths) for _ in range(SAMPLES)])
+        return cls(rows, np.stack([np.bincount(x, minlength=total) for x in rows]), starts)
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """[samples], of values at the starts. Each has its own starts, so their variety counts."""
+        weights = self.counts[:, self.starts]
+        return np.average(np.broadcast_to(values, weights.shape), 1, weights)
+
+
+def score(config: Config, policy: FlatPolicy, log: Log) -> dict[str, Any]:
+    data = Logged.of(log, with_logged_actions(log, policy.spaces), policy.gamma).in_blocks()
     helper = fqe.helper_config(config.device, config.threads, config.fit.engine)
-    starts, obs = data.starts, data.rows.obs[0]
-    lengths = np.diff(starts, append=len(obs))
-    rng = seeding.generator(config.seed, seeding.Purpose.LOG, 2)
-    samples = np.stack([_resample(rng, starts, lengths) for _ in range(CRITICS)])
-    values = fqe.start_values(helper, config.seed, policy, data, samples)
-    # Each critic is read at the starts of its own sample, so their variety counts too.
-    weights = np.stack([np.bincount(sample, minlength=len(obs))[starts] for sample in samples])
-    estimates = np.average(values, 1, weights)
-    estimate = float(estimates.mean())
-    margin = STUDENT_T * float(estimates.std(ddof=1))
+    samples = Resampled.of(data, config.seed)
+    returns, unpaid = logged_returns(data)
+    logged = returns + unpaid * usual_value(data, policy.gamma)
+    by_fqe = fqe.start_values(helper, config.seed, policy, data, samples.rows)
+    by_model = neighbours.start_values(policy, data, samples.counts)
+    estimate = Estimate.of(samples.means(by_fqe))
+    gains = [Estimate.of(samples.means(values - logged)) for values in (by_fqe, by_model)]
+    coverage = float(_is_covered(helper, data, data.choices(policy), config.data.evidence).mean())
+    # Where the log does not show the policy's action, both estimates are guesses.
+    size = max(abs(estimate.value), float(np.abs(logged).mean()))
+    gain = gains[0].hull(gains[1]).widened((1 - coverage) * size)
 
-    age = np.arange(len(obs)) - starts[data.episode]
-    returns = np.bincount(data.episode, log.reward * policy.gamma**age)
-    unpaid = np.where(log.terminated[starts + lengths - 1], 0, policy.gamma**lengths)
-    coverage = float(_is_covered(helper, data, data.choices(policy)).mean())
-
-    warnings = list(log.report.notes)
+    doubts = []
     if coverage < ENOUGH_COVERAGE:
-        warnings.append(
+        doubts.append(
             f"The log does not cover the policy's choices: in {1 - coverage:.0%} of its states the "
             "policy takes an action that the log rarely tried there. The estimate may be far off."
         )
-    if margin > 0.25 * max(abs(estimate), float(np.abs(returns).mean())):
+    if len(logged) < FEWEST_EPISODES:
+        doubts.append(f"With only {len(logged)} episodes, the interval is rough.")
+    warnings = log.report.notes + doubts + _untried(policy, data)
+    if estimate.high - estimate.value > 0.25 * size:
         warnings.append(
             "The critics disagree widely, so the policy probably leads to states that the log "
             "does not cover. Log some episodes with this policy."
         )
-    if len(starts) < 10:
-        warnings.append(f"With only {len(starts)} episodes, the interval is rough.")
     if unpaid.mean() > 0.05:
         warnings.append(
             "The estimate counts all future steps, but the log's own return stops where its "
-            f"episodes were cut, which leaves out {unpaid.mean():.0%} of the discounted time."
+            f"episodes were cut, which leaves out {unpaid.mean():.0%} of the discounted time. For "
+            "the gain, that time is filled in at the log's average."
         )
     return {
-        "estimate": estimate,
-        "interval": [estimate - margin, estimate + margin],
+        "estimate": estimate.value,
+        "interval": [estimate.low, estimate.high],
         "log_return": float(returns.mean()),
+        "gain": gain.value,
+        "gain_interval": [gain.low, gain.high],
+        "verdict": "unknown" if doubts else gain.verdict,
+        "gain_by": {"fqe": gains[0]._asdict(), "model": gains[1]._asdict()},
         "gamma": policy.gamma,
         "coverage": coverage,
-        "episodes": len(starts),
-        "transitions": len(obs),
+        "episodes": len(logged),
+        "transitions": len(data.episode),
         "warnings": warnings,
+        "notes": log.report.notes,  # those of the warnings that are about reading the log
     }
 
 
-def _is_covered(helper: Config, data: Logged, choice: np.ndarray) -> np.ndarray:
+def logged_returns(data: Logged) -> tuple[np.ndarray, np.ndarray]:
+    """From each start: the discounted return, and the discount that is left where the log ends."""
+    rows, goes_on = data.rows.at(0), data.goes_on
+    steps = zip(rows.reward.tolist(), rows.discount.tolist(), goes_on.tolist(), strict=True)
+    total, left, found = 0.0, 1.0, []
+    for reward, discount, has_next in reversed(list(steps)):
+        total, left = (total, left) if has_next else (0.0, 1.0)
+        total, left = reward + discount * total, discount * left
+        found.append((total, left))
+    returns, unpaid = np.array(found)[::-1][data.starts].T
+    return returns, unpaid
+
+
+def usual_value(data: Logged, gamma: float) -> float:
+    """The logged controller's value in an average state of the log."""
+    loss = max(1 - data.rows.discount.mean(dtype=float), 1 / horizon(gamma))
+    return float(data.rows.reward.mean(dtype=float) / loss)
+
+
+def _untried(policy: FlatPolicy, data: Logged) -> list[str]:
+    head = policy.spaces.head
+    if isinstance(head, Continuous):
+        return []
+    untried = [x for at, x in enumerate(head.actions) if at not in data.rows.action]
+    return [f"The log does not cover the policy's actions {untried!r:.200}."] if untried else []
+
+
+def _is_covered(helper: Config, data: Logged, choice: np.ndarray, evidence: int) -> np.ndarray:
     """[N]: whether the log tried actions like the chosen one in states like each row's."""
     if isinstance(data.spaces.head, Continuous):
         return np.square(choice - data.rows.action[0]).mean(1) < NEAR**2
-    usual = fqe.fit_behaviour(helper, data, RARE).allowed(data.rows.obs[0])
+    usual = fqe.fit_behaviour(helper, data, RARE, evidence).allowed(data.rows.obs[0])
     usual &= np.isin(np.arange(usual.shape[1]), data.rows.action)
     return usual[np.arange(len(choice)), choice]
 

@@ -94,6 +94,8 @@ def _copy_into(live: Arrays, saved: Mapping[str, np.ndarray]) -> None:
 
 
 def _fingerprint(loop: Loop) -> int | None:
+    if loop.problem.plant:
+        return loop.problem.plant.recording.fingerprint
     return loop.problem.dataset.fingerprint if loop.problem.dataset else None
 
 

@@ -26,8 +26,7 @@ class Display:
         self.told_of_cap = self.told_of_values = False
 
     def __enter__(self) -> None:
-        dataset = self.trainer.problem.dataset
-        for note in dataset.notes if dataset else ():
+        for note in self.trainer.notes:
             self.warn(f"Note: {note}")
         if not self.verbose:
             return
@@ -54,7 +53,9 @@ class Display:
         parts = []
         if trainer.problem.dataset:
             parts.append(trainer.problem.dataset.description)
-        if trainer.stage:
+        if trainer.problem.plant:
+            parts.append(trainer.problem.plant.description)
+        elif trainer.stage:
             parts.append(
                 f"{config.env.id or config.eval.env.id or 'env_fn'}, {trainer.stage.stepping}"
             )
@@ -116,8 +117,8 @@ class Display:
             "fit.gamma that fits the task's horizon, env.history if the observation hides "
             "something, or nfq tune"
         )
-        if not self.trainer.collector:
-            advice = "a longer or more varied log, another fit.gamma, or data.history"
+        if self.trainer.problem.plant or not self.trainer.collector:
+            advice = "a longer or more varied log, another fit.gamma, or other columns"
         self.warn(
             f"{who} no better than random play, as far as its episodes can tell: a return of "
             f"{statistics.median(closing.best_return[poor]):.4g} against "

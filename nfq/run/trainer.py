@@ -10,9 +10,11 @@ from nfq.envs.task import EnvFn, Task
 from nfq.model.continuous import Continuous
 from nfq.model.networks import dense_part
 from nfq.model.policy import Policy
+from nfq.plant.plant import Plant
+from nfq.plant.recording import read_recording
 from nfq.run.folder import load_policy
 from nfq.training.loop import Loop
-from nfq.training.problem import Problem
+from nfq.training.problem import Problem, Sources
 
 
 class Trainer(Loop):
@@ -28,34 +30,54 @@ class Trainer(Loop):
     ) -> None:
         config = prepare(config, has_env_fn=env_fn is not None, has_dataset=dataset is not None)
         start = load_policy(config.init_from) if config.init_from and not _restoring else None
-        actions = config.actions
-        if actions == "auto" and start and isinstance(start.spaces.head, Continuous):
-            actions = "continuous"
         source = config.data.path if dataset is None else dataset
-        log = None if source is None else read_log(source, config.data, actions)
-        if log and log.actuators:
-            actions = "continuous"
-        task, eval_task = _load_tasks(config, env_fn, actions)
-        if task and isinstance(task.spaces.head, Continuous):
-            actions = "continuous"
-        if log and actions == "continuous" and not log.actuators:
-            raise InputError(
-                "The log's actions are classes. Set actions=continuous to read them as amounts."
-            )
-
-        facts = Facts(
-            has_env=task is not None,
-            has_log=log is not None,
-            has_action_mask=bool(task and task.mask_width) or bool(log and log.masks),
-            is_continuous=actions == "continuous",
-            threshold=eval_task.threshold if eval_task else None,
-            time_limit=eval_task.time_limit if eval_task else None,
-            start=_shape_of(start) if start else None,
-        )
+        if config.plant.track:
+            sources = _plant_sources(config, source, start)
+        else:
+            sources = _sources(config, source, env_fn, start)
+        facts = _facts(sources, start)
         settings = resolve(config, facts)
         self.config = fill_in(config, settings, facts)
-        super().__init__(settings, Problem(settings, task, eval_task, log), start)
+        super().__init__(settings, Problem(settings, sources), start)
         self.could_be_continuous = config.actions == "auto" and self.spaces.head.stands_for_amounts
+
+
+def _plant_sources(config: Config, source: object, start: Policy | None) -> Sources:
+    horizon = config.plant.horizon
+    if start and start.controller:  # or its inputs would change their meaning
+        horizon = horizon or start.controller.horizon
+    plant = Plant(read_recording(source, config), horizon)
+    return Sources(plant.task(is_training=True), plant.task(is_training=False), None, plant)
+
+
+def _sources(config: Config, source: object, env_fn: EnvFn | None, start: Policy | None) -> Sources:
+    actions = config.actions
+    if actions == "auto" and start and isinstance(start.spaces.head, Continuous):
+        actions = "continuous"
+    log = None if source is None else read_log(source, config.data, actions)
+    if log and log.actuators:
+        actions = "continuous"
+    task, eval_task = _load_tasks(config, env_fn, actions)
+    if log and not log.actuators and task and isinstance(task.spaces.head, Continuous):
+        raise InputError(
+            "The log's actions are classes. Set actions=continuous to read them as amounts."
+        )
+    return Sources(task, eval_task, log, None)
+
+
+def _facts(sources: Sources, start: Policy | None) -> Facts:
+    task, eval_task, log, plant = sources
+    has_actuators = bool(task and isinstance(task.spaces.head, Continuous))
+    return Facts(
+        has_env=task is not None,
+        has_log=log is not None,
+        has_action_mask=bool(task and task.mask_width) or bool(log and log.masks),
+        is_continuous=has_actuators or bool(log and log.actuators),
+        threshold=eval_task.threshold if eval_task else None,
+        time_limit=eval_task.time_limit if eval_task else None,
+        start=_shape_of(start) if start else None,
+        horizon=plant.horizon if plant else None,
+    )
 
 
 def _load_tasks(

@@ -15,6 +15,7 @@ from nfq.model.actions import Greedy
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.network import Network, Params, unbounded
 from nfq.model.networks import make_network
+from nfq.model.plant_policy import PlantPolicy
 from nfq.model.policy import Policy
 from nfq.rollout.collector import Collector
 from nfq.rollout.exploration import Exploration
@@ -40,8 +41,9 @@ class Loop:
         buffer_shape = problem.capacity, problem.mask_width, problem.kept_rows
         self.fitter = Fitter(settings, self.network, self.spaces, *buffer_shape)
         self.watch = self.fitter.watch
+        self.notes = list(problem.notes)  # for the user
         if start:
-            warm_start.start_from(start, self.fitter)
+            self.notes += warm_start.start_from(start, self.fitter)
         problem.add_first_rows(self.fitter)
         self.progress = Progress(self.fitter.averaged, settings.collect.steps)
 
@@ -115,7 +117,9 @@ class Loop:
         if self.problem.has_action_mask:  # a barred action's value may be the highest, and anything
             params = params._replace(value_bounds=unbounded(1))
         guard = self.problem.guard
-        return Policy(self.spaces, self.network, params, fit.gamma, fit.advantage, guard)
+        controller = self.problem.plant.controller if self.problem.plant else None
+        learned = self.spaces, self.network, params, fit.gamma, fit.advantage, guard, controller
+        return PlantPolicy(*learned) if controller else Policy(*learned)
 
     def _next_positions(self) -> np.ndarray:
         """The unfinished seeds that are furthest behind. They differ only after a resume."""
@@ -184,10 +188,10 @@ class Loop:
         """Those of the seeds whose policies are to be evaluated now."""
         progress, every = self.progress, self.settings.eval.every
         positions = positions[~progress.diverged[positions]]
+        if every == 0:
+            return positions[:0]
         if every != "auto":
-            return (
-                positions[progress.iterations[positions] % every == 0] if every else positions[:0]
-            )
+            return positions[progress.iterations[positions] % every == 0]
         is_due = np.ones(len(positions), bool)
         if self.assessor:
             is_due &= self.assessor.budget.affords_check(positions)

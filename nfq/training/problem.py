@@ -1,4 +1,6 @@
-"""What a run learns from: an environment, a log, or both."""
+"""What a run learns from: an environment, a log, both, or a model fitted to a plant's log."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +13,22 @@ from nfq.envs.task import Task
 from nfq.model.guard import Guard
 from nfq.model.rows import Rows, empty_rows
 from nfq.offline.dataset import Dataset
+from nfq.plant.plant import Plant
 from nfq.update.fitter import Fitter
 
 RING_ROWS = 100_000
 
 
+class Sources(NamedTuple):
+    task: Task | None
+    eval_task: Task | None
+    log: Log | None
+    plant: Plant | None  # the tasks are then its model
+
+
 class Problem:
-    def __init__(
-        self, settings: Settings, task: Task | None, eval_task: Task | None, log: Log | None
-    ) -> None:
+    def __init__(self, settings: Settings, sources: Sources) -> None:
+        task, eval_task, log, self.plant = sources
         self.settings, self.task, self.eval_task = settings, task, eval_task
         if task and eval_task:
             _check_alike(task, eval_task)
@@ -32,6 +41,11 @@ class Problem:
         self.guard: Guard | None = None
         self.kept_rows = settings.fit.hint_rows + (self.dataset.count if self.dataset else 0)
         self.capacity = self._capacity()
+
+    @property
+    def notes(self) -> list[str]:
+        source = self.plant or self.dataset
+        return source.notes if source else []
 
     def _capacity(self) -> int:
         steps, capacity = self.settings.collect.steps, self.settings.capacity

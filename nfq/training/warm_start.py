@@ -13,44 +13,59 @@ from nfq.model.dense import ActionAsInput, Dense
 from nfq.model.enumerated import Enumerated
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.labels import column_order, label_index
-from nfq.model.network import Network, unbounded
-from nfq.model.networks import dense_parts
+from nfq.model.network import Network
+from nfq.model.networks import dense_part, dense_parts
 from nfq.model.spaces import Spaces
 from nfq.update.fitter import Fitter
 
+NEW = -1  # the place of an action or a label that the policy does not know
 
-def start_from(policy: FlatPolicy, fitter: Fitter) -> None:
-    """Changes the policy's own arrays on the way."""
+
+def start_from(policy: FlatPolicy, fitter: Fitter) -> list[str]:
+    """Returns notes on what the policy does not cover."""
     old, new, params = policy.network, fitter.network, policy.params
+    notes: list[str] = []
     try:
-        actions = _action_places(policy.spaces.head, fitter.spaces.head)
-        inputs = _input_places(policy.spaces, fitter.spaces, actions)
+        actions = _action_places(policy.spaces.head, fitter.spaces.head, notes)
+        inputs = _input_places(policy.spaces, fitter.spaces, actions, notes)
         _check_networks(old, new, actions)
     except InputError as error:
         raise InputError(f"The policy of init_from does not fit. {error}") from None
 
-    parts = dense_parts(old, params.weights)
-    for view in params.obs_mean, params.obs_gain, *(layers[0][0][0] for layers in parts):
-        view[:, : len(inputs)] = view[:, inputs]
-    last_matrix, last_bias = parts[0][-1]
-    if isinstance(old, Dense) and isinstance(new, Dense):
-        for view in last_matrix[0], last_bias[0, 0]:
-            # The default shrink differs for a fixed batch, so the gaps are restated in the new one.
-            gaps = view[actions] - view.mean(0)
-            view[:] = view[actions] + (old.shrink / new.shrink - 1) * gaps
-    elif isinstance(old, ActorCritic):
-        for view in (
-            last_matrix[0],
-            last_bias[0, 0],
-            *(x[0][0][0].T[len(inputs) :] for x in parts[1:]),
-        ):
-            view[:] = view[actions]
+    weights = np.zeros((1, new.size), np.float32)
+    parts = zip(dense_parts(old, params.weights), dense_parts(new, weights), strict=True)
+    for part, (theirs, mine) in enumerate(parts):
+        layers = [np.c_[matrix[0], bias[0, 0]] for matrix, bias in theirs]  # [out, in + 1]
+        others = np.arange(policy.spaces.features, layers[0].shape[1])  # actions, and the bias
+        if part:
+            others[:-1] = others[actions]
+        layers[0] = _taken(layers[0].T, [*inputs, *others], 0).T
+        if isinstance(old, Dense) and isinstance(new, Dense):
+            layers[-1] = _restated(layers[-1], actions, old.shrink, new.shrink)
+        elif isinstance(old, ActorCritic) and not part:
+            layers[-1] = layers[-1][actions]
+        for (matrix, bias), layer in zip(mine, layers, strict=True):
+            matrix[0], bias[0, 0] = layer[:, :-1], layer[:, -1]
 
     learner = fitter.learner
-    for array, start in zip(learner.params, params, strict=True):
-        array[:] = start
-    learner.params.value_bounds[:] = unbounded(1)  # the old ones were for the old gamma and rewards
-    learner.average[:] = params.weights
+    learner.params.weights[:] = learner.average[:] = weights
+    learner.params.obs_mean[:] = _taken(params.obs_mean[0], inputs, 0)
+    learner.params.obs_gain[:] = _taken(params.obs_gain[0], inputs, 1)
+    # The bounds stay open, since the old ones were for the old gamma and rewards.
+    learner.params.value_offset[:] = params.value_offset
+    learner.params.value_scale[:] = params.value_scale
+    return notes
+
+
+def _taken(rows: np.ndarray, places: Sequence[int], new: np.ndarray | float) -> np.ndarray:
+    return np.concatenate([rows, np.broadcast_to(new, rows[:1].shape)])[list(places)]
+
+
+def _restated(layer: np.ndarray, actions: list[int], old: float, new: float) -> np.ndarray:
+    """The last layer for other actions and another shrink. A new action gets the mean value."""
+    mean = layer.mean(0, dtype=float)
+    values = _taken(mean + old * (layer - mean), actions, mean)
+    return values.mean(0) + (values - values.mean(0)) / new
 
 
 def rescale_keeping_values(fitter: Fitter, positions: np.ndarray) -> None:
@@ -75,18 +90,17 @@ def rescale_keeping_values(fitter: Fitter, positions: np.ndarray) -> None:
 
 
 def _check_networks(old: Network, new: Network, actions: list[int]) -> None:
-    comparable = old
-    if isinstance(old, Dense) and isinstance(new, Dense):
-        comparable = dataclasses.replace(old, shrink=new.shrink)
-    if comparable != new:
+    theirs, mine = dense_part(old), dense_part(new)
+    sizes = {"inputs": mine.inputs, "outputs": mine.outputs, "shrink": mine.shrink}
+    if type(old) is not type(new) or dataclasses.replace(theirs, **sizes) != mine:  # type: ignore[arg-type]
         raise InputError(f"It has the network {old}, but this run has {new}.")
-    if isinstance(old, ActionAsInput) and actions != sorted(actions):
-        raise InputError("With net.paper, the actions must be in the same order.")
+    if isinstance(old, ActionAsInput) and actions != list(range(old.outputs)):
+        raise InputError("With net.paper, the actions must be the same, in the same order.")
 
 
-def _action_places(theirs: Head, mine: Head) -> list[int]:
+def _action_places(theirs: Head, mine: Head, notes: list[str]) -> list[int]:
     if isinstance(theirs, Enumerated) and isinstance(mine, Enumerated):
-        return _places("actions", theirs.actions, mine.actions)
+        return _places("actions", theirs.actions, mine.actions, notes)
     if not (isinstance(theirs, Continuous) and isinstance(mine, Continuous)):
         kind = "continuous" if isinstance(theirs, Continuous) else "discrete"
         raise InputError(f"Its actions are {kind}, and this run's are not.")
@@ -95,13 +109,25 @@ def _action_places(theirs: Head, mine: Head) -> list[int]:
     return column_order(mine.names, theirs.names) or list(range(mine.width))
 
 
-def _places(name: str, theirs: Sequence[object], mine: Sequence[object]) -> list[int]:
-    if len(theirs) != len(mine):
+def _places(
+    name: str, theirs: Sequence[object], mine: Sequence[object], notes: list[str]
+) -> list[int]:
+    places = []
+    for label in mine:
+        try:
+            places.append(label_index(name, theirs, label))
+        except InputError:
+            places.append(NEW)
+    if (theirs or mine) and set(places) <= {NEW}:
         raise InputError(f"It has the {name} {theirs!r:.200}, but this run has {mine!r:.200}.")
-    return [label_index(f"One of this run's {name}", theirs, label) for label in mine]
+    if new := [label for label, place in zip(mine, places, strict=True) if place == NEW]:
+        notes.append(f"The policy of init_from does not cover the {name} {new!r:.200}.")
+    if gone := [label for at, label in enumerate(theirs) if at not in places]:
+        notes.append(f"This run does not cover the {name} {gone!r:.200} of init_from.")
+    return places
 
 
-def _input_places(theirs: Spaces, mine: Spaces, actions: list[int]) -> list[int]:
+def _input_places(theirs: Spaces, mine: Spaces, actions: list[int], notes: list[str]) -> list[int]:
     """For each of my network's inputs, its place among theirs."""
     order = column_order(mine.columns, theirs.columns)
     may_go_by_place = mine.leaves is not None or theirs.leaves is not None
@@ -109,11 +135,19 @@ def _input_places(theirs: Spaces, mine: Spaces, actions: list[int]) -> list[int]
         raise InputError(
             f"It has the columns {theirs.columns!r:.200}, but this run has {mine.columns!r:.200}."
         )
+    if mine.history != theirs.history:
+        raise InputError(f"It has a history of {theirs.history}, but this run has {mine.history}.")
     labels = [theirs.categories.get(name, []) for name in theirs.columns]
     first = np.cumsum([0, *(max(len(x), 1) for x in labels)]).tolist()
     now = []
     for name, at in zip(mine.columns, order or range(len(labels)), strict=True):
-        places = _places(f"labels of {name}", labels[at], mine.categories.get(name, []))
-        now += [first[at] + place for place in places or [0]]
-    past = now + [len(now) + place for place in actions]
-    return now + [len(now) + age * len(past) + at for age in range(mine.history) for at in past]
+        places = _places(f"labels of {name}", labels[at], mine.categories.get(name, []), notes)
+        now += _shifted(places or [0], first[at])
+    past, step = now + _shifted(actions, theirs.width), theirs.width + theirs.head.width
+    return now + [
+        x for age in range(mine.history) for x in _shifted(past, theirs.width + age * step)
+    ]
+
+
+def _shifted(places: list[int], by: int) -> list[int]:
+    return [NEW if place == NEW else place + by for place in places]

@@ -18,15 +18,17 @@ from nfq.update.loss import Scales, Values, bellman_target
 @dataclass(frozen=True)
 class CriticLoss:
     network: ActorCritic
+    largest_slope: float
 
     def values(self, weights: Tensor, batch: Rows[Tensor]) -> Values:
         _, *critics = self.network.parts(weights)
         return Values(*(self.network.value(x, batch.obs, batch.action) for x in critics))
 
     @torch.no_grad()
-    def next_value(self, target_weights: Tensor, batch: Rows[Tensor]) -> Tensor:
+    def next_value(self, target_weights: Tensor, batch: Rows[Tensor], noise: Tensor) -> Tensor:
         """The lower of two, since an actor seeks out a critic's errors (Fujimoto et al., 2018)."""
-        next_action = self.network.apply(target_weights, batch.next_obs)
+        # With noise, an action is worth little if its neighbours are.
+        next_action = (self.network.apply(target_weights, batch.next_obs) + noise).clamp(-1, 1)
         next_step = batch._replace(obs=batch.next_obs, action=next_action)
         return torch.minimum(*self.values(target_weights, next_step))
 
@@ -34,7 +36,12 @@ class CriticLoss:
         self, values: Values, next_value: Tensor, batch: Rows[Tensor], scales: Scales
     ) -> Tensor:
         target = bellman_target(batch, next_value, scales)
-        return ((values.taken - target).square() + (values.rival - target).square()) / 2
+        return self._huber(values.taken - target) + self._huber(values.rival - target)
+
+    def _huber(self, error: Tensor) -> Tensor:
+        """Half the square, but linear beyond a point, so that a few large errors do not rule."""
+        slope = error.clamp(-self.largest_slope, self.largest_slope)
+        return slope * (error - slope / 2)
 
 
 @dataclass(frozen=True)

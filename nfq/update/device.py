@@ -101,8 +101,10 @@ class TorchEngine:
         self.on_gpu = self.device.type == "cuda"
         self.loss: Loss | CriticLoss
         self.actor_loss: ActorLoss | None = None
+        self.actor_size = self.actuators = 0
         if isinstance(setup.network, ActorCritic):
-            self.loss = CriticLoss(setup.network)
+            self.actor_size, self.actuators = setup.network.actor.size, setup.head.width
+            self.loss = CriticLoss(setup.network, self.settings.fit.largest_slope)
             self.actor_loss = ActorLoss(setup.network, self.settings.fit.pull)
         else:
             self.loss = Loss(
@@ -139,6 +141,9 @@ class TorchEngine:
             highest=self.tensor(job.bounds[positions, 1:]),
             slope=self.tensor(job.slopes[positions, None]),
         )
+
+    def target_noise(self, job: Job, positions: np.ndarray) -> Tensor:
+        return self.tensor(np.stack([job.target_noise(p, self.actuators) for p in positions]))
 
     def fit(self, job: Job) -> np.ndarray:
         callers_threads = torch.get_num_threads()

@@ -92,22 +92,20 @@ class Fitter:
             bounds[:, 0] -= margin
             bounds[:, 1] += margin
         size = self.buffer.size(positions[0])
-        slopes = self._slopes(positions, size)
-        return self.engine.fit(Job(self.settings, positions, size, iteration, bounds, slopes))
-
-    def _slopes(self, positions: np.ndarray, size: int) -> np.ndarray:
         slopes = np.zeros(self.settings.num_seeds, np.float32)
         if isinstance(self.network, ActorCritic):
-            numbers = np.linspace(0, size - 1, SLOPE_ROWS).astype(int)
-            rows, params = (
-                self.buffer.rows.at(positions[:, None], numbers),
-                self.learner.params.take(positions),
-            )
-            with machine.one_blas_thread():
-                slopes[positions] = self.network.slope(
-                    params.weights, params.scale(rows.obs), rows.action
-                )
-        return slopes
+            slopes[positions] = self._critics_slopes(self.network, positions, size)
+        added = int(self.buffer.added[positions[0]])
+        newest = int(self.buffer.slots(added - 1, added)[0])
+        job = Job(self.settings, positions, size, iteration, bounds, slopes, newest)
+        return self.engine.fit(job)
+
+    def _critics_slopes(self, network: ActorCritic, positions: np.ndarray, size: int) -> np.ndarray:
+        numbers = np.linspace(0, size - 1, SLOPE_ROWS).astype(int)
+        rows = self.buffer.rows.at(positions[:, None], numbers)
+        params = self.learner.params.take(positions)
+        with machine.one_blas_thread():
+            return network.slope(params.weights, params.scale(rows.obs), rows.action)
 
     def _check_memory(self, capacity: int, batch_size: int, row: int) -> None:
         settings, engine = self.settings, self.choice.name

@@ -32,6 +32,7 @@ class Inputs(NamedTuple):
     new_weights: Tensor  # [k, P, size] where a new network fits each set of targets; else empty
     first_moments: Tensor
     scales: Scales
+    noise: Tensor  # [P, batch_size, actuators]
     loose: Tensor  # those of `chains.Links` where they are used; else empty
     successors: Tensor
 
@@ -70,6 +71,7 @@ class FusedEngine(TorchEngine):
             new_weights=self.tensor(self._new_weights(job)),
             first_moments=self.tensor(first_moments(self.settings, self.network)),
             scales=self.scales(job, job.positions),
+            noise=self.target_noise(job, job.positions),
             loose=self.tensor(links.loose),
             successors=self.tensor(links.successors),
         )
@@ -79,7 +81,7 @@ class FusedEngine(TorchEngine):
     def _loop(self, job: Job, inputs: Inputs) -> Tensor:
         fit = self.settings.fit
         state = State(*(tensor[inputs.positions] for tensor in self.state))
-        optimizer = optimizers.FlatOptimizer(self.settings, state, inputs.schedule)
+        optimizer = optimizers.FlatOptimizer(self.settings, state, inputs.schedule, self.actor_size)
         weights = state.weights.detach().requires_grad_()  # the same memory
         # What outlives a chunk is made beforehand. Small tensors that were left among each chunk's
         # large ones would keep the allocator from reusing them, at a cost of gigabytes.
@@ -102,7 +104,9 @@ class FusedEngine(TorchEngine):
                     chunks = self._chunks(job, inputs, step)
                 if not is_chained and (is_new_target or not job.is_full_batch):
                     for rows, span in zip(chunks, spans, strict=True):
-                        next_values[:, span] = self.loss.next_value(target_weights, rows)
+                        next_values[:, span] = self.loss.next_value(
+                            target_weights, rows, inputs.noise[:, span]
+                        )
             weights.grad = None
             for rows, span in zip(chunks, spans, strict=True):
                 next_value = None if is_chained else next_values[:, span]
@@ -152,10 +156,8 @@ class FusedEngine(TorchEngine):
     def _chunk_rows(self, job: Job) -> int:
         floats = GPU_CHUNK_FLOATS if self.on_gpu else CPU_CHUNK_FLOATS
         floats_per_row = self.buffer.rows.obs.shape[2] + sum(self.settings.net.hidden)
-        pairs = floats // (
-            2 * len(job.positions) * floats_per_row
-        )  # an actor takes every second row
-        return max(2 * pairs, 16)
+        rows = floats // (len(job.positions) * floats_per_row)
+        return max(rows - rows % 2, 16)  # even, since an actor takes every second row
 
     def _links(self, job: Job) -> chains.Links:
         fit = self.settings.fit

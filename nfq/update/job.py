@@ -27,6 +27,8 @@ BATCH_BLOCK = 32  # rows. The kernels take as long for fewer.
 # slope. A saturated tanh passes on no gradient, so without it an action can stick at a bound.
 SATURATION_COST = 0.01
 
+NOISE_LIMIT = 2.5  # standard deviations
+
 STATISTICS = ("loss", "q_mean", "q_min", "q_max")  # then the actor's loss, where there is one
 
 
@@ -86,6 +88,7 @@ class Job:
     iteration: int  # those done before this one
     bounds: np.ndarray  # [P, 2], what a next state's value is clipped to, in the networks' units
     slopes: np.ndarray  # [P], those of `ActorCritic.slope`; 0 where there is no actor
+    newest: int  # the number of the row that was added last
 
     @property
     def steps(self) -> int:
@@ -143,7 +146,18 @@ class Job:
         if self.is_full_batch:
             return np.arange(self.size, dtype=np.int32)[None]
         rng = seeding.generator(self.settings.seed + position, Purpose.MINIBATCH, self.iteration)
-        return rng.integers(self.size, size=(self.steps, self.batch_size), dtype=np.int32)
+        shape, recency = (self.steps, self.batch_size), self.settings.fit.recency
+        if recency == 1:
+            return rng.integers(self.size, size=shape, dtype=np.int32)
+        ages = (self.size * rng.random(shape) ** recency).astype(np.int32)
+        return (self.newest - ages) % self.size
+
+    def target_noise(self, position: int, actuators: int) -> np.ndarray:
+        """[batch_size, actuators], for the next action in each place of a minibatch."""
+        seed, shape = self.settings.seed + position, (self.batch_size, actuators)
+        rng = seeding.generator(seed, Purpose.TARGET_NOISE, self.iteration)
+        normal = rng.standard_normal(shape, np.float32).clip(-NOISE_LIMIT, NOISE_LIMIT)
+        return np.float32(2 * self.settings.fit.target_noise) * normal  # an action's range is 2
 
 
 class Engine(Protocol):

@@ -52,7 +52,8 @@ class Loss:
         return Values(self.head.value_of(q, batch.action), best)
 
     @torch.no_grad()
-    def next_value(self, target_weights: Tensor, batch: Rows[Tensor]) -> Tensor:
+    def next_value(self, target_weights: Tensor, batch: Rows[Tensor], noise: Tensor) -> Tensor:
+        """`noise` is empty, since listed actions take none."""
         next_q = self.network.apply(target_weights, batch.next_obs)
         return self.head.best_value(next_q, batch.next_mask)
 

@@ -32,7 +32,8 @@ def schedule(job: Job) -> np.ndarray:
 class FlatOptimizer:
     """Weight decay, the optimizer's step and the moving average, in place."""
 
-    def __init__(self, settings: Settings, state: State, schedule: Tensor) -> None:
+    def __init__(self, settings: Settings, state: State, schedule: Tensor, actor_size: int) -> None:
+        self.actor = state.weights[:, :actor_size]  # empty for listed actions
         self.settings, self.state = settings, state
         self.first, self.second = state.moments.unbind(1)
         self.rate, self.epsilon, self.keep, self.blend = (row.unbind() for row in schedule)
@@ -40,6 +41,7 @@ class FlatOptimizer:
     def step(self, step: int, gradient: Tensor) -> None:
         """Overwrites the gradient, since a new tensor of its size costs more than the sums."""
         weights, name = self.state.weights, self.settings.optimizer.name
+        actor_before = self.actor.clone()
         if self.settings.optimizer.weight_decay:
             weights.mul_(self.keep[step])
         if name == "adam":
@@ -55,6 +57,7 @@ class FlatOptimizer:
             self._rprop(gradient)
         else:
             weights.addcmul_(gradient, self.rate[step], value=-1)
+        self.actor.lerp_(actor_before, 1 - self.settings.fit.actor_rate)
         self.state.average.lerp_(weights, self.blend[step])
 
     def _rprop(self, gradient: Tensor) -> None:

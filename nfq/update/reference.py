@@ -35,6 +35,8 @@ class ReferenceEngine(TorchEngine):
         optimizer = self._optimizer(weights, moments, job)
         scales = self.scales(job, np.array([position]))
         positions = self.tensor(np.array([position]))
+        noise = self.target_noise(job, np.array([position]))
+        actor = weights.data[:, : self.actor_size]  # empty for listed actions
         minibatches = self.tensor(job.minibatches(position))
 
         for step in range(job.steps):
@@ -49,7 +51,7 @@ class ReferenceEngine(TorchEngine):
                 if is_new_target or not job.is_full_batch:
                     numbers = minibatches[step % len(minibatches), None]
                     batch = scales.apply(self.buffer.batch(positions, numbers))
-                    next_value = self.loss.next_value(target_weights, batch)
+                    next_value = self.loss.next_value(target_weights, batch, noise)
                 values = self.loss.values(weights, batch)
                 losses = self.loss(values, next_value, batch, scales)
             with self.critics_phase(), self.phase("backward"):
@@ -61,8 +63,10 @@ class ReferenceEngine(TorchEngine):
                     actor_losses.append(self.actor_loss(weights, batch, scales))
                     actor_losses[0].mean().backward()
             with self.phase("optimizer"), torch.no_grad():
+                actor_before = actor.clone()
                 weights.mul_(job.keep)
                 optimizer.step()
+                actor.lerp_(actor_before, 1 - fit.actor_rate)
                 average.lerp_(weights, job.blend)
         return statistics(losses, values.taken, *actor_losses)
 

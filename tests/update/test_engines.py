@@ -263,6 +263,8 @@ def test_an_actor_and_its_critics_with_random_options(engine, case, monkeypatch)
         "fit.batch_size": pick(None, 7, 201),
         "fit.steps_per_target": pick(1, 3),
         "fit.target": pick("average", "current"),
+        "fit.huber": pick(0, 0.03),
+        "fit.recency": pick(1, 2),
     }
     problem = {"count": pick(1, 17, 301), "features": pick(1, 4, 11), "actions": pick(1, 2, 7)}
     assert_same_learning(engine, settings, tolerance=1e-4, **problem)
@@ -274,15 +276,27 @@ def test_an_actor_and_its_critics_worked_by_hand(engine):
     rows = empty_rows((1, 1), 1, 0)._replace(action=np.float32([[[-0.5]]]))
     rows.reward[:], rows.discount[:] = 1, 0.5
     settings = {**PLAIN, **SGD, "net.hidden": [], "fit.k": 1, "fit.engine": engine}
-    fitter = make_fitter(settings | {"collect.steps": 0}, rows, 1)
+    fitter = make_fitter(
+        settings
+        | {
+            "collect.steps": 0,
+            "fit.huber": 3,
+            "fit.actor_rate": 0.5,
+            "fit.target_noise": 0,
+            "fit.value_range": 1,
+        },
+        rows,
+        1,
+    )
     fitter.learner.params.weights[0] = [0, 0.5, 0, 2, 1, 0, 4, 0]
     action = np.tanh(0.5)
     target = 1 + 0.5 * min(2 * action + 1, 4 * action)
     errors = np.array([0, -2]) - target
+    critics_loss = errors[0] ** 2 / 2 + 3 * (abs(errors[1]) - 3 / 2)  # the second is beyond 3
     # The slope is 2, the pull 5, and the cost of saturation 0.01.
     actor_loss = 2 * (0.01 * 0.5**2 + 5 * (action + 0.5) ** 2) / 2 - (2 * action + 1)
     gradient = (2 * 5 * (action + 0.5) - 2) * (1 - action**2) + 2 * 0.01 * 0.5
-    assert_allclose(fit(fitter)[0], [errors @ errors / 2, 0, 0, 0, actor_loss], rtol=1e-5)
-    first, second = 0.1 * errors
-    expected = [0, 0.5 - 0.1 * gradient, 0, 2 + first / 2, 1 - first, 0, 4 + second / 2, -second]
+    assert_allclose(fit(fitter)[0], [critics_loss, 0, 0, 0, actor_loss], rtol=1e-5)
+    first, second = 0.1 * errors.clip(-3, 3)
+    expected = [0, 0.5 - 0.05 * gradient, 0, 2 + first / 2, 1 - first, 0, 4 + second / 2, -second]
     assert_allclose(fitter.learner.params.weights[0], expected, rtol=1e-4)

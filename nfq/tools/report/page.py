@@ -3,8 +3,12 @@
 import base64
 from html import escape
 
-from nfq.run.folder import load_policy
-from nfq.tools.report import plots
+from nfq.base.errors import InputError
+from nfq.model.plant_policy import PlantPolicy
+from nfq.plant.score import plant_for, score
+from nfq.run.folder import load_policy, read_config, unsaved_settings
+from nfq.run.scoring import in_words
+from nfq.tools.report import plant_plots, plots
 from nfq.tools.report.runs import Run, differences
 
 _STYLE = """
@@ -34,6 +38,27 @@ def _picture(svg: bytes, description: str) -> str:
     return f'<img alt="{escape(description)}" src="{source}">'
 
 
+def _plant_parts(run: Run, policy: PlantPolicy) -> list[str]:
+    """The model is fitted again, to the run's log."""
+    config = read_config(run.path)
+    if not config.data.path or "data.reward_fn" in unsaved_settings(run.path):
+        return ["<p>Its log or its reward came from Python, so its model cannot be drawn.</p>"]
+    try:
+        plant = plant_for(config, policy, config.data.path)
+    except InputError as error:
+        return [f"<p>Its model cannot be drawn. {escape(str(error))}</p>"]
+    scored = score(config, policy, plant)
+    return [
+        f"<pre>{escape(in_words(scored))}</pre>",
+        *(f"<p>{escape(warning)}</p>" for warning in scored["warnings"]),
+        f"<h4>The model on held-out data</h4><p>{escape(plant.description)}. Each run is given its "
+        "start, the actuators and the given columns, and nothing else.</p>",
+        _picture(plant_plots.held_out_runs(plant), "The model against the log"),
+        "<h4>Both controllers</h4><p>With the same setpoints, disturbances and noise.</p>",
+        _picture(plant_plots.both_controllers(plant, policy), "The policy against the log"),
+    ]
+
+
 def html_page(runs: list[Run], notes: list[str], dims: list[str] | None) -> str:
     different = differences(runs)
     parts = [
@@ -56,7 +81,9 @@ def html_page(runs: list[Run], notes: list[str], dims: list[str] | None) -> str:
     ]
     for run in runs:
         parts.append(f"<h3>{escape(run.name)}</h3>")
-        parts.append(
-            _picture(plots.policy_map(load_policy(run.path), dims), f"Policy of {run.name}")
-        )
+        policy = load_policy(run.path)
+        if isinstance(policy, PlantPolicy):
+            parts += _plant_parts(run, policy)
+        else:
+            parts.append(_picture(plots.policy_map(policy, dims), f"Policy of {run.name}"))
     return "\n".join([*parts, "</html>\n"])

@@ -20,14 +20,14 @@ GRID = 80
 MAX_LEGEND_ACTIONS = 10
 
 
-def _figure(height: float) -> "Figure":
+def new_figure(height: float) -> "Figure":
     matplotlib = require("matplotlib", "report")
     # A name with a dollar sign is not a formula, and the browser has more glyphs than we do.
     matplotlib.rcParams.update({"text.parse_math": False, "svg.fonttype": "none"})
     return require("matplotlib.figure", "report").Figure((11, height), layout="constrained")
 
 
-def _svg(figure: "Figure") -> bytes:
+def to_svg(figure: "Figure") -> bytes:
     out = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -35,7 +35,7 @@ def _svg(figure: "Figure") -> bytes:
     return out.getvalue()
 
 
-def _label(text: object) -> str:
+def label(text: object) -> str:
     """XML cannot hold control characters."""
     text = "".join(c if c.isprintable() else "?" for c in str(text))
     return text if len(text) <= 60 else f"{text[:28]}...{text[-29:]}"
@@ -46,11 +46,11 @@ def _color(number: int) -> dict[str, Any]:
 
 
 def _legend(figure: "Figure", lines: list["Line2D"], runs: list[Run]) -> None:
-    figure.legend(lines, [_label(run.name) for run in runs], loc="outside lower center", ncols=2)
+    figure.legend(lines, [label(run.name) for run in runs], loc="outside lower center", ncols=2)
 
 
 def learning_curves(runs: list[Run]) -> bytes:
-    figure = _figure(4 + 0.11 * len(runs))
+    figure = new_figure(4 + 0.11 * len(runs))
     units = {"steps" if run.settings["collect.steps"] else "gradient steps" for run in runs}
     axes = {"step": " or ".join(sorted(units)), "seconds": "seconds, for all of a run's seeds"}
     for plot, (axis, title) in zip(figure.subplots(1, 2, sharey=True), axes.items(), strict=True):
@@ -65,11 +65,11 @@ def learning_curves(runs: list[Run]) -> bytes:
     names = {"estimated discounted return" if run.is_estimated else "return" for run in runs}
     figure.axes[0].set(ylabel=" or ".join(sorted(names)))
     _legend(figure, lines, runs)
-    return _svg(figure)
+    return to_svg(figure)
 
 
 def share_solved(runs: list[Run]) -> bytes:
-    figure, lines = _figure(3 + 0.11 * len(runs)), []
+    figure, lines = new_figure(3 + 0.11 * len(runs)), []
     plot = figure.subplots()
     for number, run in enumerate(runs):
         seeds = run.summary["seeds"]
@@ -80,21 +80,21 @@ def share_solved(runs: list[Run]) -> bytes:
     plot.set(xlabel="steps", ylabel="share of seeds solved", ylim=(-0.03, 1.03))
     plot.grid(alpha=0.3)
     _legend(figure, lines, runs)
-    return _svg(figure)
+    return to_svg(figure)
 
 
 def time_spent(runs: list[Run]) -> bytes:
-    figure = _figure(1.2 + 0.35 * len(runs))
+    figure = new_figure(1.2 + 0.35 * len(runs))
     plot, left = figure.subplots(), np.zeros(len(runs))
     for phase, color in ("collect", "#9ecae1"), ("fit", "#3182bd"), ("eval", "#969696"):
         seconds = [run.summary["seconds"][phase] for run in runs]
         plot.barh(range(len(runs)), seconds, left=left, label=phase, color=color)
         left += seconds
-    plot.set_yticks(range(len(runs)), [_label(run.name) for run in runs])
+    plot.set_yticks(range(len(runs)), [label(run.name) for run in runs])
     plot.invert_yaxis()
     plot.set(xlabel="seconds")
     figure.legend(loc="outside right upper")
-    return _svg(figure)
+    return to_svg(figure)
 
 
 def _column(policy: Policy, text: str) -> int:
@@ -133,18 +133,18 @@ def policy_map(policy: Policy, dims: list[str] | None) -> bytes:
     action = policy.choose(states)
     value = policy.value_of(states, action)
 
-    figure, head = _figure(3.8), spaces.head
+    figure, head = new_figure(3.8), spaces.head
     left, right = figure.subplots(1, 2)
     colors = require("matplotlib", "report").colormaps["coolwarm"]
     if isinstance(head, Continuous):
-        name, action = _label(head.names[0]), head.to_units(action)[:, 0]
+        name, action = label(head.names[0]), head.to_units(action)[:, 0]
         scale = {"cmap": colors, "vmin": head.low[0], "vmax": head.high[0]}
     else:
         name, count = "action", max(head.width, 2)
         scale = {"cmap": colors.resampled(count), "vmin": -0.5, "vmax": count - 0.5}
     bar = figure.colorbar(left.pcolormesh(x, y, action.reshape(x.shape), rasterized=True, **scale))
     if not isinstance(head, Continuous) and head.width <= MAX_LEGEND_ACTIONS:
-        bar.set_ticks(range(head.width), labels=list(map(_label, head.labels())))
+        bar.set_ticks(range(head.width), labels=list(map(label, head.labels())))
     figure.colorbar(right.pcolormesh(x, y, value.reshape(x.shape), rasterized=True))
     for plot, title in (left, name), (right, "value"):
         plot.set(
@@ -153,7 +153,7 @@ def policy_map(policy: Policy, dims: list[str] | None) -> bytes:
         for axis, name in zip(
             (plot.xaxis, plot.yaxis), (spaces.columns[at] for at in chosen), strict=False
         ):
-            axis.set_label_text(_label(name))
+            axis.set_label_text(label(name))
             if 0 < len(labels := spaces.categories.get(name, [])) <= 20:
-                axis.set_ticks(range(len(labels)), list(map(_label, labels)))
-    return _svg(figure)
+                axis.set_ticks(range(len(labels)), list(map(label, labels)))
+    return to_svg(figure)

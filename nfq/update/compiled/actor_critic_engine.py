@@ -26,6 +26,7 @@ class ActorCriticEngine(CompiledEngine):
         super().__init__(setup)
         self.watch = setup.watch
         network = cast(ActorCritic, setup.network)
+        self.actor_size, self.actuators = network.actor.size, setup.head.width
         self.nets = loop.Nets(
             actor=self.shape,
             critic=Shape.of(network.critic),
@@ -33,6 +34,7 @@ class ActorCriticEngine(CompiledEngine):
             critic_size=network.critic.size,
             slope=f32(0),
             pull=f32(self.settings.fit.pull),
+            largest_slope=f32(self.settings.fit.largest_slope),
         )
         self.ticks = np.zeros(
             (setup.threads, len(PHASES) if self.settings.profile else 0), np.int64
@@ -63,10 +65,12 @@ class ActorCriticEngine(CompiledEngine):
         params = Params(*(array[position] for array in self.learner.params))
         average, moments = self.learner.average[position], self.learner.moments[position]
         rows, batches = self.buffer.of_seed(position), job.minibatches(position)
+        noise = job.target_noise(position, self.actuators)
 
         def work(thread: int) -> None:
             memory = self.memory[members[thread]]
-            loop.fit(nets, recipe, params, average, moments, rows, batches, team, thread, memory)
+            shared = nets, recipe, params, average, moments, rows, batches, noise, team
+            loop.fit(*shared, thread, memory)
 
         in_threads(work, len(members))
         return combine(team)

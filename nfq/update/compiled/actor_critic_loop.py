@@ -36,6 +36,7 @@ class Nets(NamedTuple):
     critic_size: int
     slope: f32
     pull: f32
+    largest_slope: f32
 
 
 class Memory(NamedTuple):
@@ -65,6 +66,7 @@ def _value_next_states(
     weights: Floats,
     data: Rows[np.ndarray],
     rows: Ints,
+    noise: Floats,
     next_values: Floats,
     memory: Memory,
 ) -> None:
@@ -74,6 +76,11 @@ def _value_next_states(
         part, lowest = rows[start : start + LANES], next_values[start:]
         load(actor_panel, data.next_obs, part, params.obs_mean, params.obs_gain)
         _act(nets, weights, actor_panel, panel)
+        for actuator in range(noise.shape[1]):
+            actions = panel[(nets.actor.widths[0] + actuator) * LANES :]
+            for lane in range(len(part)):
+                noisy = actions[lane] + noise[u64(start + lane), u64(actuator)]
+                actions[lane] = min(max(noisy, f32(-1)), f32(1))
         for critic in range(2):
             forward(nets.critic, weights[nets.actor_size + critic * nets.critic_size :], panel)
             for lane in range(len(part)):
@@ -119,8 +126,9 @@ def _add_critics_gradient(
                     recipe, params, data.reward[row], data.discount[row], next_value
                 )
                 error = q[lane] - target
-                slopes[lane] = share * error
-                totals[0] += share * error * error / 2
+                slope = min(max(error, -nets.largest_slope), nets.largest_slope)
+                slopes[lane] = share * slope
+                totals[0] += share * slope * (error - slope / 2)
                 if critic == 0:
                     totals[1] += share * q[lane]
                     totals[2] = min(totals[2], q[lane])
@@ -197,14 +205,14 @@ def fit(
     moments: Floats,
     data: Rows[np.ndarray],
     batches: Ints,
+    noise: Floats,
     team: Team,
     thread: int,
     memory: Memory,
 ) -> None:
     threads, batch_size = len(team.gradients), batches.shape[1]
-    pairs = (
-        batch_size + 1
-    ) // 2  # a thread takes whole pairs, so that the actor's rows stay the same
+    # A thread takes whole pairs, so that the actor's rows stay the same.
+    pairs = (batch_size + 1) // 2
     my_rows = slice(2 * (pairs * thread // threads), 2 * (pairs * (thread + 1) // threads))
     next_values = team.next_values[my_rows]
     gradient, totals = team.gradients[thread], team.totals[thread]
@@ -218,7 +226,9 @@ def fit(
         is_new_target = step % recipe.steps_per_target == 0
         if is_new_target or len(batches) > 1:
             source = followed if is_new_target else team.target_weights
-            _value_next_states(nets, params, source, data, rows, next_values, memory)
+            _value_next_states(
+                nets, params, source, data, rows, noise[my_rows], next_values, memory
+            )
         if is_new_target:
             freeze(followed, team, thread)
         for i in range(len(gradient)):

@@ -29,6 +29,7 @@ def threads_for_one_seed(network: Network, batch_size: int) -> int:
 
 class CompiledEngine:
     columns = len(STATISTICS)
+    actor_size = 0
 
     def __init__(self, setup: Setup) -> None:
         self.settings, self.network = setup.settings, setup.network
@@ -107,6 +108,8 @@ class CompiledEngine:
             averaged_target=fit.averaged_target,
             lowest=job.bounds[position, 0],
             highest=job.bounds[position, 1],
+            actor_size=self.actor_size,
+            actor_rate=f32(fit.actor_rate),
         )
 
     def _team(self, job: Job, threads: int) -> Team:

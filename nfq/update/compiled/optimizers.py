@@ -20,9 +20,10 @@ def _blend(old: f32, new: f32, decay: float) -> f32:
 
 @kernel
 def descend(
-    optimizer: int, lr: float, step: int, w: Floats, grad: Floats, m: Floats, v: Floats
+    optimizer: int, lr: float, share: f32, step: int, w: Floats, grad: Floats, m: Floats, v: Floats
 ) -> None:
-    """Step number `step`, counted from 1, on weights w with moments m and v."""
+    """A share of step number `step`, counted from 1, on weights w with moments m and v."""
+    lr *= float(share)
     if optimizer == ADAM:
         rate = f32(lr / (1 - math.pow(ADAM_BETAS[0], float(step))))
         unbias = f32(1 / math.sqrt(1 - math.pow(ADAM_BETAS[1], float(step))))
@@ -42,7 +43,7 @@ def descend(
             size = f32(RPROP_STEPS[0]) if size < f32(RPROP_STEPS[0]) else size
             v[i] = f32(RPROP_STEPS[1]) if size > f32(RPROP_STEPS[1]) else size
             m[i] = f32(0) if agreement < 0 else grad[i]
-            w[i] -= v[i] * (f32(m[i] > 0) - f32(m[i] < 0))
+            w[i] -= share * v[i] * (f32(m[i] > 0) - f32(m[i] < 0))
     else:
         for i in range(len(w)):
             w[i] -= f32(lr) * grad[i]

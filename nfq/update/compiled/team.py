@@ -22,6 +22,8 @@ class Recipe(NamedTuple):
     averaged_target: bool
     lowest: f32  # what a next state's value is clipped to
     highest: f32
+    actor_size: int  # the first weights are an actor's, and take shorter steps
+    actor_rate: f32
 
 
 class Team(NamedTuple):
@@ -76,14 +78,19 @@ def take_step(
     summed = _my_part(team.gradients[0], team, thread)
     wait_for_all(team.arrivals, threads)
     for other in range(1, threads):
-        part = _my_part(team.gradients[other], team, thread)
+        theirs = _my_part(team.gradients[other], team, thread)
         for i in range(len(summed)):
-            summed[i] += part[i]
-    if recipe.keep < 1:
-        for i in range(len(weights)):
-            weights[i] *= recipe.keep
+            summed[i] += theirs[i]
     number = recipe.steps_before + step + 1
-    descend(recipe.optimizer, recipe.lr, number, weights, summed, first, second)
+    end = min(max(recipe.actor_size - len(all_weights) * thread // threads, 0), len(weights))
+    for part, rate in (slice(0, end), recipe.actor_rate), (slice(end, len(weights)), f32(1)):
+        mine, keep = weights[part], recipe.keep + (f32(1) - rate) * (f32(1) - recipe.keep)
+        if keep < 1:
+            for i in range(len(mine)):
+                mine[i] *= keep
+        descend(
+            recipe.optimizer, recipe.lr, rate, number, mine, summed[part], first[part], second[part]
+        )
     for i in range(len(weights)):
         averaged[i] = weights[i] + (f32(1) - recipe.blend) * (averaged[i] - weights[i])
     wait_for_all(team.arrivals, threads)

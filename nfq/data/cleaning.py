@@ -1,0 +1,211 @@
+"""Gaps, dropouts, data.where and data.period: from a historian's rows to evenly spaced ones.
+
+Each step counts what it does. Wherever rows are missing, the row before is marked as a break.
+"""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nfq.base.errors import InputError
+from nfq.config import DataConfig
+from nfq.data import cells, episodes
+from nfq.data.clock import Pace, find_pace, read_clocks
+from nfq.data.columns import Columns
+from nfq.data.log import Report
+from nfq.data.numbers import Notation
+from nfq.data.periods import DAY, as_period
+from nfq.data.resampling import resample
+from nfq.data.table import Table
+from nfq.model.labels import SWITCHES, key, spelling_key
+
+# What historians and spreadsheets write in place of a reading.
+DROPOUTS = (
+    r"(?i)^\s*(nan|null|none|#?n/?a|-+|bad( input| data)?|no data|i/o timeout|comm fail|shutdown"
+    r"|calc failed|pt created|intf shut|scan off)?\s*$"
+)
+
+
+class Cleaner:
+    def __init__(
+        self, table: Table, columns: Columns, config: DataConfig, notation: Notation, report: Report
+    ) -> None:
+        self.table, self.columns, self.config = table, columns, config
+        self.notation, self.report = notation, report
+
+    def clean(self) -> None:
+        """Changes the table."""
+        table, columns, config = self.table, self.columns, self.config
+        clocks = {}
+        if not columns.next_obs and (config.period or not config.literal):
+            clocks = self._clocks_in_order()
+        ends = self._ends()
+        seconds = next(iter(clocks.values()), None)
+        pace = None if seconds is None else find_pace(seconds, ends)
+        if seconds is not None and pace:
+            self._mark_gaps(seconds, pace, ends)
+
+        if config.missing != "refuse":
+            self._empty_dropouts()
+        if columns.is_plant:
+            self._read_switches()
+        if config.missing == "hold":
+            self._hold(ends | table.breaks)
+        kept = self._drop_rows()
+
+        if config.period:
+            if seconds is None or not pace or np.isnan(seconds[kept]).any():
+                raise InputError(
+                    f"{table.source}: data.period needs a time in every row, and no next_ columns. "
+                    "Name the clock's column with data.time."
+                )
+            table.breaks |= self._ends()
+            resample(table, columns, seconds[kept], pace, config, self.notation, self.report)
+
+    def _ends(self) -> np.ndarray:
+        """[rows] whether an episode ends here."""
+        table, columns = self.table, self.columns
+        ends = episodes.id_ends(table, columns.episode, columns.starts)
+        for name in columns.terminated, columns.truncated:
+            ends = ends | cells.flags(table, name)[0]
+        return ends
+
+    def _clocks_in_order(self) -> dict[str, np.ndarray]:
+        table, columns = self.table, self.columns
+        clocks = read_clocks(table, columns.clocks, self.notation)
+        if self.config.time and not clocks:
+            name, everywhere = columns.clocks[0], np.ones(len(table), bool)
+            table.fail(name, everywhere, "is not a time", "Write it as in 2030-01-31 23:59:00.")
+        for name, clock in clocks.items():
+            if table[name].dtype in (pl.String, pl.Time) and ":" in str(table[name][0])[:3]:
+                midnights = np.diff(clock, prepend=clock[0]) < -DAY / 2  # it is a time of day
+                clocks[name] = clock + DAY * midnights.cumsum()
+        if columns.is_plant and clocks and (np.diff(next(iter(clocks.values()))) < 0).mean() > 0.9:
+            table.take(np.arange(len(table))[::-1].copy())
+            clocks = {name: clock[::-1] for name, clock in clocks.items()}
+            self.report.notes.append(f"{table.source} begins with its newest row, and was turned.")
+        table.clocks = clocks
+        return clocks
+
+    def _mark_gaps(self, seconds: np.ndarray, pace: Pace, ends: np.ndarray) -> None:
+        table, report = self.table, self.report
+        report.periods.append(pace.step)
+        gaps = pace.gaps
+        if self.columns.is_plant or self.config.period:
+            steps = np.append(np.diff(seconds), np.inf)
+            episodes.check_clocks(table, ends, report)
+            gaps = gaps | (steps < 0) & ~ends
+            if not self.config.period:
+                self._check_is_even(pace)
+                if 0 < (steps == 0).mean() < 0.25:  # with more, the clock is coarser than the rows
+                    gaps = gaps | (steps == 0)
+        table.clocks = {} if self.columns.is_plant or self.config.period else table.clocks
+        if gaps.any():
+            table.breaks |= gaps
+            report.gaps += int(gaps.sum())
+            report.notes.append(
+                f"{table.source}: the clock, whose usual step is {as_period(pace.step)}, has a gap "
+                f"after {table.unit} {table.lines[gaps.argmax()]} ({gaps.sum():,} in all). "
+                "No transition crosses one."
+            )
+
+    def _check_is_even(self, pace: Pace) -> None:
+        if not pace.is_regular:
+            raise InputError(
+                f"{self.table.source}: the rows are unevenly spaced, but a controller acts at a "
+                f"fixed rate.\nResample them, as with data.period={as_period(pace.step)} "
+                "data.missing=hold."
+            )
+
+    def _empty_dropouts(self) -> None:
+        for name in self.columns.values:
+            column = self.table[name]
+            if column.dtype.is_float():
+                self.table[name] = column.fill_nan(None)
+            elif column.dtype == pl.String:
+                is_dropout = column.str.contains(DROPOUTS).fill_null(True)
+                has_labels = not self.notation.parse(column.filter(~is_dropout)[:100]).count()
+                if has_labels and not self.columns.is_plant:  # one of which may be "none"
+                    is_dropout = column.str.strip_chars().fill_null("") == ""
+                self.table[name] = column.set(is_dropout, None)
+
+    def _read_switches(self) -> None:
+        """ON and OFF become 1 and 0."""
+        for name in self.columns.values:
+            column = self.table[name]
+            if column.dtype == pl.String and not self.notation.parse(column[:100]).count():
+                words = column.str.strip_chars().str.to_lowercase()
+                digits = {word: str(value) for word, value in SWITCHES.items()}
+                self.table[name] = words.replace_strict(digits, default=column)
+
+    def _hold(self, ends: np.ndarray) -> None:
+        table = self.table
+        stretch = np.roll(ends, 1).cumsum()
+        conditions = filter(None, map(table.find, self.config.where))
+        for name in dict.fromkeys([*self.columns.values, *conditions]):
+            column = table[name]
+            if name == self.columns.reward or not column.has_nulls():
+                continue
+            both = pl.DataFrame({"cell": column, "stretch": stretch})
+            held = both.select(pl.col("cell").forward_fill().over("stretch")).to_series()
+            self.report.filled[name] += column.null_count() - held.null_count()
+            table[name] = held
+
+    def _drop_rows(self) -> np.ndarray:
+        """Returns the mask of the rows that stay."""
+        table, columns = self.table, self.columns
+        kept = np.ones(len(table), bool)
+
+        def drop(rows: np.ndarray, reason: str) -> None:
+            self.report.dropped[reason] += int((rows & kept).sum())
+            kept[rows] = False
+            if not kept.any():
+                raise InputError(
+                    f"{table.source}: no row is left, the last having been dropped as {reason}.\n"
+                    "Check data.where and data.missing, or choose the columns with data.obs."
+                )
+
+        for wanted, condition in self.config.where.items():
+            name = table.need(wanted, "data.where")
+            drop(~self._meets(name, condition), f"outside data.where for {name!r}")
+        if self.config.missing != "refuse":
+            terminated = cells.flags(table, columns.terminated)[0]
+            for name in columns.values:
+                is_empty = table[name].is_null().to_numpy()
+                if name in columns.next_obs:
+                    is_empty = is_empty & ~terminated
+                if columns.next_obs or columns.is_plant or name in columns.obs:
+                    drop(is_empty, f"empty in {name!r}")
+                else:  # the row still gives the observation that followed the one before it
+                    drop(is_empty & terminated, f"empty in {name!r}")
+                    table.breaks |= is_empty
+        if not kept.all():
+            table.breaks[:-1] |= ~kept[1:]
+            table.take(np.flatnonzero(kept))
+        return kept
+
+    def _meets(self, name: str, condition: object) -> np.ndarray:
+        column = self.table[name]
+        if isinstance(condition, str) and spelling_key(condition) not in SWITCHES:
+            found, codes = cells.distinct(column)
+            return np.array([key(text) == key(condition) for text in found])[codes]
+        low, high = _as_range(name, condition)
+        values = self.notation.parse(column)
+        if column.dtype == pl.String:
+            words = column.str.strip_chars().str.to_lowercase()
+            values = values.fill_null(words.replace_strict(SWITCHES, default=None))
+        return values.is_between(low, high).fill_null(False).to_numpy()
+
+
+def _as_range(name: str, condition: Any) -> tuple[float, float]:
+    if isinstance(condition, str):
+        condition = SWITCHES[spelling_key(condition)]
+    ends = condition if isinstance(condition, list | tuple) else [condition] * 2
+    if len(ends) != 2 or not all(isinstance(end, int | float | None) for end in ends):
+        raise InputError(
+            f"data.where for {name!r} must be [low, high], either of which may be null, or one "
+            f"value, and not {condition!r}."
+        )
+    low, high = ends
+    return -np.inf if low is None else float(low), np.inf if high is None else float(high)

@@ -1,0 +1,31 @@
+"""Values as C writes them."""
+
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def literal(value: str | float | Sequence) -> str:
+    if isinstance(value, str):  # octal escapes leave no way out of the string
+        plain = "".join(
+            chr(byte)
+            if (chr(byte).isalnum() and byte < 128) or byte in b"_-=."
+            else f"\\{byte:03o}"
+            for byte in value.encode()
+        )
+        return f'"{plain}"'
+    if isinstance(value, Sequence):
+        return "{" + ", ".join(map(literal, value)) + "}"
+    return str(value) if isinstance(value, int) else f"{np.float32(value):.8e}f"
+
+
+def table(declaration: str, values: Sequence) -> str:
+    body = textwrap.fill(
+        literal(values),
+        96,
+        subsequent_indent="    ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return f"static {declaration} =\n    {body};\n"

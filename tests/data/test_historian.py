@@ -1,0 +1,168 @@
+"""Clocks, dropouts, data.where and data.period."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+
+import nfq
+from nfq.base.errors import InputError
+from nfq.data import describe
+from nfq.plant.recording import read_recording
+
+MINUTES = [0, 15, 30, 45, 300, 315]  # across midnight, with a gap
+FORMS = [
+    "%Y-%m-%d %H:%M:%S",
+    "%Y-%m-%dT%H:%M:%S+01:00",
+    "%Y-%m-%dT%H:%M:%S.%fZ",
+    "%m/%d/%Y %H:%M",
+    "%d/%m/%Y %H:%M",
+    "%m/%d/%y %I:%M %p",
+    "%d.%m.%Y %H:%M:%S",
+    "%d-%b-%y %I:%M:%S %p CST",
+    "%H:%M",
+]
+
+
+def stamps(form, minutes=MINUTES):
+    start = datetime(2030, 3, 4, 23, 30)
+    return [(start + timedelta(minutes=x)).strftime(form) for x in minutes]
+
+
+def table(times, header="time"):
+    rows = [f"{time},{at},{at % 2},1" for at, time in enumerate(times)]
+    return "\n".join([f"{header},heat,action,reward", *rows])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_no_transition_crosses_a_gap(read, form):
+    log = read(table(stamps(form)))
+    assert log.obs.ravel().tolist() == [0, 1, 2, 4]
+    assert (describe(log)["gaps"], describe(log)["period"]) == (1, 900)
+    assert "after line 5" in log.report.notes[0]
+
+
+def test_other_clocks(read, refusal):
+    assert describe(read(table(stamps("%Y-%m-%d,%H:%M"), "date,time")))["gaps"] == 1
+    assert describe(read(table(MINUTES, "Time (min)")))["period"] == 900
+    assert describe(read(table(stamps("%Y-%m-%d %H:%M"), "when"), time="when"))["gaps"] == 1
+    assert "is not a time" in refusal(table("abcdef", "when"), time="when")
+    assert len(read(table(MINUTES), literal=True).action) == 5
+
+
+def test_the_waits_between_events_are_not_gaps(read):
+    times = np.random.default_rng(0).exponential(size=300).cumsum()
+    assert len(read(table(times)).action) == 299
+
+
+DROPOUTS = """time,heat,fan,action,reward
+0,1,ON,0,1
+1,,ON,1,1
+2,3,,0,1
+3,Bad,OFF,1,1
+4,5,ON,0,1
+5,6,ON,1,1
+"""
+
+
+def test_dropouts_are_refused_dropped_or_held(read, refusal):
+    assert "data.missing" in refusal(DROPOUTS, obs=["heat"])
+    dropped = read(DROPOUTS, obs=["heat"], missing="drop")
+    assert (dropped.obs.tolist(), dropped.next_obs.tolist()) == ([[5]], [[6]])
+    assert describe(dropped)["dropped_rows"]["empty in 'heat'"] == 2
+    held = read(DROPOUTS, obs=["heat"], missing="hold")
+    assert held.obs.ravel().tolist() == [1, 1, 3, 3, 5]
+    assert describe(held)["filled_cells"] == {"heat": 2}
+    assert describe(held)["rows"] == describe(dropped)["rows"] == 6
+
+
+def test_nothing_is_held_across_a_gap(read):
+    text = "time,heat,action,reward\n0,1,0,1\n1,2,0,1\n2,3,0,1\n90,,0,1\n91,5,0,1\n92,6,1,1\n"
+    assert read(text, missing="hold").obs.ravel().tolist() == [1, 2, 5]
+
+
+@pytest.mark.parametrize("condition", ["ON", True, 1, [0.5, None]])
+def test_where_keeps_rows_and_joins_none(read, condition):
+    log = read(DROPOUTS, obs=["heat"], missing="hold", where={"Fan": condition})
+    assert (log.obs.ravel().tolist(), log.episode.tolist()) == ([1, 1, 5], [0, 0, 1])
+
+
+def test_where_names_its_mistakes(refusal):
+    assert "no column 'pump'" in refusal(table(MINUTES), where={"pump": 1})
+    assert "[low, high]" in refusal(table(MINUTES), where={"heat": [1, 2, 3]})
+    assert "no row is left" in refusal(table(MINUTES), where={"heat": [70, 80]})
+
+
+def plant(columns, *words):
+    return read_recording(columns, nfq.load_config("data.action=u", "plant.track={y:sp}", *words))
+
+
+def test_a_period_takes_first_readings_and_mean_positions():
+    times = np.arange(7) + np.array([0, 0.02, -0.03, 0.01, 0, 0.04, -0.02])
+    columns = {"time": times, "y": np.arange(7.0), "sp": np.ones(7), "u": [0.0, 2, 4, 8, 1, 1, 9]}
+    log = plant(columns, "data.period=2s").log
+    assert (log.obs[:, 0].tolist(), log.next_obs[:, 0].tolist()) == ([0, 2, 4], [2, 4, 6])
+    np.testing.assert_allclose(log.action.ravel(), [1, 6, 1], atol=0.07)
+    assert describe(log)["rows"] == 7
+
+
+def test_a_period_sums_rewards(read):
+    assert read(table(range(7)), period="3").reward.tolist() == [3, 3]
+
+
+def test_rows_logged_on_change_need_a_period():
+    columns = {
+        "time": [0, 1, 5, 7, 16],
+        "y": [1.0, 2, 3, 4, 5],
+        "sp": [1] * 5,
+        "u": [0, 4, 8, 0, 0],
+    }
+    with pytest.raises(InputError, match=r"unevenly spaced(.|\n)*data.period"):
+        plant(columns)
+    log = plant(columns, "data.period=4s", "data.missing=hold").log
+    assert (log.obs[:, 0].tolist(), log.action.ravel().tolist()) == ([1, 2, 4, 4], [3, 5, 0, 0])
+    assert (describe(log)["rows"], describe(log)["repeated_rows"]) == (5, 1)
+
+
+@pytest.mark.parametrize("period", ["soon", "0s", "-5m", "1e-9"])
+def test_a_bad_period_is_named(refusal, period):
+    assert "data.period" in refusal(table(range(7)), period=period)
+
+
+def test_a_plants_export_as_it_comes():
+    columns = {
+        "DateTime": stamps("%d/%m/%Y %H:%M", [45, 30, 15, 0]),
+        "y": ["4", "3", "2", "1"],
+        "sp": [2] * 4,
+        "pump": ["ON", "on", "OFF", "Off"],
+        "shift": ["late", "late", "early", "early"],
+        "broken": [np.nan] * 4,
+        "u": [0, 1, 0, 1],
+    }
+    log = plant(columns).log
+    assert log.obs.tolist() == [[1, 2, 0], [2, 2, 0], [3, 2, 1]]
+    assert describe(log)["ignored_columns"] == ["DateTime", "shift", "broken"]
+    assert log.action.tolist() == [[1], [0], [1]]
+
+
+@pytest.mark.parametrize(("column", "value"), [("heat", 9999), ("reward", -9999)])
+def test_a_wild_value_is_named_and_left_out(read, column, value):
+    rng = np.random.default_rng(0)
+    columns = {
+        "heat": rng.normal(size=2000),
+        "action": np.arange(2000) % 2,
+        "reward": np.ones(2000),
+    }
+    columns[column][700] = value
+    log = read(columns)
+    assert np.abs([log.obs.ravel(), log.next_obs.ravel(), log.reward]).max() < 5
+    assert f"row index 700, column {column!r}: {value}" in log.report.notes[0]
+    assert describe(log)["rows"] == 2000
+    assert len(read(columns, literal=True).action) == 1999
+
+
+def test_long_tails_and_rare_rewards_are_kept(read):
+    rng = np.random.default_rng(0)
+    columns = {"rain": rng.lognormal(0, 2, 5000), "action": np.arange(5000) % 2}
+    columns["reward"] = np.where(np.arange(5000) == 9, 1e6, 0)
+    assert len(read(columns).action) == 4999
