@@ -23,9 +23,11 @@ class Recipe:
     anneal_steps: int = 8000
     num_envs: int = 4
     epsilon_steps: int = 1500
+    max_epsilon: float = 1.0
     hold: int = 4
     online_steps: int = 100_000
     n_step: int = 3
+    n_step_from: int = 0
     recency: float = 1.0
     huber: float = 0.0
     actor_rate: float = 1.0
@@ -45,15 +47,15 @@ ONLINE = Recipe(
 )
 # No new data corrects an overfit, so the network is kept much smoother.
 FIXED_BATCH = Recipe(
-    hidden=(32, 32),
+    hidden=(64, 64),
     activation="tanh",
     layer_norm=False,
     shrink=0.07,
     adam_lr=6e-3,
-    weight_decay=0.3,
-    batch_size=256,
+    weight_decay=0.1,
+    batch_size=128,
     batch_share=1.0,
-    value_range=0.25,
+    value_range=1.0,
 )
 
 
@@ -70,7 +72,9 @@ CONTINUOUS = replace(
     anneal_steps=30_000,
     num_envs=2,  # more would each finish few long episodes, and so see few starts
     epsilon_steps=2000,
+    max_epsilon=0.2,
     hold=1,
+    n_step_from=3000,  # a policy that still changes fast soon outdates the later steps of a row
     recency=1.5,
     actor_rate=0.3,
     target_noise=0.1,

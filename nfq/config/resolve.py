@@ -154,6 +154,7 @@ def resolve(config: Config, facts: Facts) -> Settings:
             num_envs=_given(collect.num_envs, recipe.num_envs),
             epsilon=collect.epsilon,
             epsilon_steps=_given(collect.epsilon_steps, recipe.epsilon_steps),
+            max_epsilon=_given(collect.max_epsilon, recipe.max_epsilon),
             hold=_given(collect.hold, recipe.hold),
             search=collect.search,
             workers=collect.workers if isinstance(collect.workers, int) else "auto",
@@ -197,9 +198,11 @@ def fill_in(config: Config, settings: Settings, facts: Facts) -> Config:
         "collect.steps": settings.collect.steps,
         "collect.num_envs": settings.collect.num_envs,
         "collect.epsilon_steps": settings.collect.epsilon_steps,
+        "collect.max_epsilon": settings.collect.max_epsilon,
         "collect.hold": settings.collect.hold,
         "fit.gamma": fit.gamma,
         "fit.recency": fit.recency,
+        "fit.n_step_from": fit.n_step_from,
         "fit.huber": fit.huber,
         "fit.actor_rate": fit.actor_rate,
         "fit.target_noise": fit.target_noise,
@@ -290,6 +293,7 @@ def _fit(config: Config, facts: Facts, recipe: Recipe) -> FitSettings:
         n_step=_given(
             fit.n_step, 1 if facts.has_log else recipe.n_step
         ),  # a log does not say what explored
+        n_step_from=_given(fit.n_step_from, recipe.n_step_from if fit.n_step is None else 0),
         hint_rows=fit.hint_rows,
         cuda_graph=fit.cuda_graph,
         new_network_for_each_target=config.net.paper,

@@ -32,6 +32,8 @@ ADDED_KEYS: dict[str, object] = {
     "fit.huber": 0.0,
     "fit.actor_rate": 1.0,
     "fit.target_noise": 0.0,
+    "collect.max_epsilon": 1.0,
+    "fit.n_step_from": 0,
     "data.literal": True,
     "data.evidence": 0,
 }

@@ -72,6 +72,7 @@ class FitConfig(Section):
     huber: float | None = setting(None, at_least=0)
     actor_rate: float | None = setting(None, above=0, at_most=1)  # its steps, beside the critics'
     target_noise: float | None = setting(None, at_least=0, at_most=1)  # of an actuator's range
+    n_step_from: int | None = setting(None, at_least=0)  # rows that come before any is joined
 
 
 @dataclass
@@ -86,6 +87,7 @@ class CollectConfig(Section):
     search: int = setting(32, at_least=0)
     workers: int | str = setting("auto", at_least=0, one_of=("auto",))
     timeout: float = setting(60.0, above=0)  # seconds before a silent worker counts as stalled
+    max_epsilon: float | None = setting(None, at_least=0, at_most=1)  # a ceiling while it falls
 
 
 @dataclass

@@ -48,6 +48,7 @@ class FitSettings:
     anneal_steps: float
     advantage: float
     n_step: int
+    n_step_from: int
     hint_rows: int
     cuda_graph: bool
     new_network_for_each_target: bool
@@ -77,6 +78,7 @@ class CollectSettings:
     num_envs: int
     epsilon: float
     epsilon_steps: int
+    max_epsilon: float
     hold: int
     search: int
     workers: int | Auto

@@ -8,9 +8,7 @@ import numpy as np
 
 from nfq.base.errors import InputError
 
-# Noise below this, in rows' units, leaves an action close enough to the best one to count as it.
-SMALL_NOISE = 0.3
-MOST_NOISE = 0.4  # with more, most actions would be clipped to a bound
+MOST_NOISE = 0.3  # of the range. With more, most actions would be clipped to a bound
 
 
 @dataclass(frozen=True)
@@ -115,12 +113,15 @@ class Continuous:
         self, rng: np.random.Generator, epsilon: float, draws: np.ndarray
     ) -> np.ndarray:
         """[N, width] of Gaussian noise, whose standard deviation is epsilon of the range."""
-        return min(2 * epsilon, MOST_NOISE) * rng.standard_normal(
-            (draws.shape[1], self.width), np.float32
+        return (
+            2
+            * min(epsilon, MOST_NOISE)
+            * rng.standard_normal((draws.shape[1], self.width), np.float32)
         )
 
     def explore(
-        self, best: np.ndarray, drawn: np.ndarray, mask: np.ndarray
+        self, best: np.ndarray, drawn: np.ndarray, mask: np.ndarray, near: float = 0
     ) -> tuple[np.ndarray, np.ndarray]:
+        """Also says which actions count as the best: those `near` it, as a share of the range."""
         action = np.minimum(np.maximum(best + drawn, -1), 1)
-        return action, np.square(action - best).sum(1) < self.width * SMALL_NOISE**2
+        return action, np.square(action - best).sum(1) < self.width * (2 * near) ** 2

@@ -139,7 +139,7 @@ class Enumerated:
         return np.where(explore < epsilon, choice, -1)[:, None]
 
     def explore(
-        self, best: np.ndarray, drawn: np.ndarray, mask: np.ndarray
+        self, best: np.ndarray, drawn: np.ndarray, mask: np.ndarray, near: float = 0
     ) -> tuple[np.ndarray, np.ndarray]:
         """The actions to take, and whether each is as good as the best one."""
         action = np.where(drawn[:, 0] < 0, best, self.random(drawn, mask))

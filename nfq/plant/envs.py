@@ -1,7 +1,6 @@
 """The model as a batched environment. It replays the log's given columns and residuals."""
 
 import functools
-import os
 
 import numpy as np
 
@@ -11,17 +10,12 @@ from nfq.model.controller import Controller
 from nfq.plant.model import Ensemble, advanced
 from nfq.plant.objective import Costs
 
-
-def K(n, d):
-    return float(os.environ.get(n, d))
-
-
 # The shares of training episodes that begin with a step in the setpoints, far from the log's own
 # states, and with a controller that has just taken over.
-NEW_SETPOINT, FAR_START, TAKEOVER = K("NS", 0.6), K("FS", 0.15), K("TO", 0.2)
-LOAD = K("LOAD", 0.03)  # of an actuator's range: the spread of an unmeasured offset to it
+NEW_SETPOINT, FAR_START, TAKEOVER = 0.6, 0.15, 0.2
+LOAD = 0.03  # of an actuator's range: the spread of an unmeasured offset to it
 JUMP = 0.2  # a setpoint's change in one step, in standard deviations of it
-WARINESS = K("WARY", 2.0)  # the cost of disagreement, in standard deviations of the members
+WARINESS = 2.0  # the cost of disagreement, in standard deviations of the members
 
 
 class ModelEnvs:
@@ -121,7 +115,7 @@ class TrainingEnvs(ModelEnvs):
         windows[is_new] = others[:, None][is_new]
 
         # The measurements are shifted to those of another moment, give or take their spread.
-        shift = others - windows[:, 0] + K("FW", 1) * draws[0] * self._spread
+        shift = others - windows[:, 0] + draws[0] * self._spread
         shift[:, objective.given] = 0
         is_far = far < FAR_START
         windows[is_far] += shift[is_far, None]

@@ -1,7 +1,6 @@
 """All that is learned about a plant from its log, before any controller is trained."""
 
 import functools
-import os
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from nfq.plant.recording import Recording
 HORIZONS = 8, 100  # steps
 RESPONSE_STEPS, RESPONSE_STARTS = 150, 16
 NUDGE = 0.05  # of an actuator's range
-EPISODE_HORIZONS = float(os.environ.get("EH", 3))
+EPISODE_HORIZONS = 3
 EVALUATION_STEPS = 250
 # A model must predict better than no change does, and owe that to the actuators.
 USEFUL_ERROR = 0.9
@@ -56,7 +55,7 @@ class Plant:
         actuators = self.controller.actuators
         ones = [1.0] * actuators.width
         moves = Continuous([-1.0] * actuators.width, ones, [actuators.width], actuators.names)
-        length = int(EPISODE_HORIZONS * self.horizon) if is_training else EVALUATION_STEPS
+        length = EPISODE_HORIZONS * self.horizon if is_training else EVALUATION_STEPS
         parts = self.ensemble, self.residuals, self.controller
         batched = functools.partial(
             TrainingEnvs if is_training else ModelEnvs, *parts, length=length

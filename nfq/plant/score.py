@@ -1,6 +1,5 @@
 """A plant's policy against the logged controller, by the model and by fitted Q evaluation."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from nfq.plant.replay import Replayed, replay
 from nfq.update.scaling import horizon
 
 # The members share their form, and so their faults. Each is also made this much too strong or weak.
-GAIN_ERROR = float(os.environ.get("GE", 0.2))
+GAIN_ERROR = 0.2
 CLOSE_MOVE = 0.1  # an action, from -1 to 1, for which the logged one can stand in
 
 

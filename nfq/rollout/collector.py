@@ -14,7 +14,7 @@ from nfq.envs.global_random import keeping_callers_state
 from nfq.model.actions import Greedy
 from nfq.model.rows import Rows, empty_rows
 from nfq.model.spaces import Spaces
-from nfq.rollout.exploration import Exploration
+from nfq.rollout.exploration import Exploration, small_noise
 from nfq.rollout.faults import find_fault
 
 LONGEST_REPLAY = 100_000  # steps of one episode whose actions are kept for a resume
@@ -65,6 +65,7 @@ class Collector:
         is_greedy = np.zeros_like(follows)
         episodes: dict[int, list[Episode]] = defaultdict(list)
 
+        near = small_noise(self.settings.collect)
         live, starts = slots, first_rows
         for turn in range(turns[0]):
             if turn == even_share:
@@ -74,7 +75,7 @@ class Collector:
             self._start_episodes(live[~self.running[live]], step)
             obs, mask = self.obs[live], self.mask[live]
             action, is_greedy[at] = self.spaces.head.explore(
-                greedy(live, obs, mask), drawn[at], mask
+                greedy(live, obs, mask), drawn[at], mask, near
             )
             new = self._step(live, obs, mask, action, step)
             for column, values in zip(rows, new, strict=True):

@@ -6,6 +6,12 @@ import numpy as np
 
 from nfq.config.settings import CollectSettings
 from nfq.model.actions import Head
+from nfq.model.continuous import MOST_NOISE
+
+
+def small_noise(collect: CollectSettings) -> float:
+    """What leaves an action close to the best: halfway from the last noise to the first."""
+    return (collect.epsilon + min(collect.max_epsilon, MOST_NOISE)) / 2
 
 
 class Exploration(NamedTuple):
@@ -20,7 +26,8 @@ class Exploration(NamedTuple):
         if steps >= collect.epsilon_steps:
             return cls(collect.epsilon, collect.hold)
         left = 1 - steps / collect.epsilon_steps
-        return cls(collect.epsilon + (1 - collect.epsilon) * left, collect.hold)
+        falling = collect.epsilon + (1 - collect.epsilon) * left
+        return cls(max(min(falling, collect.max_epsilon), collect.epsilon), collect.hold)
 
     def plan(self, rng: np.random.Generator, steps: int, head: Head) -> np.ndarray:
         """What `head.explore` needs for each step.

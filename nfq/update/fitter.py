@@ -68,8 +68,9 @@ class Fitter:
     ) -> None:
         """Rows are [seeds, N], or [1, N] for all. `follows` says which ones join into episodes."""
         self.scaler.add(positions, rows)
-        if follows is not None:
-            rows = join_steps(rows, follows, self.settings.fit.n_step)
+        fit = self.settings.fit
+        if follows is not None and self.buffer.added[positions[0]] >= fit.n_step_from:
+            rows = join_steps(rows, follows, fit.n_step)
         self.buffer.add(positions, rows)
 
     def rescale(self, positions: np.ndarray) -> None:

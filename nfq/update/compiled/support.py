@@ -14,7 +14,7 @@ FIT_OPTIONS = {
     *("k", "steps_per_target", "batch_size", "slack", "average", "anneal_steps", "advantage"),
     *("gamma", "engine", "scale_inputs", "scale_values", "value_range", "n_step", "hint_rows"),
     *("cuda_graph", "new_network_for_each_target", "averaged_target", "batch_share", "cut_returns"),
-    *("recency", "huber", "actor_rate", "target_noise", "pull"),
+    *("recency", "huber", "actor_rate", "target_noise", "pull", "n_step_from"),
 }
 
 
