@@ -3,7 +3,7 @@
 env:
   id: null  # CartPole-v1 unless there is a log
 net:
-  hidden: null  # [64, 64], or [32, 32] on a log alone
+  hidden: null  # [64, 64], or [128, 128] for continuous actions
   activation: null  # relu, or tanh on a log alone
 optimizer:
   name: adam

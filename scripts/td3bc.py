@@ -21,8 +21,12 @@ def main(log: str, steps: str = "50000") -> None:
     columns = {name: values[order] for name, values in columns.items()}
     is_last = np.diff(columns["episode"], append=-1) != 0
     terminated = columns["terminated"].astype(bool)
-    arrays = (columns[name].astype(np.float32) for name in ("obs", "action", "reward"))
-    dataset = d3rlpy.dataset.MDPDataset(*arrays, terminated, is_last & ~terminated)
+    obs, action = (
+        np.column_stack([x for name, x in columns.items() if name.startswith(kind)]).astype("f4")
+        for kind in ("obs", "action")
+    )
+    reward = columns["reward"].astype("f4")
+    dataset = d3rlpy.dataset.MDPDataset(obs, action, reward, terminated, is_last & ~terminated)
 
     d3rlpy.seed(0)
     scaler = d3rlpy.preprocessing.StandardObservationScaler()  # as in the paper

@@ -27,10 +27,10 @@ def exact_q(choices=None):
     return q
 
 
-def random_log(episodes=400, length=50, seed=0):
+def random_log(episodes=400, length=50, seed=0, shares=(0.4, 0.2, 0.4)):
     rng, state, steps = np.random.default_rng(seed), np.zeros(episodes, int), []
     for _ in range(length):
-        action = rng.choice(len(ACTIONS), episodes, p=[0.4, 0.2, 0.4])
+        action = rng.choice(len(ACTIONS), episodes, p=shares)
         following = (CHANCES[action, state].cumsum(1) > rng.random((episodes, 1))).argmax(1)
         reward = REWARDS[action, state] + 0.3 * rng.normal(size=episodes)
         steps.append((np.arange(episodes), state, action, reward, following))

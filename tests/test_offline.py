@@ -29,6 +29,46 @@ def test_a_solved_problem_gives_its_optimal_policy_and_its_value(cli):
     assert result["log_return"] == pytest.approx(discounted.sum() / 400, rel=1e-5)
 
 
+def test_many_examples_are_evidence_whatever_their_share():
+    log, best = random_log(shares=(0.8, 0.1, 0.1)), [ACTIONS[a] for a in exact_q().argmax(1)]
+    policy = train(f"fit.gamma={GAMMA}", "eval.every=0", dataset=log).policy()
+    assert "repair" in best
+    assert [policy.act([wear]) for wear in range(STATES)] == best
+    guard = nfq.Trainer(nfq.load_config("data.evidence=0"), dataset=log).problem.guard
+    assert guard.allowed(np.zeros((1, 1), np.float32)).tolist() == [[True, False, False]]
+
+
+@pytest.mark.parametrize(("sign", "verdict"), [(1, "better"), (-1, "worse")])
+def test_the_verdict_on_one_long_episode(cli, sign, verdict):
+    """The logger is random, and every state is as good a start as another."""
+    log = pd.DataFrame(random_log(1, 6000)).drop(columns="episode")
+    log.to_csv("log.csv", index=False)
+    words = f"fit.gamma={GAMMA}", "stop.iterations=10", "eval.every=0"
+    trainer = iterated(*words, dataset=log.assign(reward=sign * log.reward))
+    assert 0.05 < trainer.problem.dataset.held_out.mean() < 0.15
+    policy = train(*words, "run_dir=run", dataset=log.assign(reward=sign * log.reward)).policy()
+    result = json.loads(cli("score", "run", "log.csv", "--json"))
+
+    choices = [ACTIONS.index(policy.act([wear])) for wear in range(STATES)]
+    values = exact_q(choices)[np.arange(STATES), choices]
+    true = values[log.wear].mean() - log.reward.mean() / (1 - GAMMA)
+    assert result["gain_interval"][0] < true < result["gain_interval"][1]
+    assert result["verdict"] == verdict
+
+
+def test_logs_with_other_actions_are_scored_and_trained_on(cli):
+    log = pd.DataFrame({"x": [1, 2, 3, 4, 5], "action": [0, 1, 0, 1, 0], "reward": [0, 1, 0, 1, 0]})
+    first = train(*BRIEF, "data.support=0", "run_dir=run", dataset=log).policy()
+    log.replace({"action": {1: 2}}).to_csv("other.csv", index=False)
+    result = json.loads(cli("score", "run", "other.csv", "--json"))
+    assert "The log does not cover the policy's actions [1]." in result["warnings"]
+    assert result["verdict"] == "unknown"
+    config = nfq.load_config(*BRIEF, "data.path=other.csv", "data.support=0", "init_from=run")
+    trainer = nfq.Trainer(config)
+    assert trainer.notes[0] == "The policy of init_from does not cover the actions [2]."
+    assert trainer.policy().q_values([3])[0] == pytest.approx(first.q_values([3])[0], abs=0.3)
+
+
 def test_an_action_never_logged_is_never_chosen():
     rng = np.random.default_rng(0)
     action = rng.choice([0, 2, 3], 600)
@@ -57,6 +97,7 @@ def test_the_guard_bars_an_action_where_the_log_did_not_try_it(cli):
     free = train(*BRIEF, "data.path=log.csv", "data.support=0")
     assert free.policy().act([0.5]) == "bold"
     result = json.loads(cli("score", free.run_dir, "log.csv", "--json"))
+    assert result["verdict"] == "unknown"
     assert result["coverage"] == pytest.approx(0.5, abs=0.05)
     assert "does not cover" in result["warnings"][0]
 

@@ -27,6 +27,7 @@ class Recipe:
     hold: int = 4
     online_steps: int = 100_000
     n_step: int = 3
+    log_n_step: int = 1  # a log does not say what explored, so longer rows value the logger
     n_step_from: int = 0
     recency: float = 1.0
     huber: float = 0.0
@@ -75,6 +76,7 @@ CONTINUOUS = replace(
     max_epsilon=0.2,
     hold=1,
     n_step_from=3000,  # a policy that still changes fast soon outdates the later steps of a row
+    log_n_step=3,  # an actor stays near the logger anyway, and one step lets its values run off
     recency=1.5,
     actor_rate=0.3,
     target_noise=0.1,

@@ -290,10 +290,10 @@ def _fit(config: Config, facts: Facts, recipe: Recipe) -> FitSettings:
         anneal_steps=_given(fit.anneal_steps, recipe.anneal_steps) or math.inf,
         # Undoing it takes the best allowed value, and `Policy.q_values` is given no mask.
         advantage=0.0 if facts.has_action_mask or facts.is_continuous else fit.advantage,
-        n_step=_given(
-            fit.n_step, 1 if facts.has_log else recipe.n_step
-        ),  # a log does not say what explored
-        n_step_from=_given(fit.n_step_from, recipe.n_step_from if fit.n_step is None else 0),
+        n_step=_given(fit.n_step, recipe.log_n_step if facts.has_log else recipe.n_step),
+        n_step_from=_given(
+            fit.n_step_from, 0 if facts.has_log or fit.n_step else recipe.n_step_from
+        ),
         hint_rows=fit.hint_rows,
         cuda_graph=fit.cuda_graph,
         new_network_for_each_target=config.net.paper,

@@ -11,7 +11,7 @@ import polars as pl
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data import cells, episodes
-from nfq.data.clock import Pace, find_pace, read_clocks
+from nfq.data.clock import JITTER, Pace, find_pace, read_clocks
 from nfq.data.columns import Columns
 from nfq.data.log import Report
 from nfq.data.numbers import Notation
@@ -33,6 +33,7 @@ class Cleaner:
     ) -> None:
         self.table, self.columns, self.config = table, columns, config
         self.notation, self.report = notation, report
+        self.needs_fixed_rate = columns.is_plant or bool(config.period)
 
     def clean(self) -> None:
         """Changes the table."""
@@ -41,6 +42,10 @@ class Cleaner:
         if not columns.next_obs and (config.period or not config.literal):
             clocks = self._clocks_in_order()
         ends = self._ends()
+        table.clocks = clocks
+        if self.needs_fixed_rate:  # other logs are checked later, once their episodes are known
+            episodes.check_clocks(table, ends, self.report)
+            table.clocks = {}
         seconds = next(iter(clocks.values()), None)
         pace = None if seconds is None else find_pace(seconds, ends)
         if seconds is not None and pace:
@@ -85,22 +90,19 @@ class Cleaner:
             table.take(np.arange(len(table))[::-1].copy())
             clocks = {name: clock[::-1] for name, clock in clocks.items()}
             self.report.notes.append(f"{table.source} begins with its newest row, and was turned.")
-        table.clocks = clocks
         return clocks
 
     def _mark_gaps(self, seconds: np.ndarray, pace: Pace, ends: np.ndarray) -> None:
         table, report = self.table, self.report
         report.periods.append(pace.step)
+        steps = np.append(np.diff(seconds), np.inf)
         gaps = pace.gaps
-        if self.columns.is_plant or self.config.period:
-            steps = np.append(np.diff(seconds), np.inf)
-            episodes.check_clocks(table, ends, report)
-            gaps = gaps | (steps < 0) & ~ends
-            if not self.config.period:
-                self._check_is_even(pace)
-                if 0 < (steps == 0).mean() < 0.25:  # with more, the clock is coarser than the rows
-                    gaps = gaps | (steps == 0)
-        table.clocks = {} if self.columns.is_plant or self.config.period else table.clocks
+        if self.needs_fixed_rate:
+            gaps = gaps | ((steps < 0) & ~ends)
+        if self.columns.is_plant and not self.config.period:
+            self._check_is_even(pace)
+            if (steps == 0).mean() < JITTER:  # with more, the clock is coarser than the rows
+                gaps = gaps | (steps == 0)
         if gaps.any():
             table.breaks |= gaps
             report.gaps += int(gaps.sum())

@@ -11,7 +11,7 @@ from nfq.model.controller import Controller
 _USAGE = Template("""\
  *   ${p}_state state;                        one for each plant
  *   ${p}_reset(&state, positions)            at takeover, with where the actuators stand
- *   ${p}_step(&state, readings, positions)   once in each period; it fills positions
+ *   ${p}_step(&state, readings, positions)   $when; it fills positions
  *   ${p}_took(&state, positions)             if other positions were applied in their place
  *
  * readings holds ${P}_READINGS floats, in the order of ${p}_reading_names, and positions
@@ -101,9 +101,10 @@ def plant_parts(controller: Controller, names: dict[str, str]) -> dict[str, str]
     }
     for name, values in columns.items():
         tables += table(f"const float {prefix}_{name}[]", np.ravel(values).tolist())
+    when = f"every {controller.period:g} s" if controller.period else "for each row of the log"
     sizes = {"readings": len(controller.columns), "gaps": len(controller.gap_names)}
     return {
-        "usage": _USAGE.substitute(names),
+        "usage": _USAGE.substitute(names, when=when),
         "outputs": f"ACTUATORS {controller.actuators.width}",
         "tables": tables,
         "functions": _FUNCTIONS.substitute(names, lags=controller.lags, **sizes),

@@ -14,6 +14,7 @@ from nfq.model.continuous import Continuous
 @dataclass(eq=False)
 class Controller:
     columns: list[str]
+    period: float | None  # in seconds, where the log had a clock
     actuators: Continuous  # in the log's units, between their limits
     max_move: np.ndarray  # [actuators]
     # A gap is the distance of a measurement from its setpoint or limit, now or some steps ahead if

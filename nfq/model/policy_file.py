@@ -37,7 +37,8 @@ def write_policy(path: Path, policy: FlatPolicy) -> None:
         arrays |= name_params(guard.params, "guard/")
     if controller := policy.controller:
         meta["plant"] = {"columns": controller.columns, "gaps": controller.gap_names}
-        meta["plant"] |= {"horizon": controller.horizon} | _write_head(controller.actuators)
+        meta["plant"] |= {"horizon": controller.horizon, "period": controller.period}
+        meta["plant"] |= _write_head(controller.actuators)
         arrays |= {
             "plant/max_move": controller.max_move,
             "plant/matrix": controller.matrix,
@@ -107,6 +108,7 @@ def _read_params(arrays: Mapping[str, np.ndarray], prefix: str, network: Network
 def _read_controller(saved: Json, arrays: Mapping[str, np.ndarray]) -> Controller:
     return Controller(
         columns=saved["columns"],
+        period=saved.get("period"),
         actuators=_read_actuators(saved),
         max_move=arrays["plant/max_move"],
         gap_names=saved["gaps"],

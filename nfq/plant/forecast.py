@@ -36,6 +36,7 @@ def make_controller(recording: Recording, lags: int, horizon: int) -> Controller
 
     return Controller(
         objective.columns,
+        recording.period,
         objective.actuators,
         objective.max_move,
         names,

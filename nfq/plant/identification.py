@@ -43,21 +43,17 @@ def identify(recording: Recording, stream: int = 0) -> Identified:
     """Each `stream` draws other members."""
     test = _HeldOutRuns(recording)
     linear = [test.judged(x) for x in _linear_candidates(recording)]
-    # The oldest lags add little to a prediction, but much to the model of the noise.
     least = min(candidate.error for candidate in linear)
-    best = next(x for x in linear if PAYS_FOR_LAGS * x.error <= least)
+    best = next(x for x in linear if PAYS_FOR_LAGS * x.error <= least)  # the one of fewest lags
     curved = [test.judged(x) for x in _nonlinear_candidates(recording, best.terms.lags)]
-    if (
-        curved
-        and (rival := min(curved, key=lambda x: x.error)).error < PAYS_FOR_PRODUCTS * best.error
-    ):
+    rival = min(curved, key=lambda x: x.error, default=best)
+    if rival.error < PAYS_FOR_PRODUCTS * best.error:
         best = rival
 
     # The Bayesian bootstrap: each member gives the blocks weights of its own.
     rng = seeding.generator(stream, seeding.Purpose.LOG, 3)
-    members = [
-        best.regression.solve(best.ridge, x) for x in rng.exponential(size=(MEMBERS, BLOCKS))
-    ]
+    weightings = rng.exponential(size=(MEMBERS, BLOCKS))
+    members = [best.regression.solve(best.ridge, weights) for weights in weightings]
     ensemble = Ensemble(recording, best.terms, np.stack(members, 1))
     blind = test.judged(_without_actuators(recording, linear[-1]))
     return Identified(ensemble, best.error, blind.error, test.starts, test.run(best))
@@ -68,11 +64,8 @@ def _usable(recording: Recording, terms: Terms) -> np.ndarray | None:
     steps = recording.steps[recording.age >= terms.lags]
     count = terms(recording.windows(recording.steps[:1], terms.lags)).shape[1]
     has_enough = len(steps) >= max(ROWS_FOR_A_TERM * count, len(recording.steps) / 3)
-    return (
-        steps
-        if has_enough and (count <= MOST_TERMS or (terms.linear == count and terms.lags == 1))
-        else None
-    )
+    is_simplest = terms.lags == LAGS[0] and not terms.is_nonlinear
+    return steps if has_enough and (count <= MOST_TERMS or is_simplest) else None
 
 
 def _regression(recording: Recording, terms: Terms, steps: np.ndarray) -> Regression:
@@ -104,7 +97,7 @@ def _linear_candidates(recording: Recording) -> list[Candidate]:
 
 def _nonlinear_candidates(recording: Recording, lags: int) -> list[Candidate]:
     found = []
-    for tried in {lags, min(2 * lags, LAGS[-1]), max(lags // 2, 1)}:
+    for tried in (x for x in LAGS if lags / 2 <= x <= 2 * lags):
         terms = Terms(recording, tried, is_nonlinear=True)
         if (steps := _usable(recording, terms)) is not None:
             regression = _regression(recording, terms, steps)

@@ -55,10 +55,9 @@ class Objective:
                 raise InputError(
                     f"{name!r} is given, so no controller can keep it in plant.limits."
                 )
-            self.limits[:, at] = [
-                old if new is None else new
-                for old, new in zip(self.limits[:, at], ends, strict=True)
-            ]
+            for end, limit in enumerate(ends):
+                if limit is not None:
+                    self.limits[end, at] = limit
         self.actuators = self._actuators(log)
 
         tracked = [self.names[target.column] for target in self.tracked]

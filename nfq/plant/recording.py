@@ -9,23 +9,31 @@ import numpy as np
 from nfq.base.errors import InputError
 from nfq.config import Config
 from nfq.data import Log
+from nfq.data.periods import as_period
 from nfq.data.read import read_transitions
 from nfq.data.rewards import Observations, RewardFunction
+from nfq.model.controller import Controller
 from nfq.model.labels import column_order
 from nfq.plant.objective import Costs, Objective
 
+SAME_PERIOD = 1.1
 MARGIN = 0.05  # of a column's range in the log, which still counts as covered
 BLOCKS = 40  # of time. Whole ones are held out or resampled, since neighbouring rows are alike.
 
 
-def read_recording(
-    source: object, config: Config, names: tuple[list[str], list[str]] | None = None
-) -> "Recording":
-    """`names` are the columns and the actuators of a policy, which the recording is to match."""
+def read_recording(source: object, config: Config, like: Controller | None = None) -> "Recording":
+    """`like` is a controller, whose columns and period the recording is to have."""
     function = RewardFunction(config.data.reward_fn) if config.data.reward_fn else None
     log = read_transitions(source, config.data, config.plant, "continuous")
-    if names:
-        log = _in_order(log, *names)
+    periods = list(log.report.periods)
+    if like:
+        log = _in_order(log, like.columns, like.actuators.names)
+        periods += [like.period] if like.period else []
+    if periods and max(periods) > SAME_PERIOD * min(periods):
+        raise InputError(
+            f"A controller acts at one rate, but here the rows are {as_period(min(periods))} and "
+            f"{as_period(max(periods))} apart. Bring the logs to one with data.period."
+        )
     return Recording(function.rewarded(log) if function else log, config, function)
 
 
@@ -53,6 +61,7 @@ class Recording:
         self.objective, self.function = Objective(config.plant, log), function
         self.rows = np.hstack([log.obs, log.action], dtype=float)
         self.after = np.hstack([log.next_obs, log.action], dtype=float)
+        self.period = next(iter(log.report.periods), None)
         self.steps = np.arange(len(self.rows))
         # A stretch is a run of steps with no gap.
         is_first = np.append(True, (log.next_obs[:-1] != log.obs[1:]).any(1))
@@ -75,7 +84,7 @@ class Recording:
         """[2, columns]: the least and the most reading that the log can speak for."""
         ends = np.array([self.lowest, self.highest])
         margin = MARGIN * (self.highest - self.lowest) + 1e-6 * np.abs(ends).max(0)  # for float32
-        return (ends + [-margin, margin])[:, : len(self.objective.columns)]  # noqa: RUF005
+        return (ends + np.array([-margin, margin]))[:, : len(self.objective.columns)]
 
     @property
     def fingerprint(self) -> int:

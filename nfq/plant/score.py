@@ -24,9 +24,8 @@ CLOSE_MOVE = 0.1  # an action, from -1 to 1, for which the logged one can stand 
 
 def plant_for(config: Config, policy: PlantPolicy, source: object) -> Plant:
     """With other members than those that the policy was trained in."""
-    controller = policy.controller
-    names = controller.columns, controller.actuators.names
-    return Plant(read_recording(source, config, names), controller.horizon, stream=1)
+    recording = read_recording(source, config, like=policy.controller)
+    return Plant(recording, policy.controller.horizon, stream=1)
 
 
 def score(config: Config, policy: PlantPolicy, plant: Plant) -> dict[str, Any]:

@@ -36,6 +36,8 @@ class _Adapter:
 
     def __init__(self, policy: Policy, spaces: Spaces, name: str | None) -> None:
         columns, head = policy.spaces.columns, policy.spaces.head
+        if policy.controller:
+            columns = policy.controller.columns
         if len(columns) != len(spaces.columns):
             raise InputError(
                 f"The policy takes {len(columns)} observation values, but {name} gives "
@@ -57,6 +59,8 @@ class _Adapter:
     def act(self, raw: np.ndarray, mask: np.ndarray) -> Any:
         values = self.spaces.values(raw)
         row = [values[at][0] for at in self.order]
+        if self.policy.controller:
+            return np.clip(self.spaces.head.encode(self.policy.act(row)), -1, 1)
         action, head = self.policy.step(row, mask[self.places]), self.policy.spaces.head
         if isinstance(head, Enumerated):
             return self.places[action]

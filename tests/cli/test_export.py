@@ -69,6 +69,20 @@ def test_onnx_gives_the_policys_values_and_actions(cli, case):
     assert action.tolist() == np.array(policy.actions)[index].tolist()
 
 
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_an_input_that_is_no_number_is_signalled(cli, cartpole, bad):
+    rows = np.float32([[0, 0, 0.1, 0], [0, bad, 0.1, 0]])
+    cli("export", cartpole.run_dir, "--out", "policy.onnx")
+    q, _, index = onnxruntime.InferenceSession("policy.onnx").run(None, {"obs": rows})
+    assert (index.tolist(), np.isnan(q).any(1).tolist()) == ([1, -1], [False, True])
+    if shutil.which("cc"):
+        cli("export", cartpole.run_dir, "--out", "policy.h", "--prefix", "valve")
+        Path("main.c").write_text(PROGRAM)
+        subprocess.run(["cc", "-O2", "main.c"], check=True)
+        printed = subprocess.run("./a.out", input=rows.tobytes(), capture_output=True).stdout
+        assert printed.split()[::3] == [b"1", b"-1"]
+
+
 def test_onnx_agrees_with_q_values_on_a_real_observation(cli, cartpole):
     cli("export", cartpole.run_dir, "--out", "policy.onnx")
     policy, obs = cartpole.policy(), np.array([0.1, -0.2, 0.05, 0.3])

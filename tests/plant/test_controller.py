@@ -179,6 +179,12 @@ def test_a_reward_fn_replaces_the_objective_in_the_model():
     assert isinstance(trainer.policy().act(ROW), float)
 
 
+def test_logs_of_another_period_are_refused(cli, exchanger):
+    log = operate(Exchanger, pi_control(Exchanger), 300, seed=0)
+    write_log("slow.csv", log | {"time": 5 * log["time"]})
+    assert "2s and 10s apart" in cli("score", exchanger.run_dir, "slow.csv", status=2)
+
+
 def test_nfq_data_says_whether_the_actuators_moved_enough(cli, exchanger):
     words = "data", log_of(exchanger), *Exchanger.words()
     assert "steam  enough" in cli(*words)

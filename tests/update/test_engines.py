@@ -300,3 +300,13 @@ def test_an_actor_and_its_critics_worked_by_hand(engine):
     first, second = 0.1 * errors.clip(-3, 3)
     expected = [0, 0.5 - 0.05 * gradient, 0, 2 + first / 2, 1 - first, 0, 4 + second / 2, -second]
     assert_allclose(fitter.learner.params.weights[0], expected, rtol=1e-4)
+
+
+def test_recency_favours_the_newest_rows_of_a_ring():
+    settings = make_fitter(
+        {"fit.recency": 2, "fit.batch_size": 100}, empty_rows((1, 1), 1, 0), 1
+    ).settings
+    job = Job(settings, np.array([0]), 1000, 0, np.zeros((1, 2)), np.zeros(1), newest=99)
+    ages = (99 - job.minibatches(0)) % 1000
+    assert (ages < 250).mean() == pytest.approx(0.5, abs=0.02)
+    assert ages.max() > 990
