@@ -27,7 +27,8 @@ def main(argv: list[str]) -> None:
     # The run's column names carry over; where it was computed does not.
     here = {"device": "cpu", "threads": None, "fit.engine": "auto"}
     check_saved(args.run, "data.reward_fn", settings)
-    keys = "data.", "plant.", "fit.gamma", "seed", *here
+    costs = (f"plant.{x}" for x in ("track", "given", "limits", "weights", "wear", "penalty"))
+    keys = "data.", *costs, "fit.gamma", "seed", *here
     config = change_config(replace(folder.read_config(args.run), here), settings, *keys)
     policy = folder.load_policy(args.run, args.policy_seed, args.which)
     policy.gamma = config.fit.gamma

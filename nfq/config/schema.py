@@ -145,7 +145,7 @@ class DataConfig(Section):
     terminated: str | None = None
     truncated: str | None = None
     episode: str | None = None
-    time: str | None = None
+    time: str | list[str] | None = None  # or a date's column and a time's
     period: str | None = None  # to resample to, such as 15m
     missing: str = setting("refuse", one_of=("refuse", "drop", "hold"))  # what an empty cell means
     where: dict[str, Any] = field(default_factory=dict)  # column -> [low, high], or one value

@@ -71,7 +71,7 @@ def from_arrays(
 
 def _is_named(name: object, config: DataConfig) -> bool:
     """Whether a setting names this array, or an entry of it."""
-    marks = config.reward, config.terminated, config.truncated, config.episode, config.time
+    marks = config.reward, config.terminated, config.truncated, config.episode
     named = [key(x) for x in (*config.action_names, *(config.obs or ()), *marks) if x]
     stem = key(str(name)).removeprefix("next_")
     return any(stem in (x, x.rpartition("_")[0]) for x in named)

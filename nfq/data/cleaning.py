@@ -10,8 +10,8 @@ import polars as pl
 
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
-from nfq.data import cells, episodes
-from nfq.data.clock import JITTER, Pace, find_pace, read_clocks
+from nfq.data import cells, episodes, wild
+from nfq.data.clock import JITTER, Pace, find_pace, is_time_of_day, read_clocks
 from nfq.data.columns import Columns
 from nfq.data.log import Report
 from nfq.data.numbers import Notation
@@ -19,12 +19,6 @@ from nfq.data.periods import DAY, as_period
 from nfq.data.resampling import resample
 from nfq.data.table import Table
 from nfq.model.labels import SWITCHES, key, spelling_key
-
-# What historians and spreadsheets write in place of a reading.
-DROPOUTS = (
-    r"(?i)^\s*(nan|null|none|#?n/?a|-+|bad( input| data)?|no data|i/o timeout|comm fail|shutdown"
-    r"|calc failed|pt created|intf shut|scan off)?\s*$"
-)
 
 
 class Cleaner:
@@ -60,9 +54,9 @@ class Cleaner:
         kept = self._drop_rows()
 
         if config.period:
-            if seconds is None or not pace or np.isnan(seconds[kept]).any():
+            if seconds is None or not pace:
                 raise InputError(
-                    f"{table.source}: data.period needs a time in every row, and no next_ columns. "
+                    f"{table.source}: data.period needs a clock, and no next_ columns. "
                     "Name the clock's column with data.time."
                 )
             table.breaks |= self._ends()
@@ -79,18 +73,34 @@ class Cleaner:
     def _clocks_in_order(self) -> dict[str, np.ndarray]:
         table, columns = self.table, self.columns
         clocks = read_clocks(table, columns.clocks, self.notation)
-        if self.config.time and not clocks:
+        if columns.clocks and not clocks and (self.needs_fixed_rate or self.config.time):
             name, everywhere = columns.clocks[0], np.ones(len(table), bool)
             table.fail(name, everywhere, "is not a time", "Write it as in 2030-01-31 23:59:00.")
         for name, clock in clocks.items():
-            if table[name].dtype in (pl.String, pl.Time) and ":" in str(table[name][0])[:3]:
-                midnights = np.diff(clock, prepend=clock[0]) < -DAY / 2  # it is a time of day
-                clocks[name] = clock + DAY * midnights.cumsum()
+            if is_time_of_day(table[name]):
+                clock = clock + DAY * (np.diff(clock, prepend=clock[0]) < -DAY / 2).cumsum()
+            if (is_empty := np.isnan(clock)).any():  # or a gap could hide behind such a cell
+                rows = np.arange(len(clock))
+                clock = np.interp(rows, rows[~is_empty], clock[~is_empty])
+                self.report.filled[name] += int(is_empty.sum())
+            clocks[name] = clock
         if columns.is_plant and clocks and (np.diff(next(iter(clocks.values()))) < 0).mean() > 0.9:
             table.take(np.arange(len(table))[::-1].copy())
             clocks = {name: clock[::-1] for name, clock in clocks.items()}
             self.report.notes.append(f"{table.source} begins with its newest row, and was turned.")
+        if self.needs_fixed_rate and clocks:
+            return self._without_repeats(clocks)
         return clocks
+
+    def _without_repeats(self, clocks: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Overlapping exports repeat rows. Under a coarse clock, rows of one time would differ."""
+        table = self.table
+        repeats = np.flatnonzero(np.diff(next(iter(clocks.values()))) == 0) + 1
+        if not len(repeats) or not table.frame[repeats].equals(table.frame[repeats - 1]):
+            return clocks
+        self.report.dropped["a repeat of the row before"] += len(repeats)
+        table.take(np.delete(np.arange(len(table)), repeats))
+        return {name: np.delete(clock, repeats) for name, clock in clocks.items()}
 
     def _mark_gaps(self, seconds: np.ndarray, pace: Pace, ends: np.ndarray) -> None:
         table, report = self.table, self.report
@@ -101,8 +111,14 @@ class Cleaner:
             gaps = gaps | ((steps < 0) & ~ends)
         if self.columns.is_plant and not self.config.period:
             self._check_is_even(pace)
-            if (steps == 0).mean() < JITTER:  # with more, the clock is coarser than the rows
+            if (steps == 0).mean() < JITTER:
                 gaps = gaps | (steps == 0)
+            else:
+                report.periods.pop()
+                report.notes.append(
+                    f"{table.source}: many rows share a time, so the clock does not give their "
+                    "period. They were taken as evenly spaced."
+                )
         if gaps.any():
             table.breaks |= gaps
             report.gaps += int(gaps.sum())
@@ -121,16 +137,20 @@ class Cleaner:
             )
 
     def _empty_dropouts(self) -> None:
+        """Among numbers, a word such as Bad or I/O Timeout is a historian's missing reading."""
         for name in self.columns.values:
             column = self.table[name]
             if column.dtype.is_float():
                 self.table[name] = column.fill_nan(None)
             elif column.dtype == pl.String:
-                is_dropout = column.str.contains(DROPOUTS).fill_null(True)
-                has_labels = not self.notation.parse(column.filter(~is_dropout)[:100]).count()
-                if has_labels and not self.columns.is_plant:  # one of which may be "none"
-                    is_dropout = column.str.strip_chars().fill_null("") == ""
-                self.table[name] = column.set(is_dropout, None)
+                words = column.str.strip_chars().str.to_lowercase().fill_null("")
+                is_given, is_amount = words != "", words.str.contains(r"\d")
+                if self.columns.is_plant:
+                    is_given = is_amount | words.is_in(list(SWITCHES))
+                elif name not in self.columns.categorical:
+                    has_numbers = self.notation.parse(column).count() > is_given.sum() / 2
+                    is_given = is_amount if has_numbers else is_given
+                self.table[name] = column.set(~is_given, None)
 
     def _read_switches(self) -> None:
         """ON and OFF become 1 and 0."""
@@ -182,10 +202,20 @@ class Cleaner:
                 else:  # the row still gives the observation that followed the one before it
                     drop(is_empty & terminated, f"empty in {name!r}")
                     table.breaks |= is_empty
+        if self.config.period and not self.config.literal:  # a mean would hide them
+            for name in columns.values:
+                drop(self._wild_rows(name), "a wild value")
         if not kept.all():
             table.breaks[:-1] |= ~kept[1:]
             table.take(np.flatnonzero(kept))
         return kept
+
+    def _wild_rows(self, name: str) -> np.ndarray:
+        values = self.notation.parse(self.table[name]).cast(pl.Float32).to_numpy()
+        is_wild, rows = np.zeros(len(values), bool), np.flatnonzero(np.isfinite(values))
+        far = wild.FAR_REWARD if name == self.columns.reward else wild.FAR_READING
+        is_wild[rows] = wild.find_wild(self.table, name, values[rows], rows, far, self.report)
+        return is_wild
 
     def _meets(self, name: str, condition: object) -> np.ndarray:
         column = self.table[name]

@@ -12,7 +12,7 @@ from nfq.data.table import Table
 from nfq.model.labels import key
 
 DATES = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y"),
+    *("%Y-%m-%d", "%Y/%m/%d", "%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%b %d %Y"),
     *(f"{day}%y" for day in ("%m/%d/", "%d/%m/", "%d.%m.", "%d-%m-", "%m-%d-")),
     *(f"{day}%Y" for day in ("%m/%d/", "%d/%m/", "%d.%m.", "%d-%m-", "%m-%d-")),
 )
@@ -33,12 +33,18 @@ GAP_FROM, IRREGULAR_GAP_FROM = 1.75, 50
 def read_clocks(table: Table, names: list[str], notation: Notation) -> dict[str, np.ndarray]:
     """Those that can be read, as seconds, with NaN for a cell that cannot. A step count is last."""
     cells = {name: table[name] for name in sorted(names, key=lambda name: key(name) == "step")}
-    dates = [name for name in names if key(name) == "date"]
-    times = [name for name in names if key(name) == "time"]
     clocks = {name: _seconds(name, column, notation) for name, column in cells.items()}
-    if dates and times and np.nanmax(clocks[times[0]], initial=0) < DAY:
+    dates = [name for name, clock in clocks.items() if np.nanmax(clock % DAY, initial=-1) == 0]
+    times = [name for name, column in cells.items() if is_time_of_day(column)]
+    if dates and times and dates[0] != times[0]:
         clocks[dates[0]] = clocks[dates[0]] + clocks.pop(times[0])
     return {name: clock for name, clock in clocks.items() if np.isfinite(clock).any()}
+
+
+def is_time_of_day(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String:
+        return cells.dtype == pl.Time
+    return bool(cells.drop_nulls()[:1].str.contains(r"^\s*\d\d?:\d\d").any())
 
 
 def _seconds(name: str, cells: pl.Series, notation: Notation) -> np.ndarray:
@@ -50,14 +56,17 @@ def _seconds(name: str, cells: pl.Series, notation: Notation) -> np.ndarray:
         return cells.dt.epoch("us").to_numpy() / 1e6
     if cells.dtype != pl.String or notation.parse(cells.drop_nulls()[:1]).count():
         unit = re.search(rf"[(\[_]{UNIT_WORDS}[)\]]?$", key(name))
-        return notation.parse(cells).to_numpy() * UNITS[unit[1] if unit else "s"]
+        numbers = notation.parse(cells).to_numpy()
+        is_epoch_ms = 1e12 < np.nanmax(numbers, initial=0) < 1e13  # from the year 2001
+        return numbers * UNITS[unit[1] if unit else "ms" if is_epoch_ms else "s"]
     return _from_text(cells)
 
 
 def _from_text(cells: pl.Series) -> np.ndarray:
     """1/2/2030 may be either day. The reading that parses most and jumps least is taken."""
-    if cells.drop_nulls()[:1].str.contains(rf"^\s|\s$|{ZONE}").any():
+    if cells.drop_nulls()[:1].str.contains(rf"^\s|\s$|,|{ZONE}").any():
         cells = cells.str.strip_chars().str.replace(ZONE, "")
+        cells = cells.str.replace_all(", ", " ", literal=True).str.replace(",", ".", literal=True)
     sample = cells.drop_nulls()
     sample = pl.concat([sample[:2], sample.gather_every(len(sample) // 20 + 1)])
     readings = []

@@ -13,7 +13,9 @@ from nfq.data.table import Table
 from nfq.model.labels import SWITCHES, key
 
 CLOCK = re.compile(r"(time|timestamp|date|step)(_?[(\[].*[)\]])?")  # a unit may follow
-OTHER_CLOCK = re.compile(r"(date_?time|date/time|time_stamp|ts|time_(ms|s|sec|min|h|utc))(_?\(.*)?")
+OTHER_CLOCK = re.compile(
+    r"(date_?time|date/time|t_stamp|time_stamp|ts|time_(ms|s|sec|min|h|utc))(_?\(.*)?"
+)
 INDEX = re.compile(r"|#|index|unnamed:_\d+|_index_level_\d+_")  # as pandas names one
 STARTS = re.compile(r"episode_starts?|is_first|new_episode")
 # Taken for observations, these would leak the outcome and leave episodes joined.
@@ -153,7 +155,8 @@ def _matching(table: Table, pattern: re.Pattern[str], config: DataConfig) -> str
 
 def _clocks(table: Table, config: DataConfig, plant: PlantConfig, taken: list[str]) -> list[str]:
     if config.time:
-        return [table.need(config.time, "data.time")]
+        names = [config.time] if isinstance(config.time, str) else config.time
+        return [table.need(name, "data.time") for name in names]
     clocks = [name for name in table.header if CLOCK.fullmatch(key(name)) and name not in taken]
     if plant.track and (other := _matching(table, OTHER_CLOCK, config)):
         return [other, *clocks]
@@ -198,6 +201,7 @@ def _has_amounts(cells: pl.Series) -> bool:
         return bool(cells.count()) and not cells.dtype.is_temporal()
     words = cells.drop_nulls().str.strip_chars().str.to_lowercase()
     is_number = words.str.contains(r"^[-+\u2212]?[\d\s'.,]+(e[-+]?\d+)?$")
+    is_number &= ~words.str.contains(r"^\d\d?\.\d\d?\.\d+$")  # a date
     is_switch = words.is_in(list(SWITCHES))
     return bool(is_number.any() or is_switch.sum() > len(words) / 2)
 

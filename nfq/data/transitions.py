@@ -21,7 +21,7 @@ from nfq.data.table import Table
 from nfq.data.vectors import spread_vectors
 from nfq.model.labels import key
 
-PLANT_NUMBERS = "For dropouts, say data.missing=drop or hold. To leave a column out, see data.obs."
+PLANT_NUMBERS = "With data.missing=drop or hold, words count as dropouts. data.obs chooses columns."
 TOTALS = r"(?i)^\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\W*$"
 
 

@@ -3,67 +3,73 @@
 import numpy as np
 
 from nfq.data.actions import Actuators
-from nfq.data.cells import Values
 from nfq.data.columns import Columns
 from nfq.data.log import Report
 from nfq.data.part import Part
+from nfq.data.table import Table
 
 FEWEST_ROWS = 50  # fewer do not show what is usual
 SAMPLE = 20_000
 RARE = 0.001  # of the rows
 # How far from the usual range, in widths of it. A rare reward is often meant to be large.
 FAR_READING, FAR_REWARD = 20, 1000
-PLACEHOLDERS = 999, 9999, 99_999, 999_999, 999.9, 9999.9, 32_767, 32_768, 65_535
+PLACEHOLDERS = 999, 9999, 99_999, 999_999, 999.9, 9999.9, 3276.7, 3276.8, 32_767, 32_768, 65_535
 
 
-def find_wild(values: np.ndarray, far: float) -> np.ndarray:
-    """[N]: those far from all the others, if they are very rare or a logger's placeholder."""
+def find_wild(
+    table: Table, name: str, values: np.ndarray, rows: np.ndarray, far: float, report: Report
+) -> np.ndarray:
+    """[N]: those to leave out, which are very rare or a placeholder. Any far one is named."""
+    is_far = is_wild = _far_from_the_rest(values, far)
+    if not is_far.any():
+        return is_far
+    if is_far.sum() > max(RARE * len(values), 1):
+        is_wild = is_far & np.isin(np.abs(values), np.array(PLACEHOLDERS, np.float32))
+    outcomes = (
+        (is_wild, "Transitions with such a value were left out; data.literal=true keeps them."),
+        (is_far & ~is_wild, "It was kept. If it is not real, leave it out with data.where."),
+    )
+    for found, outcome in outcomes:
+        at = int(found.argmax())
+        where = f"{table.source}, {table.unit} {table.lines[min(rows[at], len(table) - 1)]}"
+        note = f"{where}, column {name!r}: {values[at]:g} is far from the other values. {outcome}"
+        if found.any() and note not in report.notes:
+            report.notes.append(note)
+    return is_wild
+
+
+def _far_from_the_rest(values: np.ndarray, far: float) -> np.ndarray:
     none = np.zeros(len(values), bool)
     if len(values) < FEWEST_ROWS:
         return none
     sample = values[:: len(values) // SAMPLE + 1]
     low, high = np.quantile(sample, [0.02, 0.98], method="nearest").tolist()
     width = high - low or abs(high)
-    if not width or low - far * width < values.min() <= values.max() < high + far * width:
+    least, most = float(values.min()), float(values.max())
+    if not width or low - far * width < least <= most < high + far * width:
         return none
     distance = np.maximum(low - values.astype(float), values - np.float64(high)) / width
     is_far = distance > far
-    if distance[is_far].min(initial=np.inf) < 4 * distance[~is_far].max():  # a long tail
-        return none
-    if is_far.sum() <= max(RARE * len(values), 1):
-        return is_far
-    return is_far & np.isin(np.abs(values), np.array(PLACEHOLDERS, np.float32))
+    is_long_tail = distance[is_far].min(initial=np.inf) < 4 * distance[~is_far].max()
+    return none if is_long_tail else is_far
 
 
 def without_wild(part: Part, columns: Columns, report: Report) -> Part:
     table, kept = part.table, np.ones(len(part.rows), bool)
-
-    def leave_out(name: str, values: np.ndarray, is_wild: np.ndarray, rows: np.ndarray) -> None:
-        if is_wild.any():
-            kept[is_wild] = False
-            at = int(is_wild.argmax())
-            line = table.lines[min(rows[at], len(table) - 1)]
-            note = (
-                f"{table.source}, {table.unit} {line}, column {name!r}: {values[at]:g} is far from "
-                "all the other values, so transitions with such a value were left out. If it is "
-                "real, set data.literal=true."
-            )
-            report.notes += [] if note in report.notes else [note]
-
-    amounts = [(name, now, part.rows) for name, (now, _) in part.obs.items()]
     later = part.rows if part.is_standalone else part.rows + 1
-    afters = (after for _, after in part.obs.values())
-    amounts += [(x, y, later) for x, y in zip(columns.next_obs or columns.obs, afters, strict=True)]
+    amounts = []
+    for name, following in zip(columns.obs, columns.next_obs or columns.obs, strict=True):
+        now, after = part.obs[name]
+        if now.labels is None:
+            amounts += [(name, now.array, part.rows), (following, after.array, later)]
     if isinstance(part.action, Actuators):
         positions = zip(part.action.names, part.action.positions.T, strict=True)
-        amounts += [(name, Values(name, values), part.rows) for name, values in positions]
+        amounts += [(name, values, part.rows) for name, values in positions]
     for name, values, rows in amounts:
-        if values.labels is None:
-            leave_out(name, values.array, find_wild(values.array, FAR_READING), rows)
-    # An ending's reward is often of another size than a step's.
-    for group in (part.terminated, ~part.terminated) if columns.reward else ():
-        is_wild = np.zeros_like(group)
-        is_wild[group] = find_wild(part.reward[group], FAR_REWARD)
-        leave_out(columns.reward or "", part.reward, is_wild, part.rows)
+        kept &= ~find_wild(table, name, values, rows, FAR_READING, report)
+    if columns.reward:  # an ending's reward is often of another size than a step's
+        for group in part.terminated, ~part.terminated:
+            rewards, rows = part.reward[group], part.rows[group]
+            kept[group] &= ~find_wild(table, columns.reward, rewards, rows, FAR_REWARD, report)
     report.dropped["a wild value"] += int((~kept).sum())
     return part if kept.all() else part.take(kept)

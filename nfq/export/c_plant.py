@@ -33,12 +33,15 @@ typedef struct {
     int is_running;
 } ${p}_state;
 
+/* A position that is not a number is ignored. */
 static inline void ${p}_took(${p}_state *state, const float *positions) {
-    for (int a = 0; a < ${P}_ACTUATORS; a++) state->rows[0][${P}_READINGS + a] = positions[a];
+    for (int a = 0; a < ${P}_ACTUATORS; a++)
+        if (${p}_are_numbers(positions + a, 1)) state->rows[0][${P}_READINGS + a] = positions[a];
 }
 
 static inline void ${p}_reset(${p}_state *state, const float *positions) {
     for (int i = 0; i < ${P}_READINGS; i++) state->rows[0][i] = 0;
+    ${p}_took(state, ${p}_low);
     ${p}_took(state, positions);
     state->is_running = 0;
 }

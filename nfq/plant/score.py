@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from nfq.base.errors import InputError
 from nfq.config import Config
+from nfq.model.controller import Controller
+from nfq.model.labels import key
 from nfq.model.plant_policy import PlantPolicy
 from nfq.model.rows import empty_rows
 from nfq.offline import fqe
@@ -25,7 +28,18 @@ CLOSE_MOVE = 0.1  # an action, from -1 to 1, for which the logged one can stand 
 def plant_for(config: Config, policy: PlantPolicy, source: object) -> Plant:
     """With other members than those that the policy was trained in."""
     recording = read_recording(source, config, like=policy.controller)
+    _check_actuators(config, policy.controller)
     return Plant(recording, policy.controller.horizon, stream=1)
+
+
+def _check_actuators(config: Config, controller: Controller) -> None:
+    """Their limits are built into the policy, so a score cannot change them."""
+    head = controller.actuators
+    bounds = dict(zip(map(key, head.names), zip(head.low, head.high, strict=True), strict=True))
+    for name, ends in config.plant.limits.items():
+        pairs = zip(ends, bounds.get(key(name), ends), strict=True)
+        if any(asked not in (None, built_in) for asked, built_in in pairs):
+            raise InputError(f"The limits of {name!r} are built into the policy. Train it anew.")
 
 
 def score(config: Config, policy: PlantPolicy, plant: Plant) -> dict[str, Any]:

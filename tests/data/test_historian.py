@@ -21,6 +21,8 @@ FORMS = [
     "%d.%m.%Y %H:%M:%S",
     "%d-%b-%y %I:%M:%S %p CST",
     "%H:%M",
+    "%b %d, %Y %H:%M",
+    "%d.%m.%Y, %H:%M:%S,000",
 ]
 
 
@@ -30,8 +32,8 @@ def stamps(form, minutes=MINUTES):
 
 
 def table(times, header="time"):
-    rows = [f"{time},{at},{at % 2},1" for at, time in enumerate(times)]
-    return "\n".join([f"{header},heat,action,reward", *rows])
+    rows = [f"{time};{at};{at % 2};1" for at, time in enumerate(times)]
+    return "\n".join([f"{header};heat;action;reward", *rows])
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -43,7 +45,9 @@ def test_no_transition_crosses_a_gap(read, form):
 
 
 def test_other_clocks(read, refusal):
-    assert describe(read(table(stamps("%Y-%m-%d,%H:%M"), "date,time")))["gaps"] == 1
+    assert describe(read(table(stamps("%Y-%m-%d;%H:%M"), "date;time (UTC)")))["gaps"] == 1
+    assert read(table(stamps("%d.%m.%Y;%H:%M"), "a;b"), time=["a", "b"]).report.gaps == 1
+    assert len(read(table([0, 1, 2, "", 900, 901, 902])).action) == 4
     assert describe(read(table(MINUTES, "Time (min)")))["period"] == 900
     assert describe(read(table(stamps("%Y-%m-%d %H:%M"), "when"), time="when"))["gaps"] == 1
     assert "is not a time" in refusal(table("abcdef", "when"), time="when")
@@ -129,6 +133,23 @@ def test_a_bad_period_is_named(refusal, period):
     assert "data.period" in refusal(table(range(7)), period=period)
 
 
+def test_a_plant_needs_a_clock_that_can_be_read_and_takes_each_row_once():
+    columns = {"time": [0, 0, 1, 2, 2], "y": [1, 1, 2, 3, 3], "sp": [0] * 5, "u": [5, 5, 6, 7, 7]}
+    assert plant(columns).log.obs[:, 0].tolist() == [1, 2]
+    assert plant(columns | {"y": [1, 2, 3, 4, 5]}).period is None
+    with pytest.raises(InputError, match="'dawn' is not a time"):
+        plant(columns | {"time": ["dawn"] * 5})
+
+
+def test_a_period_does_not_average_a_wild_value_away():
+    steps = np.arange(3000)
+    columns = {"time": steps, "y": np.sin(steps), "sp": 0 * steps, "u": np.cos(steps)}
+    columns["u"][502] = 9999
+    log = plant(columns, "data.period=15s").log
+    assert log.action.max() <= 1
+    assert "row index 502, column 'u': 9999" in log.report.notes[0]
+
+
 def test_a_plants_export_as_it_comes():
     columns = {
         "DateTime": stamps("%d/%m/%Y %H:%M", [45, 30, 15, 0]),
@@ -159,6 +180,14 @@ def test_a_wild_value_is_named_and_left_out(read, column, value):
     assert f"row index 700, column {column!r}: {value}" in log.report.notes[0]
     assert describe(log)["rows"] == 2000
     assert len(read(columns, literal=True).action) == 1999
+
+
+def test_commoner_far_values_are_named_and_kept(read):
+    columns = {"heat": np.sin(np.arange(1000)), "action": [0, 1] * 500, "reward": [0, 1] * 500}
+    columns["heat"][5:9] = 1e30
+    log = read(columns)
+    assert len(log.action) == 999
+    assert "row index 5, column 'heat': 1e+30" in log.report.notes[0]
 
 
 def test_long_tails_and_rare_rewards_are_kept(read):

@@ -118,11 +118,13 @@ def test_the_c_header_keeps_the_history_and_flags(cli, exchanger):
     )
     log = in_charge(exchanger.policy(), 300)
     rows = np.stack([log[name] for name in (*ROW, "steam")], 1)
-    rows = np.vstack([rows, [60, 60, 3, 55], [np.nan, 60, 1, 0]]).astype(np.float32)
+    rows = np.vstack([rows, [60, 60, 3, 55], [np.nan, 60, 1, np.nan], [np.nan, 60, 1, 0]]).astype(
+        np.float32
+    )
     printed = subprocess.run("./a.out", input=rows.tobytes(), capture_output=True).stdout
     flags, positions = np.array(printed.split(), float).reshape(-1, 2).T
     assert_allclose(positions[:300], log["steam"], atol=0.02)
-    assert (flags[:300].sum(), *flags[300:], positions[-1]) == (0, 1, 2, 55)
+    assert (flags[:300].sum(), *flags[300:], positions[-1]) == (0, 1, 2, 2, 55)
 
 
 def test_onnx_gives_the_position(cli, exchanger):
@@ -183,6 +185,8 @@ def test_logs_of_another_period_are_refused(cli, exchanger):
     log = operate(Exchanger, pi_control(Exchanger), 300, seed=0)
     write_log("slow.csv", log | {"time": 5 * log["time"]})
     assert "2s and 10s apart" in cli("score", exchanger.run_dir, "slow.csv", status=2)
+    narrower = log_of(exchanger), "plant.limits={steam:[0,50]}"
+    assert "built into the policy" in cli("score", exchanger.run_dir, *narrower, status=2)
 
 
 def test_nfq_data_says_whether_the_actuators_moved_enough(cli, exchanger):
