@@ -144,7 +144,7 @@ class Cleaner:
                 self.table[name] = column.fill_nan(None)
             elif column.dtype == pl.String:
                 words = column.str.strip_chars().str.to_lowercase().fill_null("")
-                is_given, is_amount = words != "", words.str.contains(r"\d")
+                is_given, is_amount = words != "", words.str.contains(r"^[^#]*\d")  # not #DIV/0!
                 if self.columns.is_plant:
                     is_given = is_amount | words.is_in(list(SWITCHES))
                 elif name not in self.columns.categorical:
