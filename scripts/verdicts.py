@@ -157,7 +157,7 @@ def sepsis_pairs(folder: Path, name: str, seed: int) -> Iterator[Pair]:
 def judge(folder: Path, name: str, *seeds: str) -> None:
     pairs = {"cartpole": cartpole_pairs, "sepsis": sepsis_pairs}.get(name, plant_pairs)
     found = []
-    for seed in map(int, seeds or "012"):
+    for seed in map(int, seeds or "234"):
         for run, log, policy_value, logger_value in pairs(folder, name, seed):
             scored = json.loads(command("score", run, log, "--json"))
             size = abs(logger_value)

@@ -53,13 +53,15 @@ FIXED_BATCH = Recipe(
     layer_norm=False,
     shrink=0.07,
     adam_lr=6e-3,
-    weight_decay=0.1,
+    weight_decay=0.07,
     batch_size=128,
     batch_share=1.0,
-    value_range=1.0,
+    value_range=2.0,
 )
-
-
+# Where every step pays the same, only the few rows that end an episode carry a signal.
+SPARSE_FIXED_BATCH = replace(
+    FIXED_BATCH, hidden=(32, 32), weight_decay=0.3, batch_size=256, value_range=0.25
+)
 CONTINUOUS = replace(
     ONLINE,
     hidden=(128, 128),
@@ -101,9 +103,11 @@ PLANT = replace(
 )
 
 
-def choose_recipe(is_continuous: bool, collects: bool, is_plant: bool = False) -> Recipe:
+def choose_recipe(is_continuous: bool, collects: bool, is_plant: bool, is_sparse: bool) -> Recipe:
     if is_plant:
         return PLANT
     if is_continuous:
         return CONTINUOUS if collects else CONTINUOUS_FIXED_BATCH
-    return ONLINE if collects else FIXED_BATCH
+    if collects:
+        return ONLINE
+    return SPARSE_FIXED_BATCH if is_sparse else FIXED_BATCH

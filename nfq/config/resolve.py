@@ -53,6 +53,7 @@ class Facts:
     has_log: bool = False
     has_action_mask: bool = False
     is_continuous: bool = False
+    is_sparse: bool = False  # the log's steps all pay the same, but for those that end an episode
     threshold: float | None = None
     time_limit: int | None = None
     start: NetConfig | None = None  # the network of the policy of init_from
@@ -136,7 +137,7 @@ def evaluation_env(config: Config) -> EnvConfig:
 
 def resolve(config: Config, facts: Facts) -> Settings:
     collects = _collects(config, facts.has_log)
-    recipe = choose_recipe(facts.is_continuous, collects, is_plant=bool(facts.horizon))
+    recipe = choose_recipe(facts.is_continuous, collects, bool(facts.horizon), facts.is_sparse)
     steps = _given(config.collect.steps, recipe.collect_steps) if collects else 0
     if facts.is_continuous and config.net.paper:
         raise InputError("net.paper needs discrete actions. Set actions=discrete.")

@@ -11,7 +11,7 @@ from nfq.model.continuous import Continuous
 from nfq.model.flat_policy import FlatPolicy
 from nfq.offline import fqe, neighbours
 from nfq.offline.logged import Logged, with_logged_actions
-from nfq.offline.verdict import ENOUGH_COVERAGE, SAMPLES, Estimate
+from nfq.offline.verdict import ENOUGH_COVERAGE, SAMPLES, SHARED_ERROR, Estimate
 from nfq.update.scaling import horizon
 
 RARE = 0.1  # an action's chance in the log, as a share of the likeliest one's, that is too little
@@ -54,6 +54,7 @@ def score(config: Config, policy: FlatPolicy, log: Log) -> dict[str, Any]:
     # Where the log does not show the policy's action, both estimates are guesses.
     size = max(abs(estimate.value), float(np.abs(logged).mean()))
     gain = gains[0].hull(gains[1]).widened((1 - coverage) * size)
+    gain = gain.widened(SHARED_ERROR * abs(float(logged.mean()))).stretched_to_half()
 
     doubts = []
     if coverage < ENOUGH_COVERAGE:

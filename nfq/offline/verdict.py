@@ -7,6 +7,9 @@ import numpy as np
 SAMPLES = 8
 STUDENT_T = 2.365  # two-sided 95%, with SAMPLES - 1 degrees of freedom
 ENOUGH_COVERAGE = 0.9
+# Resampling shows luck, but not what all the samples get wrong alike. This share of the log's own
+# return allows for that.
+SHARED_ERROR = 0.03
 
 
 class Estimate(NamedTuple):
@@ -31,6 +34,10 @@ class Estimate(NamedTuple):
         """What either allows."""
         value = (self.value + other.value) / 2
         return Estimate(value, min(self.low, other.low), max(self.high, other.high))
+
+    def stretched_to_half(self) -> "Estimate":
+        """A log shows a gain's sign better than its size, which is mostly overrated."""
+        return Estimate(self.value, min(self.low, self.low / 2), max(self.high, self.high / 2))
 
     def widened(self, margin: float) -> "Estimate":
         return Estimate(self.value, self.low - margin, self.high + margin)

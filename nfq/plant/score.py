@@ -13,7 +13,7 @@ from nfq.model.rows import empty_rows
 from nfq.offline import fqe
 from nfq.offline.logged import Logged
 from nfq.offline.score import Resampled, logged_returns, usual_value
-from nfq.offline.verdict import ENOUGH_COVERAGE, SAMPLES, Estimate
+from nfq.offline.verdict import ENOUGH_COVERAGE, SAMPLES, SHARED_ERROR, Estimate
 from nfq.plant.objective import Costs, Objective
 from nfq.plant.plant import Plant
 from nfq.plant.recording import Recording, read_recording
@@ -63,6 +63,7 @@ def score(config: Config, policy: PlantPolicy, plant: Plant) -> dict[str, Any]:
     if closeness >= ENOUGH_COVERAGE and (by_fqe.high < gain.low or by_fqe.low > gain.high):
         gain = gain.hull(by_fqe)._replace(value=gain.value)
     log_return = steps_ahead * float(logged.mean())
+    gain = gain.widened(SHARED_ERROR * abs(log_return))
     costs = Costs(*(column[played.steps] for column in recording.costs))
     return {
         "estimate": log_return + gain.value,

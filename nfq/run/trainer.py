@@ -1,5 +1,7 @@
 """The loop as users make it: from a config, whose environment, log and first policy it loads."""
 
+import numpy as np
+
 from nfq.base.errors import InputError
 from nfq.config import Config, NetConfig
 from nfq.config.resolve import Facts, evaluation_env, fill_in, prepare, resolve
@@ -73,6 +75,7 @@ def _facts(sources: Sources, start: Policy | None) -> Facts:
         has_log=log is not None,
         has_action_mask=bool(task and task.mask_width) or bool(log and log.masks),
         is_continuous=has_actuators or bool(log and log.actuators),
+        is_sparse=bool(log and len(np.unique(log.reward[~log.terminated])) <= 1),
         threshold=eval_task.threshold if eval_task else None,
         time_limit=eval_task.time_limit if eval_task else None,
         start=_shape_of(start) if start else None,
