@@ -4,7 +4,7 @@ env:
   id: null  # CartPole-v1 unless there is a log
 net:
   hidden: null  # [64, 64], or [128, 128] for continuous actions
-  activation: null  # relu, or tanh on a log alone
+  activation: null  # relu, or tanh on a log whose steps all pay the same
 optimizer:
   name: adam
   lr: null  # the optimizer's own default

@@ -46,21 +46,19 @@ ONLINE = Recipe(
     batch_share=1 / 16,  # so that a small buffer costs little arithmetic
     value_range=10.0,
 )
-# No new data corrects an overfit, so the network is kept much smoother.
-FIXED_BATCH = Recipe(
-    hidden=(64, 64),
+FIXED_BATCH = replace(ONLINE, batch_share=1.0)
+# Where every step pays the same, only the few rows that end an episode carry a signal. No new data
+# corrects an overfit to them, so the network is kept much smoother.
+SPARSE_FIXED_BATCH = Recipe(
+    hidden=(32, 32),
     activation="tanh",
     layer_norm=False,
     shrink=0.07,
     adam_lr=6e-3,
-    weight_decay=0.07,
-    batch_size=128,
+    weight_decay=0.3,
+    batch_size=256,
     batch_share=1.0,
-    value_range=2.0,
-)
-# Where every step pays the same, only the few rows that end an episode carry a signal.
-SPARSE_FIXED_BATCH = replace(
-    FIXED_BATCH, hidden=(32, 32), weight_decay=0.3, batch_size=256, value_range=0.25
+    value_range=0.25,
 )
 CONTINUOUS = replace(
     ONLINE,
