@@ -64,7 +64,8 @@ BOXES = [
 
 @pytest.mark.parametrize("space", BOXES, ids=["matrix", "scalar", "whole"])
 def test_any_bounded_box_is_learned_in_its_own_units(space):
-    policy = iterated(*BRIEF, "stop.iterations=20", env_fn=lambda: Valves(space)).policy()
+    wide = "collect.epsilon=0.3"  # so that the far corner, whose value is checked, gets tried
+    policy = iterated(*BRIEF, wide, "stop.iterations=20", env_fn=lambda: Valves(space)).policy()
     action = policy.act([0])
     assert (action.dtype, action.shape) == (space.dtype, space.shape)
     width = space.high - space.low

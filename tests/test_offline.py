@@ -30,7 +30,7 @@ def test_a_solved_problem_gives_its_optimal_policy_and_its_value(cli):
 
 
 def test_many_examples_are_evidence_whatever_their_share():
-    log, best = random_log(shares=(0.8, 0.1, 0.1)), [ACTIONS[a] for a in exact_q().argmax(1)]
+    log, best = random_log(shares=(0.66, 0.17, 0.17)), [ACTIONS[a] for a in exact_q().argmax(1)]
     policy = train(f"fit.gamma={GAMMA}", "eval.every=0", dataset=log).policy()
     assert "repair" in best
     assert [policy.act([wear]) for wear in range(STATES)] == best

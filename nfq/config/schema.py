@@ -150,7 +150,7 @@ class DataConfig(Section):
     missing: str = setting("refuse", one_of=("refuse", "drop", "hold"))  # what an empty cell means
     where: dict[str, Any] = field(default_factory=dict)  # column -> [low, high], or one value
     literal: bool = False  # look for no gaps, wild values, blocks of time or other names
-    evidence: int = setting(1000, at_least=0)  # rows that lift the guard from an action; 0: none do
+    evidence: int = setting(2500, at_least=0)  # rows that lift the guard from an action; 0: none do
 
     def __post_init__(self) -> None:
         super().__post_init__()
