@@ -88,7 +88,7 @@ class Job:
     iteration: int  # those done before this one
     bounds: np.ndarray  # [P, 2], what a next state's value is clipped to, in the networks' units
     slopes: np.ndarray  # [P], those of `ActorCritic.slope`; 0 where there is no actor
-    newest: int  # the number of the row that was added last
+    newest: int = 0  # the number of the row that was added last
 
     @property
     def steps(self) -> int:
