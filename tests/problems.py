@@ -38,7 +38,7 @@ def make_fitter(changes, rows, actions):
         head = Continuous([-1] * actions, [1] * actions, [actions], ["u"] * actions)
     features, (count, mask_width) = rows.obs.shape[2], rows.mask.shape[1:]
     spaces = Spaces([f"x{at}" for at in range(features)], {}, head)
-    network = make_network(settings.net, features, spaces.head)
+    network = make_network(settings.net, spaces)
     fitter = Fitter(settings, network, spaces, count, mask_width)
     fitter.add(np.arange(settings.num_seeds), rows)
     return fitter

@@ -14,12 +14,18 @@ FORMAT = 2
 
 
 def save(
-    path: Path, kind: str, meta: Mapping[str, Any], arrays: Mapping[str, Any], durable: bool = False
+    path: Path,
+    kind: str,
+    meta: Mapping[str, Any],
+    arrays: Mapping[str, Any],
+    durable: bool = False,
+    compressed: bool = False,
 ) -> None:
     """An NPZ file of arrays, with plain values as JSON under the name `meta`."""
     header = json.dumps({"kind": kind, "format": FORMAT, **meta}).encode()
+    write = np.savez_compressed if compressed else np.savez
     with atomic(path, durable) as file:
-        np.savez(file, meta=np.frombuffer(header, np.uint8), **arrays)
+        write(file, meta=np.frombuffer(header, np.uint8), **arrays)
 
 
 def load(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -21,6 +21,14 @@ def require(module: str, extra: str) -> ModuleType:
         ) from None
 
 
+def importable_name(function: object) -> str | None:
+    """As `module:name`, if another process could import it by that."""
+    module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", "")
+    if module == "__main__" or getattr(sys.modules.get(str(module)), name, None) is not function:
+        return None
+    return f"{module}:{name}"
+
+
 def import_from_user(name: str) -> Any:
     """A module, `module.name` or `module:name`, as `python -m` would find it.
 

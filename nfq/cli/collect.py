@@ -33,7 +33,7 @@ def main(argv: list[str]) -> None:
     check_writable(args.out, args.steps)
     config, policy = load_config(), None
     if args.policy:
-        policy = folder.load_policy(args.policy, args.policy_seed, args.which)
+        policy = folder.load_for_command(args.policy, args.policy_seed, args.which)
         is_run = Path(args.policy).expanduser().is_dir()  # and not one policy's file
         if is_run and (trained := folder.read_config(args.policy)).env.id == args.env:
             for key in "env.kwargs", "env.wrappers":

@@ -19,7 +19,7 @@ def main(argv: list[str]) -> None:
     args = parser.parse_intermixed_args(argv)
     config = playing_config(args.run, args.words, "env.", "eval.max_steps", "stop.reward")
     max_steps = config.eval.max_steps or EPISODE_CAPS[1]
-    policy = folder.load_policy(args.run, args.policy_seed, args.which)
+    policy = folder.load_for_command(args.run, args.policy_seed, args.which)
 
     returns, unwrapped, lengths, capped = [], [], [], 0
     with only_json(args.json), Player(config.env, policy, args.seed) as player:

@@ -21,7 +21,7 @@ def main(argv: list[str]) -> None:
     out = output_path(args.out, ".onnx", ".h")
     if not re.fullmatch(r"[A-Za-z]\w*", args.prefix, re.ASCII):
         raise InputError(f"--prefix must be a C name, such as valve, not {args.prefix!r}.")
-    policy = folder.load_policy(args.run, args.policy_seed, args.which)
+    policy = folder.load_for_command(args.run, args.policy_seed, args.which)
     content = to_c(policy, args.prefix).encode() if out.suffix.lower() == ".h" else to_onnx(policy)
     with files.atomic(out) as file:
         file.write(content)

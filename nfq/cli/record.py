@@ -5,6 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 import gymnasium as gym
+import numpy as np
 
 from nfq.base import files
 from nfq.base.errors import InputError
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 WIDTH = 480
+SMALLEST = 100  # pixels. A smaller picture is enlarged.
 FRAMES_PER_SECOND = 25  # browsers slow down a GIF that is much faster
 
 
@@ -32,7 +34,7 @@ def main(argv: list[str]) -> None:
     out = output_path(args.out, ".gif")
     env = playing_config(args.run, args.words, "env.").env
     env = dataclasses.replace(env, kwargs={**env.kwargs, "render_mode": "rgb_array"})
-    policy = folder.load_policy(args.run, args.policy_seed, args.which)
+    policy = folder.load_for_command(args.run, args.policy_seed, args.which)
     for driver in "SDL_VIDEODRIVER", "SDL_AUDIODRIVER":
         os.environ.setdefault(driver, "dummy")
 
@@ -60,11 +62,19 @@ def main(argv: list[str]) -> None:
 def _frame(simulator: gym.Env, name: str | None) -> "Image":
     pillow = require("PIL.Image", "record")
     try:
-        image = pillow.fromarray(simulator.render())
+        image = pillow.fromarray(_as_bytes(np.asarray(simulator.render())))
     except Exception as error:
         fix = "It needs a render() that returns an RGB array for render_mode='rgb_array'."
         if "pygame" in str(error):
             fix = 'Install it from the nfq folder with: pip install ".[record]"'
         raise InputError(f"Cannot draw {name}: {error!r:.300}\n{fix}") from None
+    if max(image.size) < SMALLEST:
+        factor = WIDTH // max(image.size)
+        image = image.resize([factor * side for side in image.size], pillow.Resampling.NEAREST)
     image.thumbnail((WIDTH, WIDTH))
     return image.quantize(64)
+
+
+def _as_bytes(frame: np.ndarray) -> np.ndarray:
+    """Floats run from 0 to 1, as MinAtar's do."""
+    return (255 * frame).round().astype(np.uint8) if frame.dtype.kind == "f" else frame

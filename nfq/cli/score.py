@@ -30,7 +30,7 @@ def main(argv: list[str]) -> None:
     costs = (f"plant.{x}" for x in ("track", "given", "limits", "weights", "wear", "penalty"))
     keys = "data.", *costs, "fit.gamma", "seed", *here
     config = change_config(replace(folder.read_config(args.run), here), settings, *keys)
-    policy = folder.load_policy(args.run, args.policy_seed, args.which)
+    policy = folder.load_for_command(args.run, args.policy_seed, args.which)
     policy.gamma = config.fit.gamma
     with only_json(args.json):
         result = score(config, policy, files)

@@ -33,6 +33,7 @@ class Recipe:
     huber: float = 0.0
     actor_rate: float = 1.0
     target_noise: float = 0.0
+    random_steps: int = 0  # for each pair of a feature and an actuator
 
 
 ONLINE = Recipe(
@@ -81,6 +82,7 @@ CONTINUOUS = replace(
     actor_rate=0.3,
     target_noise=0.1,
     huber=0.03,
+    random_steps=50,  # an actor that leads from the start often settles on the first gait it finds
 )
 CONTINUOUS_FIXED_BATCH = replace(CONTINUOUS, batch_share=1.0, offline_iterations=250, pull=5.0)
 # A model's steps cost little, and come in batches.
@@ -98,10 +100,29 @@ PLANT = replace(
     actor_rate=1.0,
     target_noise=0.0,
     huber=0.0,  # it would play down the rare steps outside a limit
+    random_steps=0,
 )
+PIXELS = replace(
+    ONLINE,
+    hidden=(128,),
+    adam_lr=1e-3,
+    batch_share=1 / 8,
+    steps_per_target=4,
+    collect_steps=400,
+    gamma=0.99,
+    average=0.97,
+    anneal_steps=20_000,
+    num_envs=8,
+    epsilon_steps=5000,
+)
+CONTINUOUS_PIXELS = replace(CONTINUOUS, hidden=(128,), adam_lr=1e-3, steps_per_target=2)
 
 
-def choose_recipe(is_continuous: bool, collects: bool, is_plant: bool, is_sparse: bool) -> Recipe:
+def choose_recipe(
+    is_continuous: bool, collects: bool, is_plant: bool, is_sparse: bool, is_image: bool
+) -> Recipe:
+    if is_image:
+        return CONTINUOUS_PIXELS if is_continuous else PIXELS
     if is_plant:
         return PLANT
     if is_continuous:

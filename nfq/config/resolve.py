@@ -19,7 +19,6 @@ from nfq.config.schema import (
     EnvConfig,
     EvalConfig,
     EvalEnvConfig,
-    NetConfig,
     PlantConfig,
 )
 from nfq.config.section import Usual
@@ -39,6 +38,7 @@ from nfq.config.settings import (
 
 LEARNING_RATES = {"rmsprop": 1e-3, "rprop": 1e-2, "sgd": 0.25}
 SLACK = 0.1
+MOST_RANDOM_STEPS = 5000
 PLANT_HORIZONS = 1.5  # of plant.horizon, over which rewards count
 EPISODE_CAPS = (1000, 10_000)
 
@@ -56,7 +56,8 @@ class Facts:
     is_sparse: bool = False  # the log's steps all pay the same, but for those that end an episode
     threshold: float | None = None
     time_limit: int | None = None
-    start: NetConfig | None = None  # the network of the policy of init_from
+    is_image: bool = False
+    pairs: int = 0  # of a feature and an actuator
     horizon: int | None = None  # set for a plant, whose model is the environment
 
 
@@ -84,6 +85,8 @@ def prepare(config: Config, has_env_fn: bool = False, has_dataset: bool = False)
             "the environment the new reward and log it anew, or leave one of the two out."
         )
 
+    if config.net.paper and (config.net.conv or config.net.module):
+        raise InputError("net.paper is a dense network. Leave out net=cnn and net.module.")
     if env.single:
         if config.num_seeds > 1:
             raise InputError("With env.single, seeds cannot run side by side. Set num_seeds=1.")
@@ -137,7 +140,8 @@ def evaluation_env(config: Config) -> EnvConfig:
 
 def resolve(config: Config, facts: Facts) -> Settings:
     collects = _collects(config, facts.has_log)
-    recipe = choose_recipe(facts.is_continuous, collects, bool(facts.horizon), facts.is_sparse)
+    is_plant = bool(facts.horizon)
+    recipe = choose_recipe(facts.is_continuous, collects, is_plant, facts.is_sparse, facts.is_image)
     steps = _given(config.collect.steps, recipe.collect_steps) if collects else 0
     if facts.is_continuous and config.net.paper:
         raise InputError("net.paper needs discrete actions. Set actions=discrete.")
@@ -147,7 +151,7 @@ def resolve(config: Config, facts: Facts) -> Settings:
     collect, data = config.collect, config.data
     stop = _stop(config, facts, steps, recipe)
     return Settings(
-        net=_net(config, facts, recipe),
+        net=_net(config, recipe),
         optimizer=_optimizer(config, recipe),
         fit=_fit(config, facts, recipe),
         collect=CollectSettings(
@@ -156,6 +160,7 @@ def resolve(config: Config, facts: Facts) -> Settings:
             epsilon=collect.epsilon,
             epsilon_steps=_given(collect.epsilon_steps, recipe.epsilon_steps),
             max_epsilon=_given(collect.max_epsilon, recipe.max_epsilon),
+            random_steps=_given(collect.random_steps, _random_steps(config, facts, recipe)),
             hold=_given(collect.hold, recipe.hold),
             search=collect.search,
             workers=collect.workers if isinstance(collect.workers, int) else "auto",
@@ -200,6 +205,7 @@ def fill_in(config: Config, settings: Settings, facts: Facts) -> Config:
         "collect.num_envs": settings.collect.num_envs,
         "collect.epsilon_steps": settings.collect.epsilon_steps,
         "collect.max_epsilon": settings.collect.max_epsilon,
+        "collect.random_steps": settings.collect.random_steps,
         "collect.hold": settings.collect.hold,
         "fit.gamma": fit.gamma,
         "fit.recency": fit.recency,
@@ -231,12 +237,16 @@ def _collects(config: Config, has_log: bool) -> bool:
     return not has_log if config.collect.steps is None else config.collect.steps > 0
 
 
-def _net(config: Config, facts: Facts, recipe: Recipe) -> NetSettings:
+def _random_steps(config: Config, facts: Facts, recipe: Recipe) -> int:
+    has_head_start = facts.has_log or config.init_from
+    if has_head_start or config.collect.epsilon_steps == 0 or config.env.single:
+        return 0
+    return min(recipe.random_steps * facts.pairs, MOST_RANDOM_STEPS)
+
+
+def _net(config: Config, recipe: Recipe) -> NetSettings:
     net = config.net
-    if facts.start:  # what is left open follows the policy that the run starts from
-        shape = "hidden", "activation", "layer_norm"
-        unset = [key for key in shape if getattr(net, key) is None]
-        net = dataclasses.replace(net, **{key: getattr(facts.start, key) for key in unset})
+    layers = net.conv if isinstance(net.conv, list) else []
     initialisation: Initialisation = "fan_in"
     if net.paper:
         initialisation = "fixed"
@@ -253,6 +263,8 @@ def _net(config: Config, facts: Facts, recipe: Recipe) -> NetSettings:
         sigmoid_output=net.paper,
         layer_norm=_given(net.layer_norm, recipe.layer_norm and can_normalise),
         initialisation=initialisation,
+        conv="auto" if net.conv == "auto" else tuple((a, b, c) for a, b, c in layers),
+        module=net.module,
     )
 
 
@@ -277,14 +289,16 @@ def _fit(config: Config, facts: Facts, recipe: Recipe) -> FitSettings:
     grows = fit.batch_size == "auto" and config.optimizer.name != "rprop"
     average = _given(fit.average, recipe.average)
     gamma = 1 - 1 / (PLANT_HORIZONS * facts.horizon) if facts.horizon else recipe.gamma
+    # Only a dense network's weights can be restated for other scales.
+    rescales = fit.scale and not (config.init_from and (config.net.conv or config.net.module))
     return FitSettings(
         k=fit.k,
         steps_per_target=_given(fit.steps_per_target, recipe.steps_per_target),
         batch_size=_batch_size(config, recipe),
         gamma=_given(fit.gamma, gamma),
         engine=fit.engine,
-        scale_inputs=fit.scale,
-        scale_values=fit.scale and not config.net.paper,  # a sigmoid has a range of its own
+        scale_inputs=rescales,
+        scale_values=rescales and not config.net.paper,  # a sigmoid has a range of its own
         value_range=_given(fit.value_range, recipe.value_range),
         slack=SLACK if isinstance(fit.slack, str) else _given(fit.slack, math.inf),
         average=average,
@@ -306,6 +320,7 @@ def _fit(config: Config, facts: Facts, recipe: Recipe) -> FitSettings:
         target_noise=_given(fit.target_noise, recipe.target_noise),
         huber=_given(fit.huber, recipe.huber if fit.scale else 0.0),
         batch_share=_given(fit.batch_share, recipe.batch_share if grows else 1.0),
+        precision=fit.precision,
     )
 
 

@@ -36,9 +36,21 @@ ADDED_KEYS: dict[str, object] = {
     "fit.n_step_from": 0,
     "data.literal": True,
     "data.evidence": 0,
+    "collect.random_steps": 0,
+    "env.lives": None,
+    "net.conv": None,
+    "net.module": None,
+    "fit.precision": "float32",
 }
 # Keys that may hold Python objects.
-OPEN_KEYS = ("env.kwargs", "env.wrappers", "eval.env.kwargs", "eval.env.wrappers", "data.reward_fn")
+OPEN_KEYS = (
+    "env.kwargs",
+    "env.wrappers",
+    "eval.env.kwargs",
+    "eval.env.wrappers",
+    "data.reward_fn",
+    "net.module",
+)
 
 
 class SavedConfig(NamedTuple):

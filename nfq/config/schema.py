@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nfq.base.errors import InputError
+from nfq.base.imports import importable_name
 from nfq.config.section import Section, UsualFloat, UsualInt, setting
 
 
@@ -21,6 +22,7 @@ class EnvConfig(Section):
     wrappers: list[Any] = field(default_factory=list)
     single: bool = False  # only one instance may be open at a time
     mask_method: str | None = "action_masks"  # the environment's, if info has no action_mask
+    lives: str | None = None  # an entry of info. When it falls, values end, but not the episode
 
 
 @dataclass
@@ -32,6 +34,27 @@ class NetConfig(Section):
     shrink: float | None = setting(None, above=0, at_most=1)
     paper: bool = False  # the 2005 network: see docs/paper.md
     layer_norm: bool | None = None  # before each hidden layer's activation
+    # Convolutions before the hidden layers, each as [filters, kernel, stride].
+    conv: list[list[int]] | str | None = setting(None, at_least=1, at_most=1024, one_of=("auto",))
+    module: Any = None  # "module:function", or from Python the function
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        layers = self.conv if isinstance(self.conv, list) else []
+        if any(len(layer) != 3 for layer in layers):
+            raise InputError(
+                "net.conv must be auto, or a list of [filters,kernel,stride] such as "
+                f"[[16,4,4],[32,3,2]], not {self.conv}."
+            )
+        if callable(self.module):
+            if hasattr(self.module, "state_dict") and not isinstance(self.module, type):
+                raise InputError(
+                    "net.module must be a function of (obs_shape, outputs) that makes a new "
+                    "module, and not a module itself: each seed and each critic needs its own."
+                )
+            self.module = importable_name(self.module) or self.module  # a name can be saved
+        elif not isinstance(self.module, str | None):
+            raise InputError(f"net.module must be module:function, not {self.module!r:.80}.")
 
 
 @dataclass
@@ -73,6 +96,7 @@ class FitConfig(Section):
     actor_rate: float | None = setting(None, above=0, at_most=1)  # its steps, beside the critics'
     target_noise: float | None = setting(None, at_least=0, at_most=1)  # of an actuator's range
     n_step_from: int | None = setting(None, at_least=0)  # rows that come before any is joined
+    precision: str = setting("float32", one_of=("float32", "bfloat16"))
 
 
 @dataclass
@@ -88,6 +112,7 @@ class CollectConfig(Section):
     workers: int | str = setting("auto", at_least=0, one_of=("auto",))
     timeout: float = setting(60.0, above=0)  # seconds before a silent worker counts as stalled
     max_epsilon: float | None = setting(None, at_least=0, at_most=1)  # a ceiling while it falls
+    random_steps: int | None = setting(None, at_least=0)  # the first ones, with uniform actions
 
 
 @dataclass

@@ -5,6 +5,7 @@
 
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -24,6 +25,8 @@ class NetSettings:
     sigmoid_output: bool
     layer_norm: bool
     initialisation: Initialisation
+    conv: tuple[tuple[int, int, int], ...] | Auto  # empty for a dense network
+    module: str | Callable[[tuple[int, ...], int], object] | None  # replaces all the layers
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class FitSettings:
     actor_rate: float
     target_noise: float
     pull: float  # of an actor towards the logged actions
+    precision: str
 
     @property
     def largest_slope(self) -> float:
@@ -79,6 +83,7 @@ class CollectSettings:
     epsilon: float
     epsilon_steps: int
     max_epsilon: float
+    random_steps: int
     hold: int
     search: int
     workers: int | Auto

@@ -5,24 +5,27 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nfq.base.errors import EnvError
+from nfq.model.spaces import Spaces
 
 
 class Outcome(NamedTuple):
-    raw: np.ndarray  # [N, columns] float32
+    raw: np.ndarray  # [N, columns] float32, or an image's uint8
     reward: np.ndarray  # [N] float32
     terminated: np.ndarray
     truncated: np.ndarray
     mask: np.ndarray  # [N, actions] bool, or [N, 0] if the environment gives no action_mask
     unwrapped_reward: np.ndarray  # [N] float32, before the user's wrappers
+    lost_life: np.ndarray  # [N] bool: see env.lives
 
     @property
     def is_over(self) -> np.ndarray:
         return self.terminated | self.truncated
 
 
-def outcome_record(columns: int, mask_width: int) -> np.dtype:
+def outcome_record(spaces: Spaces, mask_width: int) -> np.dtype:
     """One row of an Outcome."""
-    kinds = [("f4", (columns,)), "f4", "?", "?", ("?", (mask_width,)), "f4"]
+    raw = spaces.dtype, (len(spaces.columns),)
+    kinds = [raw, "f4", "?", "?", ("?", (mask_width,)), "f4", "?"]
     return np.dtype(list(zip(Outcome._fields, kinds, strict=True)), align=True)
 
 

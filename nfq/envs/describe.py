@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 import gymnasium as gym
 import numpy as np
@@ -12,19 +13,31 @@ from nfq.base.errors import InputError
 from nfq.model.actions import Head
 from nfq.model.continuous import Continuous
 from nfq.model.enumerated import Enumerated
+from nfq.model.images import ImageSpaces
 from nfq.model.spaces import Leaf, Spaces
 
 MAX_FEATURES = 16_384
+MAX_PIXELS = 2**20
 MAX_ACTIONS = 4096
 
 
-def describe(env: gym.Env, levels: int, history: int, actions: str = "discrete") -> Spaces:
-    leaves = list(_leaves(env.observation_space, []))
+# Whether the network takes the observation as an image: a dense one, a user's module, convolutions.
+Images = Literal["never", "if_it_is_one", "always"]
+
+
+def describe(
+    env: gym.Env, levels: int, history: int, actions: str = "discrete", images: Images = "never"
+) -> Spaces:
+    observations = env.observation_space
+    if images == "always" or (images == "if_it_is_one" and _looks_like_image(observations)):
+        return _describe_image(observations, _head(env.action_space, levels, actions), history)
+    leaves = list(_leaves(observations, []))
     width = sum(gs.flatdim(space) for _, space in leaves)
     if not 0 < width <= MAX_FEATURES:
         raise InputError(
             f"The observation makes {width:,} network inputs, and nfq takes 1 to {MAX_FEATURES:,}. "
-            "Reduce it with a gymnasium.ObservationWrapper; for Atari, set env.kwargs.obs_type=ram."
+            "For an image set net=cnn, and for Atari preset=atari or env.kwargs.obs_type=ram. "
+            "Otherwise reduce it with a gymnasium.ObservationWrapper."
         )
     columns: list[str] = []
     categories = {}
@@ -39,7 +52,41 @@ def describe(env: gym.Env, levels: int, history: int, actions: str = "discrete")
             for name, start, count in zip(names, starts, counts, strict=True):
                 categories[name] = list(range(start, start + count))
         described.append(Leaf(keys, starts, len(space.shape or ())))
-    return Spaces(columns, categories, _head(env.action_space, levels, actions), described, history)
+    shape = observations.shape if isinstance(observations, gs.Box) else ()
+    head = _head(env.action_space, levels, actions)
+    return Spaces(columns, categories, head, described, history, shape)
+
+
+def _has_image_shape(space: gym.Space) -> bool:
+    return isinstance(space, gs.Box | gs.MultiBinary) and len(space.shape) in (2, 3)
+
+
+def _is_bytes(space: gym.Space) -> bool:
+    if isinstance(space, gs.Box):
+        is_whole = np.dtype(space.dtype).kind != "f"
+        return is_whole and bool((space.low >= 0).all() and (space.high <= 255).all())
+    return True
+
+
+def _looks_like_image(space: gym.Space) -> bool:
+    """A small table of floats does not: each of its entries may have a unit of its own."""
+    return _has_image_shape(space) and (_is_bytes(space) or gs.flatdim(space) > MAX_FEATURES)
+
+
+def _describe_image(space: gym.Space, head: Head, history: int) -> ImageSpaces:
+    if not (space.shape and _has_image_shape(space)):
+        raise InputError(
+            "net=cnn needs one image: a Box of [height, width], with channels before or after them "
+            f"if it has any. The observation is {space!r:.200}. Pick the image out with a wrapper, "
+            "stack frames with env.history, or leave out net=cnn."
+        )
+    pixels = (history + 1) * math.prod(space.shape)
+    if not 0 < pixels <= MAX_PIXELS:
+        raise InputError(
+            f"A state has {pixels:,} pixel values, and nfq takes 1 to {MAX_PIXELS:,}. Shrink the "
+            "image with gymnasium.wrappers.ResizeObservation, or lower env.history."
+        )
+    return ImageSpaces.of(space.shape, "uint8" if _is_bytes(space) else "float32", head, history)
 
 
 def _column_names(keys: list[str | int], space: gym.Space, taken: set[str]) -> list[str]:

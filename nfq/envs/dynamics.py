@@ -85,7 +85,9 @@ class NativeEnvs:
         rewards = np.full(len(terminated), reward, np.float32)
         no_mask = np.empty((len(terminated), 0), bool)
         raw = self.dynamics.observe(state)
-        return Outcome(raw, rewards, terminated, truncated, no_mask, rewards)
+        return Outcome(
+            raw, rewards, terminated, truncated, no_mask, rewards, np.zeros_like(truncated)
+        )
 
     def close(self) -> None:
         pass

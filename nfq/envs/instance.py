@@ -13,7 +13,7 @@ from nfq.envs.global_random import GlobalRandom
 from nfq.envs.returned import Returned, read_reset, read_step, split_step
 from nfq.envs.task import Task
 
-Row = tuple[np.ndarray, float, bool, bool, np.ndarray | tuple[()], float]
+Row = tuple[np.ndarray, float, bool, bool, np.ndarray | tuple[()], float, bool]
 
 
 def close_env(env: gym.Env) -> None:
@@ -62,11 +62,13 @@ class Instance:
                 f"Another instance cannot be made: {explain(error)}\n"
                 "If only one may be open at a time, start a new run with env.single=true."
             ) from error
+        self.lives = -math.inf
         self.tap = None
         if isinstance(self.env, gym.Wrapper) and not task.is_gymnasiums:
             self.tap = Tap.beneath(self.env)
 
     def reset(self, seed: int) -> Row:
+        self.lives = -math.inf
         if isinstance(self.globals, GlobalRandom):
             self.globals.seed(seed)
         with self.globals:
@@ -88,7 +90,14 @@ class Instance:
         obs, reward, terminated, truncated, _ = returned
         unwrapped_reward = self.tap.total_reward() if self.tap and self.task.is_metered else reward
         mask = self._mask(returned)
-        return self.task.spaces.raw(obs), reward, terminated, truncated, mask, unwrapped_reward
+        raw, lost_life = self.task.spaces.raw(obs), self._has_lost_life(returned)
+        return raw, reward, terminated, truncated, mask, unwrapped_reward, lost_life
+
+    def _has_lost_life(self, returned: Returned) -> bool:
+        if not self.task.lives or self.task.lives not in returned.info:
+            return False
+        before, self.lives = self.lives, returned.info[self.task.lives]
+        return bool(self.lives < before)
 
     def _mask(self, returned: Returned) -> np.ndarray | tuple[()]:
         task = self.task

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import numbers
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
@@ -9,7 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from nfq.base.errors import InputError, explain
 from nfq.config import EnvConfig
 from nfq.envs.classic import COPIES
-from nfq.envs.describe import describe
+from nfq.envs.describe import Images, describe
 from nfq.envs.dynamics import Dynamics
 from nfq.envs.global_random import GlobalRandom, keeping_callers_state
 from nfq.envs.instance import close_env
@@ -21,14 +22,16 @@ from nfq.model.continuous import Continuous
 from nfq.model.spaces import Spaces
 
 
-def load_task(config: EnvConfig, env_fn: EnvFn | None = None, actions: str = "auto") -> Task:
+def load_task(
+    config: EnvConfig, env_fn: EnvFn | None = None, actions: str = "auto", images: Images = "never"
+) -> Task:
     name = config.id if env_fn is None else "from env_fn"
     try:
         make = env_maker(config, env_fn)
         with keeping_callers_state(), GlobalRandom(0):
             env = make()
             try:
-                spaces = describe(env, config.levels, config.history, actions)
+                spaces = describe(env, config.levels, config.history, actions, images)
                 is_plain = env_fn is None and not config.wrappers
                 task = _examine(env, make, spaces, config, is_plain)
             finally:
@@ -48,7 +51,13 @@ def load_task(config: EnvConfig, env_fn: EnvFn | None = None, actions: str = "au
 
 def _examine(env: gym.Env, make: EnvFn, spaces: Spaces, config: EnvConfig, is_plain: bool) -> Task:
     """`is_plain`: it is just as it was registered."""
-    has_mask = "action_mask" in _first_info(env)
+    info = _first_info(env)
+    if config.lives and not isinstance(info.get(config.lives), numbers.Real):
+        raise InputError(
+            f"env.lives={config.lives} must name a number in the info of the environment's reset, "
+            f"which is {info!r:.200}. Set env.lives=null if it counts no lives."
+        )
+    has_mask = "action_mask" in info
     mask_method = None
     if not has_mask and config.mask_method and _gives_mask(env, config.mask_method):
         has_mask, mask_method = True, config.mask_method
@@ -67,6 +76,7 @@ def _examine(env: gym.Env, make: EnvFn, spaces: Spaces, config: EnvConfig, is_pl
         is_metered=threshold is not None and not is_plain,
         is_gymnasiums=is_bare and type(env.unwrapped).__module__.startswith("gymnasium."),
         dynamics=_dynamics(env) if is_bare and config.native else None,
+        lives=config.lives,
     )
 
 

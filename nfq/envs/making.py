@@ -12,6 +12,7 @@ import numpy as np
 from nfq.base.errors import InputError, explain
 from nfq.base.imports import import_from_user
 from nfq.config import EnvConfig
+from nfq.envs.games import register_game
 from nfq.envs.task import EnvFn
 
 Wrapper = Callable[[gym.Env], gym.Env]
@@ -32,8 +33,8 @@ def env_maker(config: EnvConfig, env_fn: EnvFn | None) -> EnvFn:
 
 def _from_id(env_id: str, kwargs: dict[str, Any]) -> EnvFn:
     module, _, name = env_id.rpartition(":")
-    if not module and name.startswith("ALE/"):
-        module = "ale_py"
+    if not module:
+        register_game(name)
     kwargs = {"disable_env_checker": True, **kwargs}
     if module:
         import_from_user(f"{module}:")

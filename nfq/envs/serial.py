@@ -13,7 +13,7 @@ class SerialEnvs:
 
     def __init__(self, task: Task) -> None:
         self.task = task
-        self.record = outcome_record(len(task.spaces.columns), task.mask_width)
+        self.record = outcome_record(task.spaces, task.mask_width)
         self.instances: dict[int, Instance] = {}
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Outcome:

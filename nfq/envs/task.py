@@ -24,6 +24,7 @@ class Task:
     is_gymnasiums: bool  # no other code is in it, so its instances share no state
     dynamics: Dynamics | None  # set where the task can be stepped as a batch
     make_batch: Callable[[int], Envs] | None = None  # from a number of slots; for a plant's model
+    lives: str | None = None  # the entry of info that counts them
 
     @classmethod
     def of_batches(cls, make_batch: Callable[[int], Envs], spaces: Spaces, length: int) -> "Task":

@@ -4,6 +4,7 @@ from string import Template
 
 import numpy as np
 
+from nfq.base.errors import InputError
 from nfq.export.c_plant import plant_parts
 from nfq.export.c_text import literal, table
 from nfq.export.layers import float32_bounds, plain_layers
@@ -12,6 +13,7 @@ from nfq.model.continuous import Continuous
 from nfq.model.enumerated import Enumerated
 from nfq.model.guard import Guard
 from nfq.model.network import Network, Params
+from nfq.model.networks import is_dense
 from nfq.model.policy import Policy
 
 _ACTIVATIONS = {None: 0, "relu": 1, "tanh": 2, "sigmoid": 3}
@@ -160,6 +162,11 @@ def _network(prefix: str, name: str, network: Network, params: Params) -> str:
 
 
 def to_c(policy: Policy, prefix: str = "nfq") -> str:
+    if not is_dense(policy.network):
+        raise InputError(
+            "C export takes dense networks only, and this policy has net=cnn or a net.module. "
+            "Export it as ONNX, with --out FILE.onnx."
+        )
     names = {"p": prefix, "P": prefix.upper()}
     head, guard = policy.spaces.head, policy.guard
     if policy.controller:

@@ -4,7 +4,7 @@ A network that is written with these and with ordinary arithmetic acts in NumPy 
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -29,7 +29,21 @@ def linear(x: Array, matrix: Array, bias: Array) -> Array:
     """[P, N, in], [P, out, in] and [P, 1, out] -> [P, N, out]."""
     if isinstance(x, np.ndarray):
         return x @ matrix.mT + bias
+    if len(x) == 1:  # the batched product would give the matrix's gradient transposed
+        return bias.squeeze(0).addmm(x.squeeze(0), matrix.squeeze(0).mT)[None]
     return bias.baddbmm(x, matrix.mT)
+
+
+def for_each_seed(apply: Callable[[Array, Array], Array], weights: Array, obs: Array) -> Array:
+    """For a network that takes one seed's weights and rows at a time."""
+    if len(weights) == 1:  # the gradient of taking them apart would be a copy
+        return apply(weights.squeeze(0), obs.squeeze(0))[None]
+    outputs = [apply(*one) for one in zip(weights, obs, strict=True)]
+    if isinstance(weights, np.ndarray):
+        return np.stack(outputs)
+    import torch
+
+    return torch.stack(outputs)
 
 
 def activate(name: str, x: Array) -> Array:
@@ -43,14 +57,15 @@ def activate(name: str, x: Array) -> Array:
     return 0.5 + 0.5 * np.tanh(0.5 * x)  # the sigmoid, in a form that cannot overflow
 
 
-def layer_norm(x: Array) -> Array:
-    """Each row's units get mean 0 and variance 1 (Ba et al., 2016), with no learned gain."""
+def layer_norm(x: Array, axes: int = 1) -> Array:
+    """The units on the last axes get mean 0 and variance 1 (Ba et al., 2016), with no gain."""
     if isinstance(x, np.ndarray):
-        deviation = x - mean(x)
-        return deviation / np.sqrt(mean(deviation * deviation) + NORM_EPSILON)
+        last = tuple(range(-axes, 0))
+        deviation = x - x.mean(last, keepdims=True)
+        return deviation / np.sqrt((deviation * deviation).mean(last, keepdims=True) + NORM_EPSILON)
     import torch
 
-    return torch.nn.functional.layer_norm(x, x.shape[-1:], eps=NORM_EPSILON)
+    return torch.nn.functional.layer_norm(x, x.shape[-axes:], eps=NORM_EPSILON)
 
 
 def mean(x: Array) -> Array:

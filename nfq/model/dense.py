@@ -35,6 +35,10 @@ class Dense:
     def size(self) -> int:
         return sum((fan_in + 1) * fan_out for fan_in, fan_out in itertools.pairwise(self.widths))
 
+    @property
+    def units(self) -> int:
+        return sum(self.hidden)
+
     def layers(self, weights: Array) -> list[tuple[Array, Array]]:
         """Views of [P, size]: for each layer a matrix [P, out, in] and a bias [P, 1, out]."""
         shapes = []
@@ -82,6 +86,10 @@ class ActionAsInput:
     @property
     def size(self) -> int:
         return self.body.size
+
+    @property
+    def units(self) -> int:
+        return self.body.units
 
     def initial_weights(self, rng: np.random.Generator) -> np.ndarray:
         return self.body.initial_weights(rng)

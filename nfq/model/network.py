@@ -16,6 +16,10 @@ class Network(Protocol):
     def size(self) -> int:
         """The number of weights."""
 
+    @property
+    def units(self) -> int:
+        """The activations for one row, which decide how many rows fit in memory at once."""
+
     def initial_weights(self, rng: np.random.Generator) -> np.ndarray:
         """[size] float32."""
 

@@ -11,6 +11,7 @@ from nfq.base.files import AnyPath
 from nfq.model.batches import unbatch
 from nfq.model.continuous import Continuous
 from nfq.model.flat_policy import FlatPolicy
+from nfq.model.module_source import ModuleFn, Trust
 from nfq.model.policy_file import read_policy, write_policy
 
 
@@ -28,11 +29,14 @@ class Policy(FlatPolicy):
     _last: _Step | None = None
 
     @classmethod
-    def load(cls, path: AnyPath) -> "Policy":
-        learned = read_policy(Path(path).expanduser())
+    def load(
+        cls, path: AnyPath, *, trust_code: bool = False, module: str | ModuleFn | None = None
+    ) -> "Policy":
+        """`trust_code` and `module` are those of `load_policy`."""
+        learned = read_policy(Path(path).expanduser(), Trust(trust_code, module))
         # The subclass's module imports this one.
-        module = importlib.import_module("nfq.model.plant_policy") if learned.controller else None
-        return (module.PlantPolicy if module else cls)(**vars(learned))
+        plants = importlib.import_module("nfq.model.plant_policy") if learned.controller else None
+        return (plants.PlantPolicy if plants else cls)(**vars(learned))
 
     def save(self, path: AnyPath) -> None:
         write_policy(Path(path).expanduser(), self)
@@ -103,7 +107,7 @@ class Policy(FlatPolicy):
 
     def flatten(self, obs: object) -> np.ndarray:
         """The float32 row that an exported policy takes for this observation."""
-        return self._state(obs, self._last)[0]
+        return self._state(obs, self._last)[0].astype(np.float32)
 
     def _check_is_listed(self) -> None:
         if isinstance(self.spaces.head, Continuous):

@@ -2,37 +2,35 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from nfq.base import archive
-from nfq.base.errors import InputError, NfqError
+from nfq.base.errors import InputError
 from nfq.model.actions import Head
-from nfq.model.actor_critic import ActorCritic
 from nfq.model.continuous import Continuous
 from nfq.model.controller import Controller
-from nfq.model.dense import ActionAsInput, Dense
 from nfq.model.enumerated import Enumerated
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.guard import Guard
+from nfq.model.images import ImageSpaces
+from nfq.model.module_source import Trust
 from nfq.model.network import Network, Params
-from nfq.model.networks import dense_part
+from nfq.model.network_file import Json, read_network, write_network
+from nfq.model.networks import module_constants
 from nfq.model.spaces import Leaf, Spaces
-
-Json = dict[str, Any]
 
 
 def write_policy(path: Path, policy: FlatPolicy) -> None:
     meta: Json = {
         "spaces": _write_spaces(policy.spaces),
-        "layout": _write_network(policy.network),
+        "layout": write_network(policy.network),
         "gamma": policy.gamma,
         "advantage": policy.advantage,
     }
-    arrays = name_params(policy.params)
+    arrays = name_params(policy.params) | module_constants(policy.network)
     if guard := policy.guard:
-        meta["guard"] = {"layout": _write_network(guard.network), "support": guard.support}
+        meta["guard"] = {"layout": write_network(guard.network), "support": guard.support}
         meta["guard"]["enough"] = guard.enough
         arrays |= name_params(guard.params, "guard/")
     if controller := policy.controller:
@@ -48,16 +46,18 @@ def write_policy(path: Path, policy: FlatPolicy) -> None:
     archive.save(path, "policy", meta, arrays)
 
 
-def read_policy(path: Path) -> FlatPolicy:
+def read_policy(path: Path, trust: Trust) -> FlatPolicy:
     meta, arrays = archive.load(path, "policy")
     try:
         if meta["format"] == 1:
             _upgrade_format_1(meta)
-        network = _read_network(meta["layout"])
+        network = read_network(meta["layout"], trust)
         params = _read_params(arrays, "", network)
+        for name, constant in module_constants(network).items():
+            constant[...] = arrays[name]
         guard = None
         if "guard" in meta:
-            guard_network = _read_network(meta["guard"]["layout"])
+            guard_network = read_network(meta["guard"]["layout"], Trust())
             guard_params = _read_params(arrays, "guard/", guard_network)
             enough = meta["guard"].get("enough", 1.0)
             guard = Guard(guard_network, guard_params, meta["guard"]["support"], enough)
@@ -65,6 +65,8 @@ def read_policy(path: Path) -> FlatPolicy:
         controller = _read_controller(meta["plant"], arrays) if "plant" in meta else None
         gamma, advantage = meta["gamma"], meta["advantage"]
         return FlatPolicy(spaces, network, params, gamma, advantage, guard, controller)
+    except InputError:
+        raise
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a complete nfq policy: {error}.") from None
 
@@ -120,6 +122,9 @@ def _read_controller(saved: Json, arrays: Mapping[str, np.ndarray]) -> Controlle
 
 
 def _write_spaces(spaces: Spaces) -> Json:
+    if isinstance(spaces, ImageSpaces):
+        image = {"shape": spaces.shape, "dtype": spaces.dtype}
+        return {"image": image, **_write_head(spaces.head), "history": spaces.history}
     leaves = None
     if spaces.leaves is not None:
         leaves = [
@@ -135,10 +140,12 @@ def _write_spaces(spaces: Spaces) -> Json:
 
 
 def _read_spaces(saved: Json) -> Spaces:
+    head = _read_head(saved)
+    if image := saved.get("image"):
+        return ImageSpaces.of(tuple(image["shape"]), image["dtype"], head, saved["history"])
     leaves = None
     if saved["leaves"] is not None:
         leaves = [Leaf(leaf["keys"], leaf["starts"], leaf["axes"]) for leaf in saved["leaves"]]
-    head = _read_head(saved)
     return Spaces(saved["columns"], saved["categories"], head, leaves, saved["history"])
 
 
@@ -165,38 +172,3 @@ def _read_head(saved: Json) -> Head:
 def _read_actuators(saved: Json) -> Continuous:
     low, high, shape, names = (saved["actuators"][key] for key in ("low", "high", "shape", "names"))
     return Continuous(low, high, shape, names, saved["action_dtype"])
-
-
-def _write_network(network: Network) -> Json:
-    if type(network) is ActorCritic:
-        return {"actor": _write_network(network.actor)}
-    if type(network) is Dense:
-        dense, features = network, network.inputs
-    elif type(network) is ActionAsInput:
-        dense, features = network.body, network.body.inputs - 1
-    else:
-        raise NfqError(f"A policy file cannot describe a {type(network).__name__} network.")
-    return {
-        "features": features,
-        "hidden": dense.hidden,
-        "actions": network.outputs,
-        "activation": dense.activation,
-        "shrink": network.shrink,
-        "paper": type(network) is ActionAsInput,
-        "layer_norm": dense.layer_norm,
-    }
-
-
-def _read_network(saved: Json) -> Network:
-    if "actor" in saved:
-        return ActorCritic(dense_part(_read_network(saved["actor"])))
-    features, hidden, activation = saved["features"], tuple(saved["hidden"]), saved["activation"]
-    layer_norm = saved["layer_norm"]
-    if saved["paper"]:
-        body = Dense(
-            features + 1, hidden, 1, activation, sigmoid_output=True, layer_norm=layer_norm
-        )
-        return ActionAsInput(body, saved["actions"], saved["shrink"])
-    return Dense(
-        features, hidden, saved["actions"], activation, saved["shrink"], layer_norm=layer_norm
-    )

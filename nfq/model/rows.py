@@ -14,10 +14,10 @@ NO_MASK = np.zeros(0, bool)  # allows every action
 class Rows(NamedTuple, Generic[Column]):
     """Columns that usually begin with [P, N]: seeds, then rows."""
 
-    obs: Column  # [P, N, features] float32
+    obs: Column  # [P, N, features] float32, or an image's uint8
     action: Column  # [P, N] int32, or [P, N, actuators] float32
     reward: Column  # [P, N] float32
-    next_obs: Column  # [P, N, features] float32
+    next_obs: Column
     discount: Column  # [P, N] float32: gamma ** steps, or 0 where the episode terminated
     mask: Column  # [P, N, actions] bool, the allowed actions; [P, N, 0] where all always are
     next_mask: Column
@@ -28,13 +28,17 @@ class Rows(NamedTuple, Generic[Column]):
 
 
 def empty_rows(
-    shape: tuple[int, ...], features: int, mask_width: int, head: Head | None = None
+    shape: tuple[int, ...],
+    features: int,
+    mask_width: int,
+    head: Head | None = None,
+    dtype: str = "float32",
 ) -> Rows[np.ndarray]:
     return Rows(
-        obs=np.zeros((*shape, features), np.float32),
+        obs=np.zeros((*shape, features), dtype),
         action=head.empty_column(shape) if head else np.zeros(shape, np.int32),
         reward=np.zeros(shape, np.float32),
-        next_obs=np.zeros((*shape, features), np.float32),
+        next_obs=np.zeros((*shape, features), dtype),
         discount=np.zeros(shape, np.float32),
         mask=np.zeros((*shape, mask_width), bool),
         next_mask=np.zeros((*shape, mask_width), bool),

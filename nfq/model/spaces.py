@@ -46,6 +46,8 @@ class Spaces:
     head: Head
     leaves: list[Leaf] | None = None  # None for a log, whose observation is a row of columns
     history: int = 0
+    shape: tuple[int, ...] = ()  # set where the observation is one Box
+    dtype: str = "float32"  # of raw columns and states
 
     @functools.cached_property
     def _levels(self) -> np.ndarray:
@@ -60,6 +62,11 @@ class Spaces:
     @property
     def features(self) -> int:
         return self.width + self.history * (self.width + self.head.width)
+
+    @property
+    def state_shape(self) -> tuple[int, ...]:
+        """As a user's module takes the features."""
+        return self.shape if self.shape and not self.history else (self.features,)
 
     def is_amount(self) -> np.ndarray:
         """[features]: false for the one-hot ones."""

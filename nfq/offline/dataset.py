@@ -20,7 +20,7 @@ from nfq.offline.logged import Logged, log_spaces, match_actions
 class Dataset:
     def __init__(self, settings: Settings, log: Log, task: Task | None) -> None:
         self.support, self.evidence = settings.data.support, settings.data.evidence
-        self.helper = fqe.helper_config(settings.device, settings.threads, settings.fit.engine)
+        self.helper = fqe.helper_config(settings.threads, settings.fit.engine)
         is_fixed_batch = not settings.collect.steps
         # A run that goes on to collect can try what the log did not.
         self.is_guarded = is_fixed_batch and self.support > 0 and not log.actuators

@@ -57,10 +57,9 @@ _BEHAVIOUR_RECIPE = {
 }
 
 
-def helper_config(device: str, threads: int | str | None, engine: str) -> Config:
-    """The recipe for these fits, computed where the run is."""
+def helper_config(threads: int | str | None, engine: str) -> Config:
+    """The recipe for these fits. They are too small to gain from a GPU."""
     place = {
-        "device": device,
         "threads": None if threads == "auto" else threads,
         "fit.engine": "auto" if engine == "reference" else engine,
     }
@@ -73,7 +72,7 @@ def _fitter(
     """A network for each seed of `rows`. The scales come from `steps`, rows of one step each."""
     num_seeds, count, mask_width = rows.mask.shape
     settings = resolve(replace(config, {"num_seeds": num_seeds}), Facts(has_log=True))
-    network = make_network(settings.net, spaces.features, spaces.head)
+    network = make_network(settings.net, spaces)
     fitter = Fitter(settings, network, spaces, count, mask_width)
     fitter.scaler.add(np.arange(num_seeds), steps)
     fitter.buffer.add(np.arange(num_seeds), rows)

@@ -42,7 +42,7 @@ class Resampled(NamedTuple):
 
 def score(config: Config, policy: FlatPolicy, log: Log) -> dict[str, Any]:
     data = Logged.of(log, with_logged_actions(log, policy.spaces), policy.gamma).in_blocks()
-    helper = fqe.helper_config(config.device, config.threads, config.fit.engine)
+    helper = fqe.helper_config(config.threads, config.fit.engine)
     samples = Resampled.of(data, config.seed)
     returns, unpaid = logged_returns(data)
     logged = returns + unpaid * usual_value(data, policy.gamma)

@@ -95,7 +95,8 @@ class ModelEnvs:
     def _outcome(self, slots: np.ndarray, reward: np.ndarray) -> Outcome:
         reward = reward.astype(np.float32)
         never, no_mask = np.zeros(len(slots), bool), np.zeros((len(slots), 0), bool)
-        return Outcome(self.features(slots), reward, never, self.left[slots] == 0, no_mask, reward)
+        is_last = self.left[slots] == 0
+        return Outcome(self.features(slots), reward, never, is_last, no_mask, reward, never)
 
 
 class TrainingEnvs(ModelEnvs):

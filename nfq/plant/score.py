@@ -114,7 +114,7 @@ def _by_fqe(config: Config, policy: PlantPolicy, recording: Recording) -> tuple[
     goes_on = recording.left > 1
     data = Logged(rows.at(None), goes_on, goes_on, stretch, policy.spaces).in_blocks()
 
-    helper = fqe.helper_config(config.device, config.threads, config.fit.engine)
+    helper = fqe.helper_config(config.threads, config.fit.engine)
     samples = Resampled.of(data, config.seed)
     returns, unpaid = logged_returns(data)
     values = fqe.start_values(helper, config.seed, policy, data, samples.rows)

@@ -38,7 +38,7 @@ class Collector:
         self.settings, self.spaces, self.envs = settings, spaces, envs
         self.num_envs = settings.collect.num_envs
         slots = settings.num_seeds * self.num_envs
-        self.obs = np.zeros((slots, spaces.features), np.float32)
+        self.obs = np.zeros((slots, spaces.features), spaces.dtype)
         self.mask = np.zeros((slots, mask_width), bool)
         self.episode = np.full(slots, -1)
         self.returns = np.zeros(slots)
@@ -58,10 +58,9 @@ class Collector:
         turns = np.where(slots % num_envs < rest, even_share + 1, even_share)
         first_rows = np.cumsum(turns) - turns
         drawn = self._plan(positions, before, explorations)
-        rows = empty_rows(
-            (len(positions) * steps,), self.spaces.features, self.mask.shape[1], self.spaces.head
-        )
-        follows = np.zeros(len(positions) * steps, bool)
+        head, count = self.spaces.head, len(positions) * steps
+        rows = empty_rows((count,), self.obs.shape[1], self.mask.shape[1], head, self.spaces.dtype)
+        follows = np.zeros(count, bool)
         is_greedy = np.zeros_like(follows)
         episodes: dict[int, list[Episode]] = defaultdict(list)
 
@@ -74,9 +73,10 @@ class Collector:
             step = before + turn * num_envs
             self._start_episodes(live[~self.running[live]], step)
             obs, mask = self.obs[live], self.mask[live]
-            action, is_greedy[at] = self.spaces.head.explore(
-                greedy(live, obs, mask), drawn[at], mask, near
-            )
+            if explorations[0].is_uniform:
+                action = head.random(drawn[at], mask)
+            else:
+                action, is_greedy[at] = head.explore(greedy(live, obs, mask), drawn[at], mask, near)
             new = self._step(live, obs, mask, action, step)
             for column, values in zip(rows, new, strict=True):
                 column[at] = values
@@ -115,7 +115,7 @@ class Collector:
         self.returns[slots] += outcome.reward
         self.lengths[slots] += 1
         self.running[slots] = ~outcome.is_over
-        discount = np.where(outcome.terminated, 0, self.settings.fit.gamma)
+        discount = np.where(outcome.terminated | outcome.lost_life, 0, self.settings.fit.gamma)
         return Rows(obs, action, outcome.reward, next_obs, discount, mask, outcome.mask)
 
     def _reset(self, slots: np.ndarray) -> Outcome:

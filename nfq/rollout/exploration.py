@@ -17,10 +17,13 @@ def small_noise(collect: CollectSettings) -> float:
 class Exploration(NamedTuple):
     epsilon: float  # the share of random steps, or the noise as a share of an actuator's range
     hold: int  # the longest run of one random action
+    is_uniform: bool = False  # the policy has no part in the actions
 
     @classmethod
     def after(cls, steps: int, collect: CollectSettings, is_blind: bool) -> "Exploration":
         """`is_blind`: no state has yet been better than another."""
+        if steps < collect.random_steps:
+            return cls(1.0, 1, is_uniform=True)
         if is_blind and collect.search and collect.epsilon:
             return cls(1.0, collect.search)
         if steps >= collect.epsilon_steps:
@@ -30,11 +33,13 @@ class Exploration(NamedTuple):
         return cls(max(min(falling, collect.max_epsilon), collect.epsilon), collect.hold)
 
     def plan(self, rng: np.random.Generator, steps: int, head: Head) -> np.ndarray:
-        """What `head.explore` needs for each step.
+        """What `head.explore` needs for each step, or `head.random` if `is_uniform`.
 
         Time is cut into stretches of 1 to `hold` steps, log-uniform, and each holds one draw:
         Dabney et al.'s temporally extended epsilon-greedy (2021).
         """
+        if self.is_uniform:
+            return rng.random((steps, head.chances))
         draws = rng.random((3, steps))
         lengths = ((self.hold + 1) ** draws[2]).astype(int)
         stretch = np.repeat(np.arange(steps), lengths)[:steps]

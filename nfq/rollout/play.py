@@ -16,6 +16,7 @@ from nfq.envs.loading import load_task
 from nfq.envs.serial import SerialEnvs
 from nfq.model.continuous import Continuous
 from nfq.model.enumerated import Enumerated
+from nfq.model.images import ImageSpaces
 from nfq.model.labels import column_order
 from nfq.model.policy import Policy
 from nfq.model.spaces import Spaces
@@ -54,17 +55,26 @@ class _Adapter:
         self.order = column_order(columns, spaces.columns) or range(len(columns))
         # A policy from a log and one from an environment both understand a row of plain values.
         plain = dataclasses.replace(policy.spaces, leaves=None)
+        if isinstance(plain, ImageSpaces) and plain.shape != spaces.shape:
+            raise InputError(
+                f"The policy takes images of {plain.shape}, but {name} gives {spaces.shape}."
+            )
         self.policy = dataclasses.replace(policy, spaces=plain)
 
     def act(self, raw: np.ndarray, mask: np.ndarray) -> Any:
-        values = self.spaces.values(raw)
-        row = [values[at][0] for at in self.order]
+        row = self._row(raw)
         if self.policy.controller:
             return np.clip(self.spaces.head.encode(self.policy.act(row)), -1, 1)
         action, head = self.policy.step(row, mask[self.places]), self.policy.spaces.head
         if isinstance(head, Enumerated):
             return self.places[action]
         return np.clip(self.spaces.head.encode(head.to_units(action)), -1, 1)
+
+    def _row(self, raw: np.ndarray) -> object:
+        if isinstance(self.spaces, ImageSpaces):
+            return raw[0]
+        values = self.spaces.values(raw)
+        return [values[at][0] for at in self.order]
 
     def took(self, action: Any) -> None:
         head = self.policy.spaces.head
@@ -92,7 +102,9 @@ class Player(contextlib.AbstractContextManager["Player"]):
             )
         if policy:
             actions = "continuous" if isinstance(policy.spaces.head, Continuous) else "discrete"
-        self.task = task = load_task(dataclasses.replace(env, native=False), None, actions)
+        takes_images = policy and isinstance(policy.spaces, ImageSpaces)
+        env = dataclasses.replace(env, native=False)
+        self.task = task = load_task(env, None, actions, "always" if takes_images else "never")
         self.seed, self.epsilon = seed, epsilon
         self.rng = seeding.generator(seed, seeding.Purpose.EXPLORE)
         self.envs = SerialEnvs(task)

@@ -9,9 +9,12 @@ import numpy as np
 
 from nfq.base import archive
 from nfq.base.errors import InputError
+from nfq.model.networks import module_constants
 from nfq.model.policy_file import name_params
+from nfq.run.frame_files import FrameFiles
 from nfq.training.loop import Loop
 from nfq.training.progress import Progress
+from nfq.update.frames import FrameBuffer
 
 Arrays = dict[str, np.ndarray]
 
@@ -19,6 +22,7 @@ Arrays = dict[str, np.ndarray]
 class Checkpoint(NamedTuple):
     meta: dict[str, Any]
     arrays: Arrays
+    frames: list[range]  # the numbers of those that each seed's rows need, where they hold images
 
     @classmethod
     def of(cls, loop: Loop, metrics_size: int) -> "Checkpoint":
@@ -37,10 +41,16 @@ class Checkpoint(NamedTuple):
         if loop.collector:
             arrays["replay/actions"] = np.concatenate(loop.collector.actions)
             arrays["replay/ends"] = np.cumsum([len(past) for past in loop.collector.actions])
-        return cls(meta, arrays)
+        frames = []
+        if isinstance(buffer := loop.fitter.buffer, FrameBuffer):
+            frames = [buffer.needed(position) for position in range(loop.settings.num_seeds)]
+        return cls(meta, arrays, frames)
 
-    def write(self, path: Path) -> None:
-        archive.save(path, "checkpoint", self.meta, self.arrays, durable=True)
+    def write(self, path: Path, frame_files: FrameFiles | None = None) -> None:
+        meta = self.meta | ({"frames": frame_files.write(self.frames)} if frame_files else {})
+        archive.save(path, "checkpoint", meta, self.arrays, durable=True)
+        if frame_files:
+            frame_files.delete_others()
 
     def rewind(self, progress: Progress) -> None:
         """Undo what an interrupted iteration did to the scores and the policies."""
@@ -52,7 +62,7 @@ class Restored(NamedTuple):
     lost_episodes: int  # running ones that did not repeat themselves
 
 
-def restore(path: Path, loop: Loop) -> Restored:
+def restore(path: Path, loop: Loop, frame_files: FrameFiles | None = None) -> Restored:
     meta, arrays = archive.load(path, "checkpoint")
     if meta.get("log") != _fingerprint(loop):
         raise InputError(
@@ -64,6 +74,8 @@ def restore(path: Path, loop: Loop) -> Restored:
             _upgrade_format_1(arrays, loop.spaces.head.width)
         _copy_into(_state(loop), arrays)
         _copy_into(_rows(loop), arrays)  # second, since the state says how many there are
+        if frame_files:
+            frame_files.read(meta["frames"])
         loop.watch.seconds.update(meta["seconds"])
         if meta["threshold"] < loop.settings.stop.threshold:
             loop.progress.solved_at[:] = -1
@@ -72,6 +84,8 @@ def restore(path: Path, loop: Loop) -> Restored:
             actions = np.split(arrays["replay/actions"], arrays["replay/ends"][:-1])
             lost = loop.collector.replay(actions)
         return Restored(meta["metrics_size"], lost)
+    except InputError:
+        raise
     except (KeyError, ValueError) as error:
         raise InputError(f"{path} does not fit this run's config: {error}.") from None
 
@@ -114,7 +128,10 @@ def _state(loop: Loop) -> Arrays:
         "scaler/state_matters": scaler.state_matters,
         "buffer/added": loop.fitter.buffer.added,
         **_progress(loop.progress),
+        **module_constants(loop.network),
     }
+    if isinstance(loop.fitter.buffer, FrameBuffer):
+        arrays["buffer/frames_added"] = loop.fitter.buffer.frames_added
     if collector := loop.collector:
         arrays |= {
             "collector/obs": collector.obs,

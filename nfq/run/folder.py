@@ -13,10 +13,12 @@ from nfq.base import archive, files
 from nfq.base.errors import InputError
 from nfq.base.files import AnyPath
 from nfq.config import Config, saved
+from nfq.model.module_source import ModuleFn
 from nfq.model.policy import Policy
 
 CONFIG, METRICS, SUMMARY = "config.yaml", "metrics.jsonl", "summary.json"
 CHECKPOINT, TRACE, LOCK = "checkpoint.npz", "trace.json", ".lock"
+FRAMES = "frames"
 
 
 def seed_dir(run: Path, seed: int) -> Path:
@@ -85,15 +87,23 @@ def read_metrics(run: AnyPath) -> list[dict[str, Any]]:
         raise InputError(f"{path} is damaged: not every line is JSON.") from None
 
 
-def load_policy(run_dir: AnyPath, seed: int | None = None, which: str = "best") -> Policy:
+def load_policy(
+    run_dir: AnyPath,
+    seed: int | None = None,
+    which: str = "best",
+    *,
+    trust_code: bool = False,
+    module: str | ModuleFn | None = None,
+) -> Policy:
     """The "best" or "last" policy of a seed, by its value; by default of the seed that did best.
 
-    `run_dir` may also be one policy's file.
+    `run_dir` may also be one policy's file. A policy with a `net.module` needs that function as
+    `module`, or `trust_code` to import the one that it names.
     """
     if which not in ("best", "last"):
         raise InputError(f'which must be "best" or "last", not {which!r}.')
     if Path(run_dir).expanduser().is_file():
-        return Policy.load(run_dir)
+        return Policy.load(run_dir, trust_code=trust_code, module=module)
     seeds = {entry["seed"]: entry for entry in read_summary(run_dir)["seeds"]}
 
     def merit(seed: int) -> float:
@@ -105,7 +115,13 @@ def load_policy(run_dir: AnyPath, seed: int | None = None, which: str = "best") 
         seed = max(seeds, key=merit)
     if seed not in seeds:
         raise InputError(f"{run_dir} has the seeds {min(seeds)} to {max(seeds)}, not {seed}.")
-    return Policy.load(seed_dir(find(run_dir), seed) / f"{which}.npz")
+    path = seed_dir(find(run_dir), seed) / f"{which}.npz"
+    return Policy.load(path, trust_code=trust_code, module=module)
+
+
+def load_for_command(run: AnyPath, seed: int | None = None, which: str = "best") -> Policy:
+    """A run's folder is trusted, since its env.id is imported too. A policy's file is not."""
+    return load_policy(run, seed, which, trust_code=Path(run).expanduser().is_dir())
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ from nfq.base.errors import InputError
 from nfq.config import Config
 from nfq.data import read_log
 from nfq.model.continuous import Continuous
+from nfq.model.images import ImageSpaces
 from nfq.model.plant_policy import PlantPolicy
 from nfq.model.policy import Policy
 from nfq.offline import score as offline
@@ -19,6 +20,8 @@ VERDICTS = {
 
 
 def score(config: Config, policy: Policy, source: object) -> dict[str, Any]:
+    if isinstance(policy.spaces, ImageSpaces):
+        raise InputError("A policy that takes images cannot be scored on a log. Use nfq eval.")
     if isinstance(policy, PlantPolicy):
         return plant.score(config, policy, plant.plant_for(config, policy, source))
     if config.plant.track:

@@ -5,7 +5,7 @@ import json
 import shlex
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,18 @@ from nfq.base import files
 from nfq.base.errors import InputError, NfqError
 from nfq.config import Config
 from nfq.config.keys import flatten
+from nfq.model.module_source import ModuleFn
 from nfq.model.policy import Policy
 from nfq.run import folder
 from nfq.run.checkpoint import Checkpoint, restore
 from nfq.run.curves import Curves
 from nfq.run.display import Display
+from nfq.run.frame_files import FrameFiles
 from nfq.run.signals import Signals
 from nfq.run.summary import summarise
 from nfq.run.trainer import Trainer
 from nfq.training.loop import Record
+from nfq.update.frames import FrameBuffer
 
 TRACED_ITERATIONS = 3
 
@@ -34,6 +37,7 @@ OnIteration = Callable[[list[Record]], object]
 class Result:
     run_dir: Path
     summary: dict[str, Any]  # the same as summary.json
+    _module: str | ModuleFn | None = field(default=None, repr=False, compare=False)
 
     @property
     def solved(self) -> bool:
@@ -41,7 +45,7 @@ class Result:
         return all(seed["solved_at"] is not None for seed in self.summary["seeds"])
 
     def policy(self, seed: int | None = None, which: str = "best") -> Policy:
-        return folder.load_policy(self.run_dir, seed, which)
+        return folder.load_policy(self.run_dir, seed, which, module=self._module)
 
 
 class Session:
@@ -53,6 +57,10 @@ class Session:
         first = trainer.settings.seed
         self.seeds = range(first, first + trainer.settings.num_seeds)
         self.metrics_size = 0
+        self.module = trainer.settings.net.module
+        self.frame_files = None
+        if isinstance(trainer.fitter.buffer, FrameBuffer):
+            self.frame_files = FrameFiles(run / folder.FRAMES, trainer.fitter.buffer)
 
     def restore(self) -> None:
         path = self.run / folder.CHECKPOINT
@@ -61,7 +69,7 @@ class Session:
             if has_results:
                 raise InputError(f"{path} is missing, so the run cannot go on. Its policies load.")
             return
-        self.metrics_size, lost_episodes = restore(path, self.trainer)
+        self.metrics_size, lost_episodes = restore(path, self.trainer, self.frame_files)
         if has_results and not self.trainer.finished:
             self._keep_closing_bests()
         if lost_episodes:
@@ -80,7 +88,7 @@ class Session:
         for position, seed in enumerate(summary["seeds"]):
             if seed.get("best_estimate", seed["best_return"]) is None:
                 continue
-            saved = folder.load_policy(self.run, seed["seed"])
+            saved = folder.load_policy(self.run, seed["seed"], module=self.module)
             is_same = np.array_equal(saved.params.weights[0], progress.best.weights[position])
             if not is_same:
                 kept.append(folder.seed_dir(self.run, seed["seed"]) / name)
@@ -124,7 +132,7 @@ class Session:
             self.display.update(records)
             self.display.compare_with_random()
             self.curves.flush()
-            return Result(self.run, self._save_results())
+            return Result(self.run, self._save_results(), self.module)
 
     @contextlib.contextmanager
     def _saving_on_failure(self) -> Iterator[None]:
@@ -144,7 +152,7 @@ class Session:
 
     def _save_checkpoint(self) -> None:
         self.curves.flush(durable=True)
-        self.checkpoint.write(self.run / folder.CHECKPOINT)
+        self.checkpoint.write(self.run / folder.CHECKPOINT, self.frame_files)
 
     def _save_results(self) -> dict[str, Any]:
         for seed in self.seeds:

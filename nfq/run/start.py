@@ -29,6 +29,7 @@ ADJUSTABLE = (
     "optimizer.lr",
     "fit.engine",
     "fit.cuda_graph",
+    "fit.precision",
     "collect.workers",
     "collect.timeout",
     "collect.epsilon",
@@ -145,6 +146,13 @@ def _check_unused(run: Path) -> None:
     name = shlex.quote(str(run))
     if (run / folder.CONFIG).exists():
         raise InputError(f"{run} holds a run. Choose another run_dir, or use: nfq resume {name}")
-    taken = folder.METRICS, folder.SUMMARY, folder.CHECKPOINT, folder.TRACE, "seed_*"
+    taken: tuple[str, ...] = (
+        folder.METRICS,
+        folder.SUMMARY,
+        folder.CHECKPOINT,
+        folder.TRACE,
+        "seed_*",
+    )
+    taken += (f"{folder.FRAMES}/*_*_*.npz",)
     if run.is_file() or any(any(run.glob(pattern)) for pattern in taken):
         raise InputError(f"{run} holds files that a run would overwrite. Choose another run_dir.")

@@ -96,7 +96,7 @@ def default_space(start: dict[str, Any], given: Collection[str], swept: Space) -
         skipped.add("fit.gamma")
     if start["actions"] == "continuous":
         skipped |= {"net.shrink", "fit.advantage"}
-    if "net" in given or start["init_from"]:
+    if "net" in given or start["init_from"] or start["net.module"]:
         skipped.add("net.hidden")
     if "optimizer" in swept or "optimizer.name" in swept:  # each has a rate of its own
         skipped |= {"optimizer.lr", "optimizer.weight_decay"}

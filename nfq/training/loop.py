@@ -3,8 +3,10 @@
 A seed's value is `settings.seed` plus its position on the first axis of every array.
 """
 
+import contextlib
 import statistics
 import time
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +16,7 @@ from nfq.config import Settings
 from nfq.model.actions import Greedy
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.network import Network, Params, unbounded
-from nfq.model.networks import make_network
+from nfq.model.networks import acting_part, is_dense, is_module, make_network
 from nfq.model.plant_policy import PlantPolicy
 from nfq.model.policy import Policy
 from nfq.rollout.collector import Collector
@@ -42,6 +44,8 @@ class Loop:
         self.fitter = Fitter(settings, self.network, self.spaces, *buffer_shape)
         self.watch = self.fitter.watch
         self.notes = list(problem.notes)  # for the user
+        if is_module(module := acting_part(self.network)) and module.has_dropout:
+            self.notes.append("The module runs in eval mode, so its dropout does nothing.")
         if start:
             self.notes += warm_start.start_from(start, self.fitter)
         problem.add_first_rows(self.fitter)
@@ -59,7 +63,7 @@ class Loop:
             )
 
     def make_network(self) -> Network:
-        return make_network(self.settings.net, self.spaces.features, self.spaces.head)
+        return make_network(self.settings.net, self.spaces)
 
     def __enter__(self) -> Self:
         return self
@@ -80,7 +84,7 @@ class Loop:
         iteration = int(progress.iterations[positions[0]])
         self.closing = None
         seconds_before, start = dict(self.watch.seconds), time.perf_counter()
-        with self.watch("total"), np.errstate(all="ignore"):  # _fit catches divergence
+        with self._at_work():
             with self.watch("collect"):
                 collected = self._collect(positions)
             with self.watch("fit"):
@@ -99,7 +103,7 @@ class Loop:
     def finish(self) -> list[Record]:
         """Evaluate the last policies that the schedule has passed over, and measure the returns."""
         positions = np.flatnonzero(self.progress.evaluated < self.progress.iterations)
-        with self.watch("total"), np.errstate(all="ignore"):
+        with self._at_work():
             evaluated = self._evaluate(positions)
             if self.stage and self.assessor:
                 with self.watch("eval"), self.stage.evaluating():
@@ -120,6 +124,12 @@ class Loop:
         controller = self.problem.plant.controller if self.problem.plant else None
         learned = self.spaces, self.network, params, fit.gamma, fit.advantage, guard, controller
         return PlantPolicy(*learned) if controller else Policy(*learned)
+
+    @contextlib.contextmanager
+    def _at_work(self) -> Iterator[None]:
+        """Overflow goes unreported, since `_fit` catches divergence."""
+        with self.watch("total"), np.errstate(all="ignore"), self.fitter.acting.context():
+            yield
 
     def _next_positions(self) -> np.ndarray:
         """The unfinished seeds that are furthest behind. They differ only after a resume."""
@@ -157,7 +167,7 @@ class Loop:
         return metrics
 
     def _fit(self, positions: np.ndarray, iteration: int) -> Metrics:
-        if self.settings.warm_start and iteration == 0:
+        if self.settings.warm_start and iteration == 0 and is_dense(self.network):
             warm_start.rescale_keeping_values(self.fitter, positions)
         found = self.fitter.fit(positions, iteration)
         losses, outputs = found[:, 0], found[:, 1:4]

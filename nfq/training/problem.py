@@ -11,6 +11,7 @@ from nfq.data import Log
 from nfq.envs.dynamics import GoalDynamics
 from nfq.envs.task import Task
 from nfq.model.guard import Guard
+from nfq.model.images import ImageSpaces
 from nfq.model.rows import Rows, empty_rows
 from nfq.offline.dataset import Dataset
 from nfq.plant.plant import Plant
@@ -90,9 +91,11 @@ class Problem:
 
 def _check_alike(task: Task, eval_task: Task) -> None:
     mine, theirs = task.spaces, eval_task.spaces
+    is_image = isinstance(mine, ImageSpaces) or isinstance(theirs, ImageSpaces)
     pairs = {
         "observation columns": (mine.columns, theirs.columns),
         "observation labels": (mine.categories, theirs.categories),
+        "observation shape": (mine.shape, theirs.shape) if is_image else ((), ()),
         "actions": (mine.head, theirs.head),
     }
     for name, (trained, evaluated) in pairs.items():

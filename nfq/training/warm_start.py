@@ -13,8 +13,8 @@ from nfq.model.dense import ActionAsInput, Dense
 from nfq.model.enumerated import Enumerated
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.labels import column_order, label_index
-from nfq.model.network import Network
-from nfq.model.networks import dense_part, dense_parts
+from nfq.model.network import Network, unbounded
+from nfq.model.networks import dense_part, dense_parts, is_dense, module_constants
 from nfq.model.spaces import Spaces
 from nfq.update.fitter import Fitter
 
@@ -26,6 +26,9 @@ def start_from(policy: FlatPolicy, fitter: Fitter) -> list[str]:
     old, new, params = policy.network, fitter.network, policy.params
     notes: list[str] = []
     try:
+        if not (is_dense(old) and is_dense(new)):
+            _copy_unchanged(policy, fitter)
+            return notes
         actions = _action_places(policy.spaces.head, fitter.spaces.head, notes)
         inputs = _input_places(policy.spaces, fitter.spaces, actions, notes)
         _check_networks(old, new, actions)
@@ -55,6 +58,25 @@ def start_from(policy: FlatPolicy, fitter: Fitter) -> list[str]:
     learner.params.value_offset[:] = params.value_offset
     learner.params.value_scale[:] = params.value_scale
     return notes
+
+
+def _copy_unchanged(policy: FlatPolicy, fitter: Fitter) -> None:
+    """For a network whose weights cannot be rearranged. The scales then stay as they are."""
+    if policy.network != fitter.network:
+        raise InputError(f"It has the network {policy.network}, but this run has {fitter.network}.")
+    if policy.spaces.feature_names() != fitter.spaces.feature_names():
+        raise InputError("With net=cnn or net.module, the observations must be the same.")
+    if _action_places(policy.spaces.head, fitter.spaces.head, []) != list(
+        range(policy.spaces.head.width)
+    ):
+        raise InputError("With net=cnn or net.module, the actions must be the same.")
+    theirs = policy.params._replace(value_bounds=unbounded(1))
+    for mine, array in zip(fitter.learner.params, theirs, strict=True):
+        mine[:] = array
+    fitter.learner.average[:] = theirs.weights
+    constants = module_constants(policy.network)
+    for name, constant in module_constants(fitter.network).items():
+        constant[...] = constants[name]
 
 
 def _taken(rows: np.ndarray, places: Sequence[int], new: np.ndarray | float) -> np.ndarray:

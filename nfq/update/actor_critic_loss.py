@@ -22,7 +22,7 @@ class CriticLoss:
 
     def values(self, weights: Tensor, batch: Rows[Tensor]) -> Values:
         _, *critics = self.network.parts(weights)
-        return Values(*(self.network.value(x, batch.obs, batch.action) for x in critics))
+        return Values(*(self.network.value(x, batch.obs, batch.action).float() for x in critics))
 
     @torch.no_grad()
     def next_value(self, target_weights: Tensor, batch: Rows[Tensor], noise: Tensor) -> Tensor:
@@ -53,9 +53,9 @@ class ActorLoss:
         """For every second row, which halves its cost. The critic gets no gradient from it."""
         obs, logged_action = batch.obs[:, ::2], batch.action[:, ::2]
         actor, critic, _ = self.network.parts(weights)
-        output = self.network.actor.apply(actor, obs)
+        output = self.network.actor.apply(actor, obs).float()
         action = output.tanh()
-        value = self.network.value(critic.detach(), obs, action)
+        value = self.network.value(critic.detach(), obs, action).float()
         saturation = output.square().sum(2) / 2
         distance = (action - logged_action).square().sum(2) / 2
         return scales.slope * (SATURATION_COST * saturation + self.pull * distance) - value

@@ -8,7 +8,7 @@ import numpy as np
 from nfq.model.rows import Rows
 
 
-def _lazy_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def lazy_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """np.zeros asks for huge pages, so each seed's first row would commit 2 MB."""
     count = math.prod(shape)
     memory = mmap.mmap(-1, max(count * dtype.itemsize, 1), access=mmap.ACCESS_COPY)
@@ -21,7 +21,7 @@ class Buffer:
     def __init__(
         self, num_seeds: int, capacity: int, one_row: Rows[np.ndarray], kept: int = 0
     ) -> None:
-        self.rows = Rows(*(_lazy_zeros((num_seeds, capacity, *x.shape), x.dtype) for x in one_row))
+        self.rows = Rows(*(lazy_zeros((num_seeds, capacity, *x.shape), x.dtype) for x in one_row))
         self.capacity = capacity
         self.kept = kept
         self.added = np.zeros(num_seeds, np.int64)
@@ -45,6 +45,14 @@ class Buffer:
             return numbers
         ring = self.kept + (numbers - self.kept) % (self.capacity - self.kept)
         return np.where(numbers < self.kept, numbers, ring)
+
+    def take(self, positions: np.ndarray, numbers: np.ndarray) -> Rows[np.ndarray]:
+        """A copy [P, N] of some rows, with their states as the network takes them."""
+        return self.rows.at(positions[:, None], numbers)
+
+    def as_stored(self, positions: np.ndarray, new: Rows[np.ndarray]) -> Rows[np.ndarray]:
+        """New rows in the form that `add` takes."""
+        return new
 
     def add(self, positions: np.ndarray, new: Rows[np.ndarray]) -> None:
         """Append rows to seeds that have all had the same number so far."""

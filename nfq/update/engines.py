@@ -1,20 +1,36 @@
-"""Three engines for one k-loop, and the rule that picks among them. Each is imported on use."""
+"""Three engines for one k-loop, and the rules that pick among them. Each is imported on use."""
 
-from typing import NamedTuple
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 from nfq.base.errors import InputError
 from nfq.base.machine import brief_spinning, cores
 from nfq.config import Settings
+from nfq.model.actions import Greedy, Head, numpy_greedy
 from nfq.model.actor_critic import ActorCritic
-from nfq.model.network import Network
-from nfq.update.compiled.support import supports
+from nfq.model.network import Network, Params
+from nfq.model.networks import acting_part, is_dense
+from nfq.update.compiled.support import can_act, supports
 from nfq.update.job import Engine
+
+if TYPE_CHECKING:
+    from nfq.update.compiled.engine import CompiledEngine
+
+# Weights that the kernels get through in about the time of a trip to a GPU and back.
+LARGEST_FOR_KERNELS = 200_000
 
 
 class Choice(NamedTuple):
     name: str
     engine: type[Engine]
     threads: int
+
+
+class Acting(NamedTuple):
+    greedy: Callable[[Head, Network, Params, int], Greedy]
+    context: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
 
 def choose(settings: Settings, network: Network, batch_size: int) -> Choice:
@@ -37,6 +53,7 @@ def choose(settings: Settings, network: Network, batch_size: int) -> Choice:
     if settings.fit.cuda_graph and (on_cpu or name != "fused"):
         raise InputError("fit.cuda_graph=true needs device=cuda and the fused engine.")
 
+    engine: type[Engine]
     engine = _compiled(settings, network) if name == "compiled" else _torch(name, settings.device)
     threads = settings.threads
     if threads == "auto":
@@ -44,7 +61,20 @@ def choose(settings: Settings, network: Network, batch_size: int) -> Choice:
     return Choice(name, engine, threads)
 
 
-def _compiled(settings: Settings, network: Network) -> type[Engine]:
+def choose_acting(settings: Settings, network: Network, choice: Choice) -> Acting:
+    is_small = is_dense(network) and acting_part(network).size <= LARGEST_FOR_KERNELS
+    on_cpu = settings.device == "cpu"
+    if choice.name == "compiled" or (not on_cpu and is_small and can_act(network)):
+        return Acting(_compiled(settings, network).greedy)
+    if on_cpu and is_dense(network):  # the kernels would take longer to load than they save
+        return Acting(numpy_greedy)
+    from nfq.update.torch_acting import torch_context, torch_greedy
+
+    device = settings.device
+    return Acting(functools.partial(torch_greedy, device), functools.partial(torch_context, device))
+
+
+def _compiled(settings: Settings, network: Network) -> "type[CompiledEngine]":
     if isinstance(network, ActorCritic):
         from nfq.update.compiled.actor_critic_engine import ActorCriticEngine
 

@@ -14,9 +14,10 @@ from nfq.config import Settings
 from nfq.model.network import Network
 from nfq.model.rows import Rows
 from nfq.update import chains, graph, optimizers
-from nfq.update.device import WORK_PER_THREAD, State, TorchEngine
+from nfq.update.device import working_on
 from nfq.update.job import Job, Setup, first_moments
 from nfq.update.loss import Scales, statistics
+from nfq.update.torch_engine import WORK_PER_THREAD, State, TorchEngine
 
 # Activations in one chunk of rows. A larger batch's gradient is summed chunk by chunk.
 CPU_CHUNK_FLOATS = 2**22
@@ -27,6 +28,7 @@ class Inputs(NamedTuple):
     """All that comes from the host. Nothing goes back until the loop is over."""
 
     positions: Tensor
+    is_going: Tensor  # [P]. The others are there only to keep the shapes, and their fit is dropped.
     minibatches: Tensor  # [steps, P, batch_size], or [1, P, size] for a full batch
     schedule: Tensor  # see optimizers.schedule
     new_weights: Tensor  # [k, P, size] where a new network fits each set of targets; else empty
@@ -50,22 +52,34 @@ class FusedEngine(TorchEngine):
         return max(settings.num_seeds * batch_size * network.size // WORK_PER_THREAD, 1)
 
     def k_loop(self, job: Job) -> Tensor:
+        if self.settings.fit.cuda_graph:
+            return self._fit_by_graph(job)
         groups = min(self.threads, len(job.positions)) if self.device.type == "cpu" else 1
         if groups == 1:
             return self._fit_together(job)
         # A thread keeps its seeds in its own cache. Torch's threads, which share out each small
         # operation, gain almost nothing here.
-        torch.set_num_threads(self.threads // groups)
         parts = np.array_split(job.positions, groups)
         jobs = [dataclasses.replace(job, positions=part) for part in parts]
-        with ThreadPoolExecutor(groups) as pool:
+        with working_on(self.device, self.threads // groups), ThreadPoolExecutor(groups) as pool:
             return torch.cat(list(pool.map(self._fit_together, jobs)))
 
     def _fit_together(self, job: Job) -> Tensor:
+        return self._loop(job, self._inputs(job, job.positions))
+
+    def _fit_by_graph(self, job: Job) -> Tensor:
+        """All seeds take part, so that one graph serves on as they finish."""
+        everyone = dataclasses.replace(job, positions=np.arange(self.settings.num_seeds))
+        loop = functools.partial(self._loop, everyone)
+        found = self.replayer(loop, self._inputs(everyone, job.positions), self.buffer.moves)
+        return found[self.tensor(job.positions)]
+
+    def _inputs(self, job: Job, going: np.ndarray) -> Inputs:
         minibatches = np.stack([job.minibatches(position) for position in job.positions], 1)
         links = self._links(job)
-        inputs = Inputs(
+        return Inputs(
             positions=self.tensor(job.positions),
+            is_going=self.tensor(np.isin(job.positions, going)),
             minibatches=self.tensor(minibatches),
             schedule=self.tensor(optimizers.schedule(job)),
             new_weights=self.tensor(self._new_weights(job)),
@@ -75,8 +89,6 @@ class FusedEngine(TorchEngine):
             loose=self.tensor(links.loose),
             successors=self.tensor(links.successors),
         )
-        loop = functools.partial(self._loop, job)
-        return self.replayer(loop, inputs) if self.settings.fit.cuda_graph else loop(inputs)
 
     def _loop(self, job: Job, inputs: Inputs) -> Tensor:
         fit = self.settings.fit
@@ -121,6 +133,9 @@ class FusedEngine(TorchEngine):
                 optimizer.step(step, cast(Tensor, weights.grad))
 
         for everyones, fitted in zip(self.state, state, strict=True):
+            if fit.cuda_graph:
+                is_going = inputs.is_going.view(-1, *[1] * (fitted.dim() - 1))
+                fitted = torch.where(is_going, fitted, everyones)
             everyones.index_copy_(0, inputs.positions, fitted)
         return statistics(*results)
 
@@ -130,7 +145,8 @@ class FusedEngine(TorchEngine):
         """These rows' part in each seed's mean loss. Returns what `statistics` takes."""
         count = inputs.minibatches.shape[2]
         with self.critics_phase(), self.phase("forward"):
-            values = self.loss.values(weights, rows)
+            with self.precision():
+                values = self.loss.values(weights, rows)
             if next_value is None:
                 next_value = values.rival.gather(1, inputs.successors)
             losses = self.loss(values, next_value, rows, inputs.scales)[:, :count]
@@ -139,7 +155,8 @@ class FusedEngine(TorchEngine):
         found = [losses.detach(), values.taken.detach()[:, :count]]
         if self.actor_loss:
             with self.phase("actor"):
-                losses = self.actor_loss(weights, rows, inputs.scales)
+                with self.precision():
+                    losses = self.actor_loss(weights, rows, inputs.scales)
                 losses.backward(torch.full_like(losses, 1 / math.ceil(count / 2)))
             found.append(losses.detach())
         return found
@@ -155,16 +172,18 @@ class FusedEngine(TorchEngine):
 
     def _chunk_rows(self, job: Job) -> int:
         floats = GPU_CHUNK_FLOATS if self.on_gpu else CPU_CHUNK_FLOATS
-        floats_per_row = self.buffer.rows.obs.shape[2] + sum(self.settings.net.hidden)
+        floats_per_row = self.learner.params.obs_mean.shape[1] + self.network.units
         rows = floats // (len(job.positions) * floats_per_row)
-        return max(rows - rows % 2, 16)  # even, since an actor takes every second row
+        chunks = math.ceil(job.batch_size / max(rows, 16))
+        return 2 * math.ceil(job.batch_size / chunks / 2)  # an actor takes every second row
 
     def _links(self, job: Job) -> chains.Links:
         fit = self.settings.fit
         lags = fit.averaged_target or fit.new_network_for_each_target
         is_own_target = fit.steps_per_target == 1 and not (lags or self.actor_loss)
         is_one_chunk = job.is_full_batch and job.size <= self._chunk_rows(job)
-        if is_own_target and is_one_chunk and not fit.cuda_graph:  # a graph needs fixed shapes
+        # A graph needs fixed shapes, and a target needs float32.
+        if is_own_target and is_one_chunk and not fit.cuda_graph and fit.precision == "float32":
             return chains.find_links([self.buffer.host.of_seed(p) for p in job.positions])
         return chains.Links(np.zeros(0, int), np.zeros(0, int))
 

@@ -1,4 +1,4 @@
-"""Replays a function of tensors as a CUDA graph. Opt-in: it has not yet run on a real GPU."""
+"""Replays a function of tensors as a CUDA graph."""
 
 from collections.abc import Callable, Iterator
 from typing import TypeVar
@@ -12,7 +12,7 @@ Inputs = TypeVar("Inputs", bound=tuple)  # of tensors, or of further such tuples
 def capture(run: Callable[[], Tensor], state: list[Tensor]) -> Callable[[], Tensor]:
     """A function that repeats `run`, which reads and writes only tensors that stay in place."""
     saved = [tensor.clone() for tensor in state]
-    stream = torch.cuda.Stream()
+    stream = torch.cuda.Stream(state[0].device)
     # cuBLAS must set itself up before a capture, on a side stream, in a run that we then undo.
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
@@ -21,7 +21,8 @@ def capture(run: Callable[[], Tensor], state: list[Tensor]) -> Callable[[], Tens
     for tensor, before in zip(state, saved, strict=True):
         tensor.copy_(before)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    # Torch's own stream for captures stays on the first GPU that it was used with.
+    with torch.cuda.graph(graph, stream=stream):
         result = run()
 
     def replay() -> Tensor:
@@ -45,14 +46,16 @@ class Replayer:
     def __init__(self, state: list[Tensor]) -> None:
         self.state = state
         self.shapes: list[torch.Size] = []
+        self.moves = 0
         self.fixed: list[Tensor] = []
         self.replay: Callable[[], Tensor] | None = None
 
-    def __call__(self, loop: Callable[[Inputs], Tensor], inputs: Inputs) -> Tensor:
+    def __call__(self, loop: Callable[[Inputs], Tensor], inputs: Inputs, moves: int) -> Tensor:
+        """`moves` changes when another tensor that the loop reads has been replaced."""
         tensors = list(_tensors(inputs))
         shapes = [tensor.shape for tensor in tensors]
-        if shapes != self.shapes:
-            self.shapes, self.replay = shapes, None
+        if (shapes, moves) != (self.shapes, self.moves):
+            self.shapes, self.moves, self.replay = shapes, moves, None
             return loop(inputs)
         if self.replay is None:
             self.fixed = tensors

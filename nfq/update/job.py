@@ -9,7 +9,7 @@ from nfq.base import seeding
 from nfq.base.seeding import Purpose
 from nfq.base.stopwatch import Stopwatch
 from nfq.config import Settings
-from nfq.model.actions import Greedy, Head
+from nfq.model.actions import Head
 from nfq.model.network import Network, Params, unbounded
 from nfq.model.spaces import Spaces
 from nfq.update.buffer import Buffer
@@ -166,10 +166,6 @@ class Engine(Protocol):
     @staticmethod
     def useful_threads(settings: Settings, network: Network, batch_size: int) -> int:
         """How many threads a fit can keep busy."""
-
-    @staticmethod
-    def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
-        """The fastest way to act that goes with this engine."""
 
     def fit(self, job: Job) -> np.ndarray:
         """Run the k-loop. Returns [seeds, STATISTICS] of the last step, in the network's units."""

@@ -25,10 +25,13 @@ class Scales(NamedTuple):
     def apply(self, rows: Rows[Tensor]) -> Rows[Tensor]:
         """The same transitions in the network's units."""
         return rows._replace(
-            obs=(rows.obs - self.obs_mean) * self.obs_gain,
-            next_obs=(rows.next_obs - self.obs_mean) * self.obs_gain,
+            obs=self._scaled(rows.obs),
+            next_obs=self._scaled(rows.next_obs),
             reward=(rows.reward - (1 - rows.discount) * self.value_offset) / self.value_scale,
         )
+
+    def _scaled(self, obs: Tensor) -> Tensor:
+        return obs.to(torch.float32, copy=True).sub_(self.obs_mean).mul_(self.obs_gain)
 
 
 def bellman_target(batch: Rows[Tensor], next_value: Tensor, scales: Scales) -> Tensor:
@@ -47,7 +50,7 @@ class Loss:
     advantage: float
 
     def values(self, weights: Tensor, batch: Rows[Tensor]) -> Values:
-        q = self.network.apply(weights, batch.obs)
+        q = self.network.apply(weights, batch.obs).float()
         best = self.head.best_value(q.detach(), batch.mask)
         return Values(self.head.value_of(q, batch.action), best)
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from nfq.config import Settings
-from nfq.update.device import State
 from nfq.update.job import ADAM_BETAS, EPSILON, RMSPROP_DECAY, RPROP_FACTORS, RPROP_STEPS, Job
+from nfq.update.torch_engine import State
 
 
 def schedule(job: Job) -> np.ndarray:
@@ -48,17 +48,22 @@ class FlatOptimizer:
             self.first.lerp_(gradient, 1 - ADAM_BETAS[0])
             self.second.lerp_(gradient.square_(), 1 - ADAM_BETAS[1])
             change = torch.mul(self.first, self.rate[step], out=gradient)
-            weights.addcdiv_(change, self.second.sqrt().add_(self.epsilon[step]), value=-1)
+            weights.addcdiv_(change, self._root(step), value=-1)
         elif name == "rmsprop":
             self.second.lerp_(gradient.square(), 1 - RMSPROP_DECAY)
             change = gradient.mul_(self.rate[step])
-            weights.addcdiv_(change, self.second.sqrt().add_(self.epsilon[step]), value=-1)
+            weights.addcdiv_(change, self._root(step), value=-1)
         elif name == "rprop":
             self._rprop(gradient)
         else:
             weights.addcmul_(gradient, self.rate[step], value=-1)
         self.actor.lerp_(actor_before, 1 - self.settings.fit.actor_rate)
         self.state.average.lerp_(weights, self.blend[step])
+
+    def _root(self, step: int) -> Tensor:
+        # An idle weight's mean square sinks to subnormals, whose roots take thirty times as long.
+        smallest_normal = torch.finfo(torch.float32).tiny
+        return self.second.clamp_min(smallest_normal).sqrt_().add_(self.epsilon[step])
 
     def _rprop(self, gradient: Tensor) -> None:
         previous, step_sizes = self.first, self.second

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from nfq.config import Settings
 from nfq.model.network import Network
-from nfq.update.device import WORK_PER_THREAD, TorchEngine
 from nfq.update.job import Job, first_moments
 from nfq.update.loss import statistics
+from nfq.update.torch_engine import WORK_PER_THREAD, TorchEngine
 
 # Each optimizer, and its names for the learner's two moments.
 OPTIMIZERS = {
@@ -52,7 +52,8 @@ class ReferenceEngine(TorchEngine):
                     numbers = minibatches[step % len(minibatches), None]
                     batch = scales.apply(self.buffer.batch(positions, numbers))
                     next_value = self.loss.next_value(target_weights, batch, noise)
-                values = self.loss.values(weights, batch)
+                with self.precision():
+                    values = self.loss.values(weights, batch)
                 losses = self.loss(values, next_value, batch, scales)
             with self.critics_phase(), self.phase("backward"):
                 optimizer.zero_grad()
@@ -60,7 +61,8 @@ class ReferenceEngine(TorchEngine):
             actor_losses = []
             if self.actor_loss:
                 with self.phase("actor"):
-                    actor_losses.append(self.actor_loss(weights, batch, scales))
+                    with self.precision():
+                        actor_losses.append(self.actor_loss(weights, batch, scales))
                     actor_losses[0].mean().backward()
             with self.phase("optimizer"), torch.no_grad():
                 actor_before = actor.clone()

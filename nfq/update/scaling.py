@@ -5,13 +5,17 @@ ever, in units of the largest departure from it that an ending or the spread of 
 cause. "1 for each step alive" and "-1 on failure" thereby become the same problem.
 """
 
+import math
+
 import numpy as np
 
+from nfq.model.images import ImageSpaces
 from nfq.model.network import Params
 from nfq.model.rows import Rows
 from nfq.model.spaces import Spaces
 
 LONGEST_HORIZON = 1000  # stands in for 1 / (1 - gamma) as gamma reaches 1
+PIXELS_SAMPLED = 2**18  # of each new batch of rows
 
 
 def horizon(gamma: float) -> float:
@@ -51,6 +55,48 @@ class Moments:
         return mean, np.where(spread > 1e-7 * np.abs(mean), spread, 0)
 
 
+class Amounts(Moments):
+    """Inputs that are standardised each by itself. One-hot ones stay 0 or 1."""
+
+    def __init__(self, num_seeds: int, spaces: Spaces) -> None:
+        self.is_amount = spaces.is_amount()
+        super().__init__(num_seeds, int(self.is_amount.sum()))
+
+    def observe(self, positions: np.ndarray, obs: np.ndarray) -> None:
+        self.add(positions, obs[..., self.is_amount], np.ones(obs.shape[:2], bool))
+
+    def scale(self, positions: np.ndarray, params: Params) -> None:
+        mean, spread = self.mean_and_spread(positions)
+        amounts = np.ix_(positions, self.is_amount)
+        params.obs_mean[amounts] = mean
+        params.obs_gain[amounts] = _gain(spread)
+
+
+class Pixels(Moments):
+    """Each loses its own mean, and so the background goes.
+
+    They share one gain, since a filter must mean the same wherever it is laid.
+    """
+
+    def __init__(self, num_seeds: int, spaces: ImageSpaces) -> None:
+        self.width, self.stack = spaces.width, spaces.history + 1
+        super().__init__(num_seeds, self.width)
+
+    def observe(self, positions: np.ndarray, obs: np.ndarray) -> None:
+        stride = math.ceil(obs.shape[1] * self.width / PIXELS_SAMPLED)
+        newest_frames = obs[:, ::stride, -self.width :]
+        self.add(positions, newest_frames, np.ones(newest_frames.shape[:2], bool))
+
+    def scale(self, positions: np.ndarray, params: Params) -> None:
+        mean, spread = self.mean_and_spread(positions)
+        params.obs_mean[positions] = np.tile(mean, self.stack)
+        params.obs_gain[positions] = _gain(np.sqrt(np.square(spread).mean(1, keepdims=True)))
+
+
+def _gain(spread: np.ndarray) -> np.ndarray:
+    return 1 / np.where(spread > 1e-30, spread, np.inf)
+
+
 def least_and_most(values: np.ndarray) -> np.ndarray:
     """[P, N] -> [P, 2], leaving out NaN."""
     return np.stack([np.fmin.reduce(values, 1), np.fmax.reduce(values, 1)], 1)
@@ -68,10 +114,13 @@ class Extremes:
 
 class Scaler:
     def __init__(self, num_seeds: int, spaces: Spaces, gamma: float) -> None:
-        self.is_amount = spaces.is_amount()  # [features]; the others are one-hot, and stay 0 or 1
         self.head = spaces.head
         self.horizon = horizon(gamma)
-        self.obs = Moments(num_seeds, int(self.is_amount.sum()))
+        self.obs: Amounts | Pixels
+        if isinstance(spaces, ImageSpaces):
+            self.obs = Pixels(num_seeds, spaces)
+        else:
+            self.obs = Amounts(num_seeds, spaces)
         # The first two are of the steps that did not terminate, and the last of those that did.
         self.reward = Moments(num_seeds, 1)
         self.step_rewards = Extremes(num_seeds)
@@ -82,7 +131,7 @@ class Scaler:
 
     def add(self, positions: np.ndarray, rows: Rows[np.ndarray]) -> None:
         ended = rows.discount == 0
-        self.obs.add(positions, rows.obs[..., self.is_amount], np.ones_like(ended))
+        self.obs.observe(positions, rows.obs)
         self.reward.add(positions, rows.reward[..., None], ~ended)
         self.step_rewards.add(positions, rows.reward, ~ended)
         self.endings.add(positions, rows.reward, ended)
@@ -96,12 +145,6 @@ class Scaler:
         is_new = np.isnan(known[action])
         known[action[is_new]] = rows.reward[is_new]
         return bool((rows.reward != known[action]).any() or (rows.discount == 0).any())
-
-    def scale_inputs(self, positions: np.ndarray, params: Params) -> None:
-        mean, spread = self.obs.mean_and_spread(positions)
-        amounts = np.ix_(positions, self.is_amount)
-        params.obs_mean[amounts] = mean
-        params.obs_gain[amounts] = 1 / np.where(spread > 1e-30, spread, np.inf)
 
     def scale_values(self, positions: np.ndarray, params: Params, value_range: float) -> None:
         mean, spread = self.reward.mean_and_spread(positions)

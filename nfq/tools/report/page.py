@@ -4,9 +4,10 @@ import base64
 from html import escape
 
 from nfq.base.errors import InputError
+from nfq.model.images import ImageSpaces
 from nfq.model.plant_policy import PlantPolicy
 from nfq.plant.score import plant_for, score
-from nfq.run.folder import load_policy, read_config, unsaved_settings
+from nfq.run.folder import load_for_command, read_config, unsaved_settings
 from nfq.run.scoring import in_words
 from nfq.tools.report import plant_plots, plots
 from nfq.tools.report.runs import Run, differences
@@ -81,9 +82,17 @@ def html_page(runs: list[Run], notes: list[str], dims: list[str] | None) -> str:
     ]
     for run in runs:
         parts.append(f"<h3>{escape(run.name)}</h3>")
-        policy = load_policy(run.path)
+        try:
+            policy = load_for_command(run.path)
+        except InputError as error:
+            if not (run.settings["net.module"] or "net.module" in unsaved_settings(run.path)):
+                raise
+            parts.append(f"<p>Its policy cannot be drawn. {escape(str(error))}</p>")
+            continue
         if isinstance(policy, PlantPolicy):
             parts += _plant_parts(run, policy)
+        elif isinstance(policy.spaces, ImageSpaces):
+            parts.append("<p>Its policy takes images. nfq record shows it at work.</p>")
         else:
             parts.append(_picture(plots.policy_map(policy, dims), f"Policy of {run.name}"))
     return "\n".join([*parts, "</html>\n"])

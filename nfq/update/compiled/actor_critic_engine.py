@@ -31,7 +31,7 @@ class ActorCriticEngine(CompiledEngine):
             actor=self.shape,
             critic=Shape.of(network.critic),
             actor_size=network.actor.size,
-            critic_size=network.critic.size,
+            critic_size=network.critic_size,
             slope=f32(0),
             pull=f32(self.settings.fit.pull),
             largest_slope=f32(self.settings.fit.largest_slope),

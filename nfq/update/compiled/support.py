@@ -14,7 +14,7 @@ FIT_OPTIONS = {
     *("k", "steps_per_target", "batch_size", "slack", "average", "anneal_steps", "advantage"),
     *("gamma", "engine", "scale_inputs", "scale_values", "value_range", "n_step", "hint_rows"),
     *("cuda_graph", "new_network_for_each_target", "averaged_target", "batch_share", "cut_returns"),
-    *("recency", "huber", "actor_rate", "target_noise", "pull", "n_step_from"),
+    *("recency", "huber", "actor_rate", "target_noise", "pull", "n_step_from", "precision"),
 }
 
 
@@ -22,16 +22,21 @@ def supports(settings: Settings, network: Network) -> bool:
     fit = settings.fit
     if any(field.name not in FIT_OPTIONS for field in dataclasses.fields(fit)):
         return False
-    if settings.optimizer.name not in OPTIMIZERS:
+    if settings.optimizer.name not in OPTIMIZERS or fit.precision != "float32":
         return False
-    # Exact types, since a subclass has arithmetic of its own.
-    if type(network) is Dense:
-        return network.activation in ACTIVATIONS and not fit.new_network_for_each_target
-    if type(network) is ActorCritic:
-        return network.actor.activation in ACTIVATIONS
+    if type(network) is Dense and fit.new_network_for_each_target:
+        return False
     if type(network) is ActionAsInput:
         compares_actions = network.shrink != 1 or fit.advantage > 0  # a pattern holds only one
-        return network.body.activation in ACTIVATIONS and not (
-            compares_actions or fit.averaged_target
-        )
-    return False
+        if compares_actions or fit.averaged_target:
+            return False
+    return can_act(network)
+
+
+def can_act(network: Network) -> bool:
+    """By exact types, since a subclass has arithmetic of its own."""
+    if type(network) is ActorCritic:
+        network = network.actor
+    elif type(network) is ActionAsInput:
+        network = network.body
+    return type(network) is Dense and network.activation in ACTIVATIONS

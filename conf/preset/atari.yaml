@@ -1,0 +1,10 @@
+# @package _global_
+# The Atari 100k setting: no sticky actions, and whole games with their true scores.
+env:
+  id: ALE/Breakout-v5
+  kwargs: {frameskip: 1, repeat_action_probability: 0.0, obs_type: grayscale}
+  wrappers: [gymnasium.wrappers.AtariPreprocessing]
+  history: 3
+  lives: lives
+net: {conv: auto}
+collect: {num_envs: 8}

@@ -1,0 +1,25 @@
+"""Atari and MinAtar, whose ids exist only once their libraries have registered them."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from nfq.base.imports import require
+
+
+def register_game(env_id: str) -> None:
+    if env_id in gym.registry:
+        return
+    if env_id.startswith("MinAtar/"):
+        require("minatar.gym", "minatar").register_envs()
+    elif env_id.startswith("ALE/") or "NoFrameskip-" in env_id:
+        ale = require("ale_py", "atari")
+        ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)  # or it prints a banner
+
+
+class RepeatableMinAtar(gym.Wrapper):
+    """MinAtar's sticky action outlives a reset, so an episode would depend on the one before."""
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
+        self.env.get_wrapper_attr("game").last_action = 0
+        return self.env.reset(seed=seed, options=options)

@@ -1,0 +1,102 @@
+"""Each kind of network as ONNX nodes, from `obs` to values in its own units or to actions."""
+
+import copy
+import logging
+import warnings
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nfq.base.errors import InputError, explain
+from nfq.base.imports import require
+from nfq.export.layers import Layer, plain_layers
+from nfq.export.onnx_graph import Graph
+from nfq.model.actor_critic import ActorCritic
+from nfq.model.arrays import NORM_EPSILON
+from nfq.model.convolutional import Convolutional
+from nfq.model.network import Network, Params
+from nfq.model.networks import acting_part, is_module
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from nfq.model.user_module import UserModule
+
+
+def add_network(node: Graph, network: Network, params: Params) -> str:
+    x = node("Mul", node("Sub", "obs", params.obs_mean), params.obs_gain)
+    part = acting_part(network)
+    if isinstance(part, Convolutional):
+        x = _convolutional(node, part, params, x)
+    elif is_module(part):
+        x = _module(node, part, params.weights[0, : part.size], x)
+    else:
+        return _dense(node, plain_layers(network, params), x)
+    return node("Tanh", x) if isinstance(network, ActorCritic) else x
+
+
+def _dense(node: Graph, layers: list[Layer], x: str) -> str:
+    for matrix, bias, activation, groups in layers:
+        x = node("Gemm", x, matrix, bias, transB=1)
+        if groups:
+            x = node("Flatten", _layer_norm(node, node("Reshape", x, [0, groups, -1]), 2))
+        x = node(activation.capitalize(), x) if activation else x
+    return x
+
+
+def _layer_norm(node: Graph, x: str, *axes: int) -> str:
+    """Spelt out, since the operator of that name came with opset 17."""
+    deviation = node("Sub", x, node.reduce("Mean", x, *axes))
+    variance = node.reduce("Mean", node("Mul", deviation, deviation), *axes)
+    return node("Div", deviation, node("Sqrt", node("Add", variance, NORM_EPSILON)))
+
+
+def _convolutional(node: Graph, network: Convolutional, params: Params, x: str) -> str:
+    frames, dense = network.frames, network.dense
+    if not frames.channels_first:
+        x = node("Reshape", x, [0, frames.stack, -1, frames.channels])
+        x = node("Transpose", x, perm=[0, 1, 3, 2])
+    x = node("Reshape", x, [0, -1, frames.height, frames.width])
+    layers, dense_weights = network.parts(params.weights[0, : network.size])
+    for convolution, (kernels, bias) in zip(network.convolutions, layers, strict=True):
+        strides, pads = [convolution.stride] * 2, [0, 0, *convolution.padding]
+        x = node("Conv", x, kernels, bias, strides=strides, pads=pads)
+        x = _layer_norm(node, x, 1, 2, 3) if dense.layer_norm else x
+        x = node(dense.activation.capitalize(), x)
+    dense_layers = plain_layers(dense, params._replace(weights=dense_weights[None]))
+    return _dense(node, dense_layers, node("Flatten", node("Transpose", x, perm=[0, 2, 3, 1])))
+
+
+def _module(node: Graph, network: "UserModule", weights: np.ndarray, x: str) -> str:
+    x = node("Reshape", x, [-1, *network.obs_shape])
+    x = node.include(_traced(network, weights, node.opset), x)
+    mean = node.reduce("Mean", x, 1)
+    return node("Add", mean, node("Mul", node("Sub", x, mean), float(network.shrink)))
+
+
+def _traced(network: "UserModule", weights: np.ndarray, opset: int) -> "ModelProto":
+    import torch
+
+    require("onnxscript", "export")
+    module = copy.deepcopy(network.module)
+    tensors = dict(module.named_parameters()) | dict(module.named_buffers())
+    for name, values in network.state(torch.from_numpy(weights)).items():
+        tensors[name].data = values.clone()
+    example = torch.zeros(2, *network.obs_shape, dtype=torch.float32)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the libraries that it lacks
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                module,
+                (example,),
+                dynamo=True,
+                dynamic_shapes=({0: torch.export.Dim("batch")},),
+                opset_version=opset,
+                optimize=True,
+                verbose=False,
+            )
+    except Exception as error:
+        cause = explain(error.__cause__ or error)
+        raise InputError(f"torch cannot export {network.source.label}: {cause:.600}") from error
+    assert program is not None
+    return program.model_proto

@@ -1,0 +1,217 @@
+"""Images: the convolutions, the frames in the buffer, and their files."""
+
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from helpers import ONCE, QUICK, assert_same_checkpoint, iterated, toy, train
+from measure import gymnasium_return
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nfq
+from nfq.model.convolution import Convolution
+from nfq.model.convolutional import Frames
+from nfq.model.rows import Rows
+from nfq.update.fitter import Fitter
+
+CATCH = "env.id=pixel_tasks:Catch-v0", "net=cnn"
+STATIC = "env.id=pixel_tasks:Static-v0", "net=cnn", "env.history=2"
+
+
+def test_it_learns_to_catch():
+    words = "env.kwargs.layout=last", "stop.steps=4000", "eval.every=0", "fit.k=12"
+    policy = iterated(*CATCH, *words).policy(which="last")
+    assert gymnasium_return(policy, gym.make("pixel_tasks:Catch-v0", layout="last")) >= 0.9
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        ((84, 84), (84, 84, 1, True)),
+        ((3, 64, 48), (64, 48, 3, True)),
+        ((48, 64, 3), (48, 64, 3, False)),
+        ((10, 10, 10), (10, 10, 10, False)),
+        ((5, 5, 12), (5, 5, 12, False)),
+        ((12, 5, 5), (5, 5, 12, True)),
+    ],
+)
+def test_the_channels_are_found(shape, expected):
+    frames = Frames.of(shape, 2)
+    assert frames[1:] == expected
+    stack = np.arange(2 * np.prod(shape)).reshape(2, *shape)
+    planes = np.moveaxis(stack, -1, 1) if not frames.channels_first else stack
+    maps = frames.as_maps(stack.reshape(1, -1))[0]
+    assert_array_equal(np.moveaxis(maps, -1, 0), planes.reshape(-1, *expected[:2]))
+
+
+@pytest.mark.parametrize("case", range(30))
+def test_a_convolution_is_its_definition_and_sees_every_pixel(case):
+    rng = np.random.default_rng(case)
+    height, width, channels, kernel = rng.integers(1, [14, 14, 4, 5]).tolist()
+    stride = kernel if case % 2 else int(rng.integers(1, kernel + 1))
+    convolution = Convolution((height, width, channels), 2, kernel, stride)
+    kernels, bias = rng.normal(size=convolution.kernels), rng.normal(size=2)
+    maps = rng.normal(size=(3, channels, height, width)).transpose(0, 2, 3, 1)
+    expected, seen = np.zeros((3, *convolution.outputs)), np.zeros((height, width), bool)
+    for row, column in np.ndindex(*convolution.outputs[:2]):
+        place = tuple(slice(stride * at, stride * at + kernel) for at in (row, column))
+        window, seen[place] = maps[:, *place], True
+        inside = kernels[:, :, : window.shape[1], : window.shape[2]]
+        expected[:, row, column] = np.einsum("nhwc,fchw->nf", window, inside) + bias
+    assert seen.all()
+    assert_allclose(convolution.apply(kernels, bias, maps), expected)
+    assert_allclose(convolution.apply(*map(torch.from_numpy, (kernels, bias, maps))), expected)
+
+
+def test_channels_first_and_last_are_one_task():
+    words = *CATCH, *QUICK, "stop.iterations=2", "env.history=1", "env.kwargs.zoom=5"
+    first, last = (iterated(*words, f"env.kwargs.layout={x}") for x in ("first", "last"))
+    assert first.config.net.conv == [[16, 2, 2], [32, 3, 2]]
+    assert_allclose(first.progress.last.weights, last.progress.last.weights, atol=2e-3)
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_the_fused_engine_follows_the_reference(continuous):
+    words = [*CATCH, *ONCE, "num_seeds=2", "optimizer=sgd", f"env.kwargs.continuous={continuous}"]
+    words += ["actions=continuous"] if continuous else []
+    reference, fused = (iterated(*words, f"fit.engine={x}") for x in ("reference", "fused"))
+    assert_allclose(fused.progress.last.weights, reference.progress.last.weights, atol=1e-5)
+
+
+def test_the_buffer_gives_back_what_was_collected_and_holds_each_frame_once(monkeypatch):
+    added, add = [], Fitter.add
+
+    def keep_and_add(self, positions, rows, follows):
+        added.append(rows)
+        add(self, positions, rows, follows)
+
+    monkeypatch.setattr(Fitter, "add", keep_and_add)
+    words = "buffer.capacity=120", "fit.n_step=1", "num_seeds=2", "stop.iterations=9"
+    buffer = iterated(*STATIC, *QUICK, *words).fitter.buffer
+    collected = Rows(*(np.concatenate(column, 1) for column in zip(*added, strict=True)))
+    held = buffer.take(np.arange(2), np.arange(120))
+    for mine, theirs in zip(held, collected.at(slice(None), slice(240, 360)), strict=True):
+        assert_array_equal(mine, theirs)
+    assert buffer.frames.dtype == np.uint8
+    for position in range(2):
+        frames = np.hstack([collected.obs[position], collected.next_obs[position]]).reshape(-1, 35)
+        assert buffer.frames_added[position] == len(np.unique(frames, axis=0))
+    assert buffer.frames.shape[1] < 240
+
+
+def test_a_lost_life_ends_the_values_but_not_the_episode():
+    words = "collect.num_envs=1", "fit.n_step=1", "env.lives=lives"
+    trainer = iterated(*STATIC, *ONCE, *words)
+    assert_array_equal(trainer.fitter.buffer.rows.discount[0, :6] == 0, [0, 0, 1, 0, 0, 1])
+    assert trainer.progress.last_length[0] == 6
+
+
+def frame_files(run):
+    return {path.name: path.stat().st_mtime_ns for path in Path(run, "frames").iterdir()}
+
+
+def test_a_resume_is_exact_and_writes_only_new_frames():
+    words = *STATIC, *QUICK, "buffer.capacity=120", "num_seeds=2", "checkpoint_seconds=0"
+    train(*words, "stop.iterations=9", "run_dir=whole")
+    train(*words, "stop.iterations=7", "run_dir=parts")
+    before = frame_files("parts")
+    nfq.resume("parts", {"stop.iterations": 9})
+    assert_same_checkpoint("whole", "parts")
+    after = frame_files("parts")
+    kept = before.keys() & after.keys()
+    assert kept and all(before[name] == after[name] for name in kept)
+    assert len(after) <= 10  # those of rows that have left the buffer are gone
+
+
+def test_a_run_that_fails_in_mid_iteration_resumes_exactly(monkeypatch):
+    words = *STATIC, *QUICK, "buffer.capacity=80", "stop.iterations=8"
+    train(*words, "run_dir=whole")
+    fit = Fitter.fit
+
+    def fail(self, positions, iteration):
+        if iteration == 5:
+            raise KeyboardInterrupt
+        return fit(self, positions, iteration)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Fitter, "fit", fail)
+        train(*words, "run_dir=parts")
+    nfq.resume("parts")
+    assert_same_checkpoint("whole", "parts")
+
+
+def test_a_missing_frames_file_is_named(cli):
+    train(*STATIC, *ONCE, "run_dir=run")
+    (path,) = Path("run/frames").iterdir()
+    path.unlink()
+    assert path.name in cli("resume", "run", "stop.iterations=2", status=2)
+
+
+def test_the_commands_take_a_run_on_images(cli):
+    cli("train", *CATCH, *ONCE, "env.history=1", "collect.workers=2", "run_dir=run")
+    assert "mean length 5" in cli("eval", "run", "--episodes", 2)
+    cli("record", "run", "--out", "run.gif")
+    cli("report", "run", "--out", "report.html")
+    cli("collect", "pixel_tasks:Catch-v0", "--policy", "run", "--steps", 9, "--out", "log.csv")
+    assert "dense networks only" in cli("export", "run", "--out", "policy.h", status=2)
+    assert "images" in cli("score", "run", "log.csv", status=2)
+    assert "(6, 6)" in cli("eval", "run", "env.kwargs.zoom=2", status=2)
+
+
+def test_init_from_starts_with_the_same_values():
+    start = train(*CATCH, *ONCE, "run_dir=run").policy()
+    obs = np.eye(6, dtype=np.uint8)
+    with nfq.Trainer(nfq.load_config(CATCH[0], "init_from=run", *ONCE)) as trainer:
+        assert_allclose(trainer.policy().params.weights, start.params.weights)
+        trainer.iterate()
+        assert_allclose(trainer.policy().params.obs_mean, start.params.obs_mean)
+        assert trainer.policy().act(obs) in start.actions
+
+
+def test_a_policy_checks_its_images_and_takes_batches():
+    policy = iterated(*CATCH, *ONCE, "env.history=1").policy()
+    images = np.random.default_rng(0).integers(256, size=(3, 6, 6))
+    assert policy.predict(images)[0].tolist() == [policy.predict(x)[0] for x in images]
+    assert policy.flatten(images[0]).tolist() == 2 * images[0].ravel().tolist()
+    with pytest.raises(nfq.NfqError, match="from 0 to 255"):
+        policy.act(images[0] / 255)
+    with pytest.raises(nfq.NfqError, match=r"shape \(6, 6\)"):
+        policy.act(images[0].reshape(4, 9))
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["net=cnn"], "needs one image"),
+        (["net=cnn", toy("Nested")], "needs one image"),
+        ([CATCH[0], "env.kwargs.zoom=30"], "set net=cnn"),
+        ([*CATCH, "env.kwargs.zoom=200"], "ResizeObservation"),
+        ([*CATCH, "net.conv=[[8,3]]"], "[filters,kernel,stride]"),
+        ([*CATCH, "net.paper=true"], "net.paper"),
+        ([*CATCH, "fit.engine=compiled"], "fit.engine=auto"),
+        ([*CATCH, "env.lives=hearts"], "env.lives=hearts"),
+        ([*CATCH, "data.path=log.csv"], "cannot use a log"),
+        ([*CATCH, "buffer.capacity=1e11"], "buffer.capacity"),
+    ],
+)
+def test_what_cannot_work_is_refused(cli, words, message):
+    assert message in cli("train", *words, status=2)
+
+
+def test_a_dense_network_takes_an_image_as_plain_columns():
+    trainer = iterated(CATCH[0], *ONCE)
+    assert trainer.fitter.choice.name == "compiled"
+    assert trainer.fitter.buffer.rows.obs.dtype == np.float32
+
+
+@pytest.mark.parametrize(("preset", "library"), [("atari", "ale_py"), ("minatar", "minatar")])
+def test_a_preset_for_games_resumes_exactly(cli, preset, library):
+    pytest.importorskip(library)
+    words = f"preset={preset}", *QUICK, "collect.num_envs=2", "eval.max_steps=20"
+    train(*words, "stop.iterations=4", "run_dir=whole")
+    train(*words, "stop.iterations=2", "run_dir=parts")
+    nfq.resume("parts", {"stop.iterations": 4})
+    assert_same_checkpoint("whole", "parts")
+    cli("record", "whole", "--steps", 5, "--out", "game.gif")
