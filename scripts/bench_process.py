@@ -1,6 +1,6 @@
 """Whole processes against their peers, in turns. Needs the `peers` extra and a quiet machine.
 
-usage: python scripts/bench_process.py {solve,book,hopper,together}
+usage: python scripts/bench_process.py {solve,pendulum,book,hopper,breakout,atari,together}
        python scripts/bench_process.py solve ppo
 """
 
@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 from measure import spread
 
+import nfq
 from nfq.base.machine import cores
 from nfq.run.folder import read_summary
 
@@ -53,6 +54,23 @@ def solve(*peers: str) -> None:
         print(f"{name}: {statistics.median(times[name]) / fastest:.2f} of the faster peer's time")
 
 
+def pendulum() -> None:
+    words = [*NFQ, "env.id=Pendulum-v1", "actions=continuous", "stop.reward=-200"]
+    timed(words)  # compiles its kernels
+    times: dict[str, list[float]] = {}
+    for seed in range(3):
+        commands = {"nfq": [*words, f"seed={seed}"]}
+        commands["nfq, 32 seeds"] = [*words, f"seed={32 * seed}", "num_seeds=32"]
+        commands["SAC"] = [*PEERS, "pendulum", str(seed), str(cores())]
+        for name, command in commands.items():
+            seconds, text = timed(command)
+            assert name == "SAC" or "Solved after" in text or "Solved 32 of 32" in text
+            times.setdefault(name, []).append(seconds)
+    for name, found in times.items():
+        ratio = statistics.median(times["SAC"]) / statistics.median(found)
+        print(f"{name}: {spread(found)} s, {ratio:.1f}x")
+
+
 def book() -> None:
     for seed in range(2):
         words = "preset=book", "stop.iterations=100", "stop.solved=false", f"seed={seed}"
@@ -64,18 +82,41 @@ def book() -> None:
         print(f"  evaluation steps: nfq {evaluated:,}, plain {int(tested):,}")
 
 
-def hopper() -> None:
-    words = "env.id=Hopper-v5", "actions=continuous", "stop.solved=false", "run_dir=hopper"
-    timed([*NFQ, *words[:2], "stop.iterations=1"])  # compiles its kernels
+def watched(words: list[str]) -> tuple[float, float]:
+    """Seconds, and the peak megabytes of the process and its workers together."""
     start, peak = time.perf_counter(), 0
-    process = psutil.Popen([*NFQ, *words])
+    process = psutil.Popen(words)
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
             peak = max(peak, sum(x.memory_info().rss for x in [process, *process.children()]))
         time.sleep(0.2)
-    ours = time.perf_counter() - start
+    assert process.returncode == 0
+    return time.perf_counter() - start, peak / 1e6
+
+
+def hopper() -> None:
+    words = [*NFQ, "env.id=Hopper-v5", "actions=continuous", "stop.solved=false"]
+    timed([*words, "stop.iterations=1"])  # compiles its kernels
+    ours, megabytes = watched(words)
     theirs = 10 * float(timed([*PEERS, "sac", "0", str(cores())])[1])
-    print(f"nfq {ours:.0f} s and {peak / 1e6:.0f} MB; SAC {theirs:.0f} s; {theirs / ours:.1f}x")
+    print(f"nfq {ours:.0f} s and {megabytes:.0f} MB; SAC {theirs:.0f} s; {theirs / ours:.1f}x")
+
+
+def breakout(*words: str) -> None:
+    seconds, megabytes = watched([*NFQ, "preset=atari", *words])
+    print(f"{seconds / 60:.1f} minutes and {megabytes:.0f} MB")
+
+
+def atari() -> None:
+    """Steps per second of collecting and fitting, with no start-up and no evaluation."""
+    for engine in "compiled", "fused":
+        words = "preset=atari", "fit.batch_share=1", "eval.every=0", f"fit.engine={engine}"
+        with nfq.Trainer(nfq.load_config(*words)) as trainer:
+            rates = [trainer.iterate()[0]["time/fps"] for _ in range(4)]
+        print(f"nfq, {engine}: {statistics.harmonic_mean(rates[1:]):.0f} steps per second")
+    for threads in THREADS:
+        rate = float(timed([*PEERS, "atari", "0", str(threads)])[1])
+        print(f"DQN, threads={threads}: {rate:.0f} steps per second")
 
 
 def together() -> None:
@@ -90,6 +131,5 @@ def together() -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         timed(NFQ)  # fills the cache of compiled kernels
-        {"solve": solve, "book": book, "hopper": hopper, "together": together}[sys.argv[1]](
-            *sys.argv[2:]
-        )
+        races = solve, pendulum, book, hopper, breakout, atari, together
+        {race.__name__: race for race in races}[sys.argv[1]](*sys.argv[2:])

@@ -1,6 +1,6 @@
-"""The programs that scripts/bench_process.py races against. SAC is on Hopper, the rest on CartPole.
+"""The programs that scripts/bench_process.py races against.
 
-usage: python scripts/peers.py {dqn,ppo,book,sac} SEED THREADS
+usage: python scripts/peers.py {dqn,ppo,book,sac,pendulum,atari} SEED THREADS
 """
 
 import sys
@@ -58,13 +58,81 @@ def stable_baselines(name: str, seed: int) -> None:
 
 
 def sac(seed: int) -> None:
-    """Prints the seconds for 10,000 steps at its defaults, with no start-up and no evaluation."""
+    """Prints the seconds for 10,000 steps of Hopper at its defaults, and for nothing else."""
     from stable_baselines3 import SAC
 
     model = SAC("MlpPolicy", "Hopper-v5", seed=seed, device="cpu")
     start = time.perf_counter()
     model.learn(10_000)
     print(time.perf_counter() - start)
+
+
+def pendulum(seed: int) -> None:
+    """SAC with the Zoo's settings, until 100 episodes average -200. Checked every 200 steps."""
+    from stable_baselines3 import SAC
+
+    model = SAC("MlpPolicy", "Pendulum-v1", learning_rate=1e-3, seed=seed, device="cpu")
+    envs = {count: gym.make_vec("Pendulum-v1", count) for count in (3, 100)}
+
+    def mean_return(episodes: int) -> float:
+        obs, total = envs[episodes].reset(seed=model.num_timesteps + episodes)[0], 0.0
+        for _ in range(200):
+            obs, rewards, *_ = envs[episodes].step(model.predict(obs, deterministic=True)[0])
+            total += rewards.mean()
+        return total
+
+    def goes_on(*_: object) -> bool:
+        return bool(model.num_timesteps % 200) or mean_return(3) < -200 or mean_return(100) < -200
+
+    model.learn(20_000, goes_on)
+    print(model.num_timesteps)
+
+
+def atari(seed: int) -> None:
+    """Prints DQN's steps per second, with preset=atari's network, batch and updates."""
+    import ale_py
+    from stable_baselines3 import DQN
+    from stable_baselines3.common.env_util import make_atari_env
+    from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+    from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack
+    from torch import nn
+
+    import nfq
+
+    with nfq.Trainer(nfq.load_config("preset=atari", "collect.workers=0")) as trainer:
+        network, fit, collect = trainer.network, trainer.settings.fit, trainer.settings.collect
+
+    class Layers(BaseFeaturesExtractor):
+        def __init__(self, space: gym.Space) -> None:
+            super().__init__(space, network.dense.hidden[-1])
+            self.layers = nn.Sequential()
+            for x in network.convolutions:
+                self.layers.append(nn.Conv2d(x.inputs[2], x.filters, x.kernel, x.stride))
+                self.layers.extend([nn.GroupNorm(1, x.filters, affine=False), nn.ReLU()])
+            self.layers.append(nn.Flatten())
+            for width in network.dense.hidden:
+                norm = nn.LayerNorm(width, elementwise_affine=False)
+                self.layers.extend([nn.LazyLinear(width), norm, nn.ReLU()])
+            self.layers(torch.zeros(1, *space.shape))
+
+        def forward(self, images: torch.Tensor) -> torch.Tensor:
+            return self.layers(images)
+
+    def game() -> gym.Env:
+        gym.register_envs(ale_py)
+        return gym.make("BreakoutNoFrameskip-v4")
+
+    envs = VecFrameStack(make_atari_env(game, collect.num_envs, seed, vec_env_cls=SubprocVecEnv), 4)
+    settings = dict(batch_size=fit.batch_size, buffer_size=20_000, learning_starts=0)
+    settings |= dict(train_freq=collect.steps // collect.num_envs, gradient_steps=fit.steps)
+    settings |= dict(policy_kwargs={"features_extractor_class": Layers, "net_arch": []})
+    model = DQN("CnnPolicy", envs, seed=seed, device="cpu", **settings)
+    assert sum(x.numel() for x in model.q_net.parameters()) == network.size
+    model.learn(collect.steps)
+    start = time.perf_counter()
+    model.learn(3 * collect.steps, reset_num_timesteps=False)
+    print(3 * collect.steps / (time.perf_counter() - start))
+    envs.close()
 
 
 def book(seed: int, iterations: int = 100) -> None:
@@ -121,4 +189,4 @@ if __name__ == "__main__":
     if name in ("ppo", "dqn"):
         stable_baselines(name, seed)
     else:
-        {"book": book, "sac": sac}[name](seed)
+        {"book": book, "sac": sac, "pendulum": pendulum, "atari": atari}[name](seed)

@@ -1,9 +1,13 @@
+import os
 import sys
 
 import pytest
 from helpers import train
 
 from nfq.cli import main
+
+# Tests import torch before nfq can shorten its spin, and several of them run at once.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 @pytest.fixture(autouse=True)

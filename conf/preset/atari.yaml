@@ -3,7 +3,7 @@
 env:
   id: ALE/Breakout-v5
   kwargs: {frameskip: 1, repeat_action_probability: 0.0, obs_type: grayscale}
-  wrappers: [gymnasium.wrappers.AtariPreprocessing]
+  wrappers: [nfq.envs.games.QuickAtariReset, gymnasium.wrappers.AtariPreprocessing]
   history: 3
   lives: lives
 net: {conv: auto}

@@ -18,9 +18,7 @@ def main(argv: list[str]) -> None:
     from nfq.tools import bench
     from nfq.tools.report.page import text_table
 
-    engines = ["fused", "compiled"]
-    if torch.cuda.is_available():
-        engines.append("cuda")
+    engines = [name for name in bench.ENGINES if "cuda" not in name or torch.cuda.is_available()]
     # The rate is taken after each case, since one noisy moment could hide it.
     timed = [(*x, bench.multiply_rate()) for x in bench.time_cases(engines, args.rounds)]
     peak = max(rate for *_, rate in timed)

@@ -36,15 +36,15 @@ class Convolution(NamedTuple):
 
     def apply(self, kernels: Array, bias: Array, maps: Array) -> Array:
         if isinstance(maps, np.ndarray):
-            return self._in_numpy(kernels, bias, maps)
+            return np.tensordot(self.windows(maps), kernels, ((3, 4, 5), (1, 2, 3))) + bias
         return self._in_torch(kernels, bias, maps)
 
-    def _in_numpy(self, kernels: np.ndarray, bias: np.ndarray, maps: np.ndarray) -> np.ndarray:
+    def windows(self, maps: np.ndarray) -> np.ndarray:
+        """[N, rows, columns, channels, kernel, kernel]: what the kernels meet in each place."""
         below, right = self.padding
         padded = np.pad(maps, ((0, 0), (0, below), (0, right), (0, 0)))
-        windows = np.lib.stride_tricks.sliding_window_view(padded, kernels.shape[2:], (1, 2))
-        windows = windows[:, :: self.stride, :: self.stride]
-        return np.tensordot(windows, kernels, ((3, 4, 5), (1, 2, 3))) + bias
+        windows = np.lib.stride_tricks.sliding_window_view(padded, self.kernels[2:], (1, 2))
+        return windows[:, :: self.stride, :: self.stride]
 
     def _in_torch(self, kernels: "Tensor", bias: "Tensor", maps: "Tensor") -> "Tensor":
         from torch.nn import functional

@@ -19,9 +19,17 @@ from nfq.config import replace
 from nfq.config.compose import load_config
 from nfq.model.rows import Rows
 from nfq.run.trainer import Trainer
+from nfq.update.fitter import Fitter
+from nfq.update.torch_engine import TorchEngine
 
 K = 40
 TURN_SECONDS = 0.1
+ENGINES = {
+    "fused": ["fit.engine=fused"],
+    "compiled": ["fit.engine=compiled"],
+    "cuda": ["device=cuda"],
+    "cuda graph": ["device=cuda", "fit.cuda_graph=true"],
+}
 Times = dict[str, tuple[float, int | None]]  # name -> seconds, and the plain loop's threads
 Name = TypeVar("Name", bound=Hashable)
 
@@ -74,13 +82,20 @@ def book_update(case: Case, *words: str) -> tuple[Callable[[], object], Rows[np.
     with Trainer(config) as trainer:
         trainer.iterate()
     fitter, positions = trainer.fitter, np.arange(case.seeds)
-    start = fitter.learner.params.weights.copy()
+    return repeatable_fit(fitter, positions), fitter.buffer.rows
+
+
+def repeatable_fit(fitter: Fitter, positions: np.ndarray) -> Callable[[], None]:
+    """Each call starts from the same weights. At gamma 1, values would otherwise grow for ever."""
+    start, engine = fitter.learner.params.weights.copy(), fitter.engine
 
     def update() -> None:
-        fitter.learner.params.weights[:] = start  # at gamma 1, values would grow for ever
+        fitter.learner.params.weights[:] = start
+        if isinstance(engine, TorchEngine):  # on a GPU it has a copy of its own
+            engine.state.weights.copy_(torch.from_numpy(start))
         fitter.fit(positions, 1)
 
-    return update, fitter.buffer.rows
+    return update
 
 
 def plain_update(case: Case, rows: Rows[np.ndarray], threads: int) -> Callable[[], None]:
@@ -113,7 +128,7 @@ def plain_update(case: Case, rows: Rows[np.ndarray], threads: int) -> Callable[[
 def _update(case: Case, name: str, threads: int | None) -> Callable[[], object]:
     if threads:
         return plain_update(case, book_update(case, "fit.engine=reference", "fit.k=1")[1], threads)
-    return book_update(case, "device=cuda" if name == "cuda" else f"fit.engine={name}")[0]
+    return book_update(case, *ENGINES[name])[0]
 
 
 def _take_turn(case: Case, name: str, threads: int | None) -> float:

@@ -79,6 +79,10 @@ def _compiled(settings: Settings, network: Network) -> "type[CompiledEngine]":
         from nfq.update.compiled.actor_critic_engine import ActorCriticEngine
 
         return ActorCriticEngine
+    if not is_dense(network):
+        from nfq.update.compiled.image_engine import ImageEngine
+
+        return ImageEngine
     from nfq.update.compiled.engine import CompiledEngine
     from nfq.update.compiled.patterns import PatternEngine
 

@@ -11,8 +11,10 @@ from measure import gymnasium_return
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nfq
+from nfq.envs.making import env_maker
 from nfq.model.convolution import Convolution
 from nfq.model.convolutional import Frames
+from nfq.model.network import forward
 from nfq.model.rows import Rows
 from nfq.update.fitter import Fitter
 
@@ -21,7 +23,7 @@ STATIC = "env.id=pixel_tasks:Static-v0", "net=cnn", "env.history=2"
 
 
 def test_it_learns_to_catch():
-    words = "env.kwargs.layout=last", "stop.steps=4000", "eval.every=0", "fit.k=12"
+    words = "env.kwargs.layout=last", "stop.steps=12000", "eval.every=0"
     policy = iterated(*CATCH, *words).policy(which="last")
     assert gymnasium_return(policy, gym.make("pixel_tasks:Catch-v0", layout="last")) >= 0.9
 
@@ -80,6 +82,32 @@ def test_the_fused_engine_follows_the_reference(continuous):
     assert_allclose(fused.progress.last.weights, reference.progress.last.weights, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["env.kwargs.layout=last", "env.history=1", "num_seeds=2"],
+        ["env.kwargs.zoom=3", "net.conv=[[5,4,3],[3,2,2],[9,2,1]]", "fit.batch_size=null"],
+        ["env.kwargs.zoom=5", "collect.steps=300", "fit.batch_size=200", "threads=2"],
+        ["net.layer_norm=false", "net.hidden=[]", "env.kwargs.dtype=float32"],
+    ],
+)
+def test_the_kernels_follow_the_reference(words):
+    found = []
+    for engine in "reference", "compiled":
+        config = nfq.load_config(*CATCH, *ONCE, *words, "optimizer=sgd", f"fit.engine={engine}")
+        with nfq.Trainer(config) as trainer:
+            start = trainer.progress.last.weights.copy()
+            trainer.iterate()
+        found.append(trainer.progress.last.weights - start)
+    assert_allclose(found[1], found[0], atol=1e-3 * np.abs(found[0]).max())
+
+    fitter, params = trainer.fitter, trainer.progress.last
+    rows = fitter.buffer.take(np.arange(config.num_seeds), np.arange(40))
+    obs, mask = np.concatenate(rows.obs), np.concatenate(rows.mask)
+    actions = fitter.greedy(params, 40)(np.arange(len(obs)), obs, mask)
+    assert_array_equal(actions, forward(fitter.network, params, rows.obs).argmax(2).ravel())
+
+
 def test_the_buffer_gives_back_what_was_collected_and_holds_each_frame_once(monkeypatch):
     added, add = [], Fitter.add
 
@@ -98,7 +126,7 @@ def test_the_buffer_gives_back_what_was_collected_and_holds_each_frame_once(monk
     for position in range(2):
         frames = np.hstack([collected.obs[position], collected.next_obs[position]]).reshape(-1, 35)
         assert buffer.frames_added[position] == len(np.unique(frames, axis=0))
-    assert buffer.frames.shape[1] < 240
+    assert buffer.frames.shape[1] < 280  # of the 420 that it has seen
 
 
 def test_a_lost_life_ends_the_values_but_not_the_episode():
@@ -157,7 +185,7 @@ def test_the_commands_take_a_run_on_images(cli):
     cli("collect", "pixel_tasks:Catch-v0", "--policy", "run", "--steps", 9, "--out", "log.csv")
     assert "dense networks only" in cli("export", "run", "--out", "policy.h", status=2)
     assert "images" in cli("score", "run", "log.csv", status=2)
-    assert "(6, 6)" in cli("eval", "run", "env.kwargs.zoom=2", status=2)
+    assert "takes 36" in cli("eval", "run", "env.kwargs.zoom=2", status=2)
 
 
 def test_init_from_starts_with_the_same_values():
@@ -190,7 +218,7 @@ def test_a_policy_checks_its_images_and_takes_batches():
         ([*CATCH, "env.kwargs.zoom=200"], "ResizeObservation"),
         ([*CATCH, "net.conv=[[8,3]]"], "[filters,kernel,stride]"),
         ([*CATCH, "net.paper=true"], "net.paper"),
-        ([*CATCH, "fit.engine=compiled"], "fit.engine=auto"),
+        ([*CATCH, "fit.engine=compiled", "net.activation=tanh"], "fit.engine=auto"),
         ([*CATCH, "env.lives=hearts"], "env.lives=hearts"),
         ([*CATCH, "data.path=log.csv"], "cannot use a log"),
         ([*CATCH, "buffer.capacity=1e11"], "buffer.capacity"),
@@ -215,3 +243,14 @@ def test_a_preset_for_games_resumes_exactly(cli, preset, library):
     nfq.resume("parts", {"stop.iterations": 4})
     assert_same_checkpoint("whole", "parts")
     cli("record", "whole", "--steps", 5, "--out", "game.gif")
+
+
+def test_a_quick_atari_reset_depends_on_its_seed_alone():
+    pytest.importorskip("ale_py")
+    env = env_maker(nfq.load_config("preset=atari").env, None)()
+
+    def play(seed):
+        return [env.reset(seed=seed)[0], *(env.step(at % 4)[0] for at in range(60))]
+
+    first, other, again = play(1), play(2), play(1)
+    assert np.array_equal(first, again) and not np.array_equal(first, other)

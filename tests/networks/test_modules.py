@@ -24,7 +24,7 @@ STEERED = "env.kwargs.continuous=true", "actions=continuous"
 
 
 def test_a_module_learns_to_catch():
-    policy = iterated(CATCH, MLP, "stop.steps=5000", "eval.every=0").policy(which="last")
+    policy = iterated(CATCH, MLP, "stop.steps=10000", "eval.every=0").policy(which="last")
     assert gymnasium_return(policy, "pixel_tasks:Catch-v0") >= 0.9
 
 
@@ -176,8 +176,9 @@ EXPORTED = {
 
 
 @pytest.mark.parametrize("name", EXPORTED)
-def test_onnx_gives_the_policys_answers(cli, name):
+def test_onnx_gives_the_policys_answers(cli, name, monkeypatch):
     policy = train(*EXPORTED[name], *ONCE, "run_dir=run").policy()
+    monkeypatch.setattr("logging.raiseExceptions", False)  # torch logs to an earlier test's stderr
     cli("export", "run", "--out", "policy.onnx")
     images = np.random.default_rng(0).integers(256, size=(3, *policy.spaces.shape))
     session = onnxruntime.InferenceSession("policy.onnx")

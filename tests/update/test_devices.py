@@ -16,6 +16,7 @@ from nfq.update import device, device_buffer, engines, graph
 from nfq.update.job import Job
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
+FUSED = "fit.engine=fused"
 STATIC = "env.id=pixel_tasks:Static-v0", "net=cnn", "env.history=2"
 BASE = {"fit.engine": "fused", "num_seeds": 2, "net.hidden": [8], "optimizer.name": "sgd"}
 recipes = pytest.mark.parametrize("recipe", [{"fit.batch_size": 32}, PLAIN], ids=["mini", "whole"])
@@ -115,7 +116,7 @@ def test_only_new_rows_and_frames_go_to_the_device(monkeypatch):
 
     monkeypatch.setattr(device_buffer.DeviceBuffer, "_copy", counted_copy)
     monkeypatch.setattr(device_buffer.DeviceBuffer, "is_shared", False)
-    with nfq.Trainer(nfq.load_config(*STATIC, *QUICK, "buffer.capacity=120")) as trainer:
+    with nfq.Trainer(nfq.load_config(*STATIC, *QUICK, FUSED, "buffer.capacity=120")) as trainer:
         for iteration in range(8):
             sent.clear()
             trainer.iterate()
@@ -129,7 +130,7 @@ def test_only_new_rows_and_frames_go_to_the_device(monkeypatch):
 
 @pytest.mark.parametrize("words", [STATIC, (*STATIC, "net.module=pixel_tasks:convnet")])
 def test_a_fit_on_images_never_reads_back_to_the_host(words):
-    fitter = iterated(*words, *ONCE).fitter
+    fitter = iterated(*words, *ONCE, FUSED).fitter
     fitter.settings = dataclasses.replace(fitter.settings, device="meta")
     del fitter.engine
     job = Job(fitter.settings, np.arange(1), 40, 0, np.float32([[-1, 1]]), np.ones(1, "f4"))

@@ -13,6 +13,7 @@ from nfq.model.networks import dense_part
 from nfq.model.rows import Rows
 from nfq.update.chains import is_chained
 from nfq.update.compiled import acting, layers, loop
+from nfq.update.compiled.convolutions import Encoder
 from nfq.update.compiled.support import OPTIMIZERS
 from nfq.update.compiled.team import Recipe, Team
 from nfq.update.job import STATISTICS, Job, Setup
@@ -34,9 +35,14 @@ class CompiledEngine:
     def __init__(self, setup: Setup) -> None:
         self.settings, self.network = setup.settings, setup.network
         self.learner, self.buffer = setup.learner, setup.buffer
-        dense = dense_part(setup.network)
+        dense = self.dense_layers(setup.network)
         self.shape = layers.Shape.of(dense)
         self.scratch = [layers.Scratch.of(dense) for _ in range(setup.threads)]
+
+    dense_layers = staticmethod(dense_part)
+
+    def encoder(self, position: int, thread: int) -> Encoder | None:
+        return None
 
     @staticmethod
     def useful_threads(settings: Settings, network: Network, batch_size: int) -> int:
@@ -89,7 +95,8 @@ class CompiledEngine:
 
         def work(thread: int) -> None:
             shared = self.shape, recipe, params, average, moments, rows, batches, chained, team
-            loop.fit(*shared, thread, self.scratch[members[thread]])
+            member = members[thread]
+            loop.fit(*shared, thread, self.scratch[member], self.encoder(position, member))
 
         in_threads(work, threads)
         return combine(team)

@@ -21,7 +21,7 @@ from nfq.update.compiled.vectors import LANES
 
 # Numba compiles a kernel anew for each plain int that it is given as a constant, but not for these.
 RELU, TANH, SIGMOID = (cast(int, np.int64(at)) for at in range(len(ACTIVATIONS)))
-ONE = cast(int, np.int64(1))
+ZERO, ONE = cast(int, np.int64(0)), cast(int, np.int64(1))
 SPARE = -2 * LANES  # where a panel's second spare unit begins
 TILE_PANELS = 128 // LANES  # these rows go through forward and backward while they are in cache
 
@@ -64,12 +64,17 @@ class Scratch(NamedTuple):
         )
 
 
+def aligned_zeros(size: int) -> Floats:
+    """No vector in them straddles two cache lines."""
+    memory = np.zeros(size + 16, f32)
+    start = -memory.ctypes.data % 64 // 4
+    return memory[start : start + size]
+
+
 def new_panels(network: Dense, count: int) -> Floats:
     kept = sum(width + 1 for width in network.hidden) if network.layer_norm else 0
     size = (sum(network.widths) + kept + 3) * LANES
-    memory = np.zeros(count * size + 16, f32)
-    start = -memory.ctypes.data % 64 // 4  # no vector then straddles two cache lines
-    panels = memory[start : start + count * size].reshape(count, size)
+    panels = aligned_zeros(count * size).reshape(count, size)
     panels[:, -LANES:] = 1
     return panels
 
@@ -184,8 +189,8 @@ def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, pane
         start = end - (fan_in + 1) * fan_out
         x = out - fan_in * LANES
         if len(grad):
-            add_outer(grad[start:], d[0, out:], fan_out, h[0, x:], fan_in, stride, panels)
-            add_outer(grad[end - fan_out :], ones, ONE, d[0, out:], fan_out, stride, panels)
+            add_outer(grad[start:], d[0, out:], fan_out, stride, h[0, x:], fan_in, stride, panels)
+            add_outer(grad[end - fan_out :], ones, ONE, ZERO, d[0, out:], fan_out, stride, panels)
         if layer > 1:
             matrix = weights[start:]
             kept -= (fan_in + 1) * LANES

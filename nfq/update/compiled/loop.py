@@ -6,15 +6,48 @@ from numpy import uint64 as u64
 
 from nfq.model.network import Params
 from nfq.model.rows import Rows
+from nfq.update.compiled.convolutions import Encoder, encode, encode_backward
 from nfq.update.compiled.jit import Bools, Floats, Ints, entry, kernel
-from nfq.update.compiled.layers import SPARE, Scratch, Shape, backward, best, forward, load
+from nfq.update.compiled.layers import (
+    SPARE,
+    ZERO,
+    Scratch,
+    Shape,
+    backward,
+    best,
+    forward,
+    input_slopes,
+    load,
+)
 from nfq.update.compiled.team import Recipe, Team, bellman_target, freeze, take_step
 from nfq.update.compiled.vectors import LANES
 
 
 @kernel
+def _evaluate(
+    shape: Shape,
+    encoder: Encoder | None,
+    params: Params,
+    weights: Floats,
+    states: np.ndarray,
+    rows: Ints,
+    p: int,
+    scratch: Scratch,
+) -> None:
+    """The forward pass of up to LANES rows, in panel p. Numba compiles only the branch in use."""
+    panel = scratch.activations[p]
+    if encoder is None:
+        load(panel, states, rows, params.obs_mean, params.obs_gain)
+        forward(shape, weights, panel)
+    else:
+        encode(encoder, params, weights, states, rows, p, panel)
+        forward(shape, weights[encoder.size :], panel)
+
+
+@kernel
 def _value_next_states(
     shape: Shape,
+    encoder: Encoder | None,
     params: Params,
     weights: Floats,
     data: Rows[np.ndarray],
@@ -36,8 +69,9 @@ def _value_next_states(
             queued += data.discount[u64(rows[i])] != 0  # an `if` here is often mispredicted
         is_last = i == len(rows) - 1
         if queued == LANES or (queued and is_last):
-            load(panel, data.next_obs, waiting[:queued], params.obs_mean, params.obs_gain)
-            forward(shape, weights, panel)
+            _evaluate(
+                shape, encoder, params, weights, data.next_obs, waiting[:queued], ZERO, scratch
+            )
             best(top, q, shape.widths[-1], data.next_mask, waiting[:queued])
             for lane in range(queued):
                 next_values[u64(places[lane])] = top[lane]
@@ -47,6 +81,7 @@ def _value_next_states(
 @kernel
 def _add_gradient(
     shape: Shape,
+    encoder: Encoder | None,
     recipe: Recipe,
     params: Params,
     data: Rows[np.ndarray],
@@ -71,8 +106,7 @@ def _add_gradient(
             part, part_next_values = rows[start : start + LANES], next_values[start:]
             panel = scratch.activations[p]
             q, slopes = panel[shape.outputs :], scratch.slopes[p, shape.outputs :]
-            load(panel, data.obs, part, params.obs_mean, params.obs_gain)
-            forward(shape, params.weights, panel)
+            _evaluate(shape, encoder, params, params.weights, data.obs, part, p, scratch)
             best(top, q, actions, data.mask, part)
             for i in range(max(start, 1), min(start + LANES, len(chained))):
                 next_values[i - 1] = top[i - start] if chained[i - 1] else next_values[i - 1]
@@ -93,6 +127,11 @@ def _add_gradient(
                 least = taken if taken < least else least
                 most = taken if taken > most else most
         backward(shape, params.weights, gradient, scratch, panels)
+        if encoder is not None:
+            for p in range(panels):
+                slopes = scratch.slopes[p]
+                input_slopes(shape, params.weights[encoder.size :], ZERO, slopes, scratch.zeros)
+                encode_backward(encoder, params, gradient, p, slopes)
     totals[0] = share * squares / 2
     totals[1] = share * total
     totals[2] = least
@@ -112,6 +151,7 @@ def fit(
     team: Team,
     thread: int,
     scratch: Scratch,
+    encoder: Encoder | None,
 ) -> None:
     """Each thread of the team takes its part of the rows, and then its part of the weights.
 
@@ -133,12 +173,25 @@ def fit(
         reuse = chained[my_rows] if is_own_target else chained[:0]
         if is_new_target or not is_full_batch:
             source = followed if is_new_target else team.target_weights
-            _value_next_states(shape, params, source, data, rows, reuse, next_values, scratch)
+            _value_next_states(
+                shape, encoder, params, source, data, rows, reuse, next_values, scratch
+            )
         if is_new_target and recipe.steps_per_target > 1:
             freeze(followed, team, thread)
         for i in range(size):
             gradient[i] = 0
         _add_gradient(
-            shape, recipe, params, data, rows, reuse, next_values, share, gradient, totals, scratch
+            shape,
+            encoder,
+            recipe,
+            params,
+            data,
+            rows,
+            reuse,
+            next_values,
+            share,
+            gradient,
+            totals,
+            scratch,
         )
         take_step(recipe, step, params.weights, average, moments, team, thread)

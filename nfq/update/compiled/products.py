@@ -39,16 +39,18 @@ def _outer_block(outs: int, ins: int) -> Callable[..., None]:
     def emit(
         context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
     ) -> None:
-        grad, fan_in, d, x, stride, panels, o, i = unpack(context, builder, signature, values)
+        arguments = unpack(context, builder, signature, values)
+        grad, fan_in, d, d_stride, x, x_stride, panels, o, i = arguments
         v, result = Vectors(builder, WIDTH), Vectors(builder, ins)
         d, x = v.at(d, o, LANES), v.at(x, i, LANES)
         totals = [[v.accumulator() for _ in range(ins)] for _ in range(outs)]
         with cgutils.for_range(builder, panels) as loop:
+            d_panel = v.at(d, builder.mul(loop.index, d_stride))
+            x_panel = v.at(x, builder.mul(loop.index, x_stride))
             for half in 0, WIDTH:
-                at = builder.add(builder.mul(loop.index, stride), stride.type(half))
-                deltas = [v.load(v.at(v.at(d, at), unit, LANES)) for unit in range(outs)]
+                deltas = [v.load(v.at(d_panel, unit * LANES + half)) for unit in range(outs)]
                 for unit in range(ins):
-                    inputs = v.load(v.at(v.at(x, at), unit, LANES))
+                    inputs = v.load(v.at(x_panel, unit * LANES + half))
                     for row, delta in zip(totals, deltas, strict=True):
                         v.add_product(row[unit], delta, inputs)
 
@@ -90,14 +92,21 @@ def multiply(
 
 @kernel
 def add_outer(
-    grad: Floats, d: Floats, fan_out: int, x: Floats, fan_in: int, stride: int, n: int
+    grad: Floats,
+    d: Floats,
+    fan_out: int,
+    d_stride: int,
+    x: Floats,
+    fan_in: int,
+    x_stride: int,
+    n: int,
 ) -> None:
-    """grad[o, i] += sum over rows of d[o, row] * x[i, row], on n panels that lie `stride` apart."""
+    """grad[o, i] += sum over rows of d[o, row] * x[i, row], on n panels that lie a stride apart."""
     for i in range(0, fan_in - 3, 4):
         for o in range(0, fan_out - OUTS + 1, OUTS):
-            _outer_many(grad, fan_in, d, x, stride, n, o, i)
+            _outer_many(grad, fan_in, d, d_stride, x, x_stride, n, o, i)
         for o in range(fan_out - fan_out % OUTS, fan_out):
-            _outer_1x4(grad, fan_in, d, x, stride, n, o, i)
+            _outer_1x4(grad, fan_in, d, d_stride, x, x_stride, n, o, i)
     for i in range(fan_in - fan_in % 4, fan_in):
         for o in range(fan_out):
-            _outer_1x1(grad, fan_in, d, x, stride, n, o, i)
+            _outer_1x1(grad, fan_in, d, d_stride, x, x_stride, n, o, i)

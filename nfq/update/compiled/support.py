@@ -4,6 +4,7 @@ import dataclasses
 
 from nfq.config import Settings
 from nfq.model.actor_critic import ActorCritic
+from nfq.model.convolutional import Convolutional
 from nfq.model.dense import ActionAsInput, Dense
 from nfq.model.network import Network
 
@@ -24,8 +25,10 @@ def supports(settings: Settings, network: Network) -> bool:
         return False
     if settings.optimizer.name not in OPTIMIZERS or fit.precision != "float32":
         return False
-    if type(network) is Dense and fit.new_network_for_each_target:
+    if type(network) in (Dense, Convolutional) and fit.new_network_for_each_target:
         return False
+    if type(network) is Convolutional:
+        return network.dense.activation == "relu"
     if type(network) is ActionAsInput:
         compares_actions = network.shrink != 1 or fit.advantage > 0  # a pattern holds only one
         if compares_actions or fit.averaged_target:

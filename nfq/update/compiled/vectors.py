@@ -63,6 +63,11 @@ class Vectors:
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return self.builder.call(function, [x])
 
+    def relu(self, x: Value) -> Value:
+        """NaN stays NaN."""
+        zero = self.constant(0)
+        return self.builder.select(self.builder.fcmp_ordered("<", x, zero), zero, x)
+
     def mean(self, total: Value, count: Value) -> Value:
         divisor = self.builder.sitofp(count, ir.FloatType())
         pointer = cgutils.alloca_once_value(self.builder, divisor)
