@@ -21,6 +21,7 @@ from nfq.envs.registered import register
 
 if TYPE_CHECKING:
     from nfq.config.compose import load_config
+    from nfq.envs.compiled_env import CompiledEnv
     from nfq.model.policy import Policy
     from nfq.run.folder import load_policy
     from nfq.run.session import Result
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BufferConfig",
     "CollectConfig",
+    "CompiledEnv",
     "Config",
     "DataConfig",
     "EnvConfig",
@@ -50,6 +52,7 @@ __all__ = [
 ]
 
 _ON_USE = {
+    "CompiledEnv": "nfq.envs.compiled_env",
     "Policy": "nfq.model.policy",
     "Result": "nfq.run.session",
     "Trainer": "nfq.run.trainer",

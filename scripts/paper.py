@@ -10,7 +10,8 @@ from measure import FIRST_EPISODE
 
 import nfq
 from nfq.envs import paper
-from nfq.envs.dynamics import Dynamics, NativeEnvs
+from nfq.envs.dynamics import Dynamics
+from nfq.envs.native import NativeEnvs
 
 STARTS = 1000
 RIEDMILLER = {
@@ -31,7 +32,8 @@ def passing(task: str, trainer: nfq.Trainer, seeds: np.ndarray, starts: int) -> 
     dynamics, steps = TESTS[task]
     nets = trainer.progress.last.take(seeds)
     greedy = trainer.fitter.greedy(nets, starts)
-    envs, live = NativeEnvs(dynamics, len(seeds) * starts, None), np.arange(len(seeds) * starts)
+    live = np.arange(len(seeds) * starts)
+    envs = NativeEnvs(dynamics, trainer.spaces.head, dynamics.size, len(live), None)
     obs, sound = envs.reset(live, FIRST_EPISODE + live % starts).raw, np.ones(len(seeds), bool)
     for _ in range(steps):
         if not len(live):

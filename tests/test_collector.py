@@ -75,16 +75,27 @@ def test_solved_takes_a_hundred_episodes():
     ],
 )
 def test_a_narrow_pass_must_be_repeated(means, solved):
-    tests = iter([500, *means])
+    episodes = iter([500] * 10 + [mean + gap for mean in means for gap in [-10, 10] * 50])
+    metrics, trainer = assess(episodes)  # each test has a standard error of 1
+    assert metrics["eval/mean_reward"] == pytest.approx(means[-1])
+    assert trainer.finished == solved
 
+
+def test_a_test_ends_once_it_cannot_pass():
+    episodes = iter([500] * 10 + [20] * 100)
+    _, trainer = assess(episodes)
+    assert not trainer.finished
+    assert len(list(episodes)) == 75
+
+
+def assess(episodes):
     def play(_, keys, counts):
-        returns = next(tests) + np.resize([-10.0, 10.0], keys.shape)  # a standard error of 1
+        returns = np.fromiter(episodes, float, keys.size).reshape(keys.shape)
         return Played(returns, returns, np.ones_like(keys), 0 * returns)
 
-    with nfq.Trainer(nfq.load_config(*QUICK)) as trainer:
+    with nfq.Trainer(nfq.load_config(*QUICK, "eval.episodes=10")) as trainer:
         trainer.stage.evaluator.play = play
-        assert trainer.iterate()[0]["eval/mean_reward"] == means[-1]
-    assert trainer.finished == solved
+        return trainer.iterate()[0], trainer
 
 
 @pytest.mark.parametrize("hold", [1, 16])

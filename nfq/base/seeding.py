@@ -5,8 +5,11 @@ disturb training, and a checkpoint needs no generator.
 """
 
 import enum
+from typing import Any
 
 import numpy as np
+
+Key = Any  # a uint64, or an array of them
 
 
 class Purpose(enum.IntEnum):
@@ -28,20 +31,29 @@ def generator(seed: int, purpose: Purpose, counter: int = 0) -> np.random.Genera
     return np.random.default_rng(np.random.SeedSequence(int(seed), spawn_key=(purpose, counter)))
 
 
+def mix(key: Key, part: Key) -> Key:
+    """SplitMix64's finaliser. Kernels call it too."""
+    key = key + part + np.uint64(0x9E3779B97F4A7C15)
+    key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return key ^ (key >> np.uint64(31))
+
+
+def as_uniform(key: Key) -> Any:
+    return (key >> np.uint64(11)) * 2.0**-53
+
+
 def derive(*parts: int | np.ndarray) -> np.ndarray:
-    """One well-mixed uint64 for each element of the broadcast parts (SplitMix64's finaliser)."""
+    """One well-mixed uint64 for each element of the broadcast parts."""
     key = np.zeros(1, np.uint64)
     for part in parts:
-        key = key + np.asarray(part).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-        key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        key = key ^ (key >> np.uint64(31))
+        key = mix(key, np.asarray(part).astype(np.uint64))
     return key
 
 
 def uniform(*parts: int | np.ndarray) -> np.ndarray:
     """Like `derive`, as numbers in [0, 1)."""
-    return (derive(*parts) >> np.uint64(11)) * 2.0**-53
+    return as_uniform(derive(*parts))
 
 
 def episode_seeds(seeds: np.ndarray, purpose: Purpose, *counters: int | np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from nfq.base.errors import InputError, explain
 from nfq.config import EnvConfig
-from nfq.envs.classic import COPIES
+from nfq.envs.compiled_env import CompiledEnv, EnvDynamics
 from nfq.envs.describe import Images, describe
 from nfq.envs.dynamics import Dynamics
 from nfq.envs.global_random import GlobalRandom, keeping_callers_state
@@ -19,7 +19,17 @@ from nfq.envs.registered import PaperEnv
 from nfq.envs.returned import read_reset
 from nfq.envs.task import EnvFn, Task
 from nfq.model.continuous import Continuous
+from nfq.model.images import ImageSpaces
 from nfq.model.spaces import Spaces
+
+# The classes of envs/classic.py. By entry point, so that an id registered anew is never mistaken.
+COPIES = {
+    "gymnasium.envs.classic_control.cartpole:CartPoleEnv": "CartPole",
+    "gymnasium.envs.classic_control.mountain_car:MountainCarEnv": "MountainCar",
+    "gymnasium.envs.classic_control.acrobot:AcrobotEnv": "Acrobot",
+    "gymnasium.envs.classic_control.pendulum:PendulumEnv": "Pendulum",
+}
+FLOATS = "float32", "float64"
 
 
 def load_task(
@@ -75,7 +85,7 @@ def _examine(env: gym.Env, make: EnvFn, spaces: Spaces, config: EnvConfig, is_pl
         time_limit=env.spec.max_episode_steps if env.spec else None,
         is_metered=threshold is not None and not is_plain,
         is_gymnasiums=is_bare and type(env.unwrapped).__module__.startswith("gymnasium."),
-        dynamics=_dynamics(env) if is_bare and config.native else None,
+        dynamics=_dynamics(env, spaces, is_bare) if config.native and not has_mask else None,
         lives=config.lives,
     )
 
@@ -111,12 +121,34 @@ def _first_info(env: gym.Env) -> dict[str, object]:
         ) from None
 
 
-def _dynamics(env: gym.Env) -> Dynamics | None:
-    if isinstance(env.unwrapped, PaperEnv):
-        return env.unwrapped.dynamics
-    if env.spec and env.spec.entry_point in COPIES and not env.spec.kwargs:
-        return COPIES[str(env.spec.entry_point)]()
+def _dynamics(env: gym.Env, spaces: Spaces, is_bare: bool) -> Dynamics | None:
+    """The step function of an environment that nothing has wrapped or changed."""
+    inner = env.unwrapped
+    if isinstance(inner, CompiledEnv):
+        return EnvDynamics(inner) if _is_only_its_function(env, spaces) else None
+    if not (is_bare and env.spec):
+        return None
+    if isinstance(inner, PaperEnv):
+        return inner.dynamics
+    if env.spec.entry_point in COPIES and not env.spec.kwargs:
+        from nfq.envs import classic
+
+        return getattr(classic, COPIES[str(env.spec.entry_point)])()
     return None
+
+
+def _is_only_its_function(env: gym.Env, spaces: Spaces) -> bool:
+    usual = [gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker]
+    known: list[type] = [*usual, gym.wrappers.TimeLimit] if env.spec else [*usual]
+    while isinstance(env, gym.Wrapper):
+        if type(env) not in known:
+            return False
+        env = env.env
+    has_own_methods = (type(env).step, type(env).reset) != (CompiledEnv.step, CompiledEnv.reset)
+    rounds = str(env.observation_space.dtype) not in FLOATS or isinstance(spaces, ImageSpaces)
+    if isinstance(spaces.head, Continuous):
+        rounds |= spaces.head.dtype not in FLOATS
+    return not (has_own_methods or rounds)
 
 
 def _check_is_new(make: EnvFn, first: gym.Env) -> None:

@@ -9,7 +9,6 @@ from nfq.base.machine import cores
 from nfq.config.settings import CollectSettings
 from nfq.envs import probes
 from nfq.envs.base import Envs
-from nfq.envs.dynamics import NativeEnvs
 from nfq.envs.serial import SerialEnvs
 from nfq.envs.task import Task
 
@@ -33,7 +32,10 @@ def open_envs(task: Task, collect: CollectSettings, slots: int, busy: int) -> Op
     if task.make_batch:
         return Opened(task.make_batch(slots), "batched")
     if task.dynamics and is_batched(task, collect):
-        return Opened(NativeEnvs(task.dynamics, slots, task.time_limit), "batched")
+        from nfq.envs.native import NativeEnvs
+
+        head, observed = task.spaces.head, task.spaces.width
+        return Opened(NativeEnvs(task.dynamics, head, observed, slots, task.time_limit), "batched")
     if collect.single:
         return Opened(SerialEnvs(task), "one instance")
     has_own_processes = isinstance(collect.workers, int) and collect.workers > busy

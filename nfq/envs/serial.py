@@ -6,6 +6,7 @@ from nfq.base.errors import EnvError, explain
 from nfq.envs.base import Outcome, as_outcome, outcome_record
 from nfq.envs.instance import Instance, Row, close_env
 from nfq.envs.task import Task
+from nfq.model.spaces import Spaces
 
 
 class SerialEnvs:
@@ -15,12 +16,19 @@ class SerialEnvs:
         self.task = task
         self.record = outcome_record(task.spaces, task.mask_width)
         self.instances: dict[int, Instance] = {}
+        is_one_box = type(task.spaces) is Spaces and bool(task.spaces.shape)
+        self.is_trusted = task.is_gymnasiums and is_one_box and not (task.mask_width or task.lives)
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Outcome:
         return as_outcome(self.run(slots, seeds, resetting=True))
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> Outcome:
-        return as_outcome(self.run(slots, actions, resetting=False))
+        if not self.is_trusted:
+            return as_outcome(self.run(slots, actions, resetting=False))
+        try:
+            return self._step_trusted(slots, actions)
+        except Exception as error:
+            raise _failure("step", error) from error
 
     def run(self, slots: np.ndarray, arguments: np.ndarray, resetting: bool) -> np.ndarray:
         call = self._reset if resetting else self._step
@@ -32,8 +40,19 @@ class SerialEnvs:
             with np.errstate(over="ignore"):  # the caller reports what does not fit
                 return np.array(rows, self.record)
         except (Exception, SystemExit) as error:
-            method = "reset" if resetting else "step"
-            raise EnvError(f"The environment failed in {method}: {explain(error)}") from error
+            raise _failure("reset" if resetting else "step", error) from error
+
+    def _step_trusted(self, slots: np.ndarray, actions: np.ndarray) -> Outcome:
+        """Their results need no check each, so they are converted all at once."""
+        instances, count = self.instances, len(slots)
+        pairs = zip(slots.tolist(), self.task.spaces.head.decode_each(actions), strict=True)
+        results = [instances[slot].env.step(action) for slot, action in pairs]
+        obs, rewards, terminated, truncated, _ = zip(*results, strict=True)
+        raw, reward = np.array(obs, np.float32).reshape(count, -1), np.array(rewards, np.float32)
+        flags = np.array(terminated, bool), np.array(truncated, bool)
+        return Outcome(
+            raw, reward, *flags, np.zeros((count, 0), bool), reward, np.zeros(count, bool)
+        )
 
     def _reset(self, slot: int, seed: int) -> Row:
         if slot not in self.instances:
@@ -46,3 +65,7 @@ class SerialEnvs:
     def close(self) -> None:
         while self.instances:
             close_env(self.instances.popitem()[1].env)
+
+
+def _failure(method: str, error: BaseException) -> EnvError:
+    return EnvError(f"The environment failed in {method}: {explain(error)}")

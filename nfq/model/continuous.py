@@ -64,6 +64,10 @@ class Continuous:
         values = self.to_units(action).reshape(self.shape)
         return values.item() if self.dtype is None and not self.shape else values
 
+    def decode_each(self, actions: np.ndarray) -> list[Any]:
+        """For an environment."""
+        return list(self.to_units(actions).reshape(-1, *self.shape))
+
     def encode(self, value: Any, name: str = "The action") -> np.ndarray:
         return self.from_units(self.read(value, name))
 

@@ -33,6 +33,12 @@ class Controller:
     def lags(self) -> int:
         return self.matrix.shape[1] // self.row_size - 1
 
+    @property
+    def moves(self) -> Continuous:
+        """The networks' actions."""
+        width = self.actuators.width
+        return Continuous([-1.0] * width, [1.0] * width, [width], self.actuators.names)
+
     def feature_names(self) -> list[str]:
         positions = [f"last {name}" for name in self.actuators.names]
         squashed = [f"{name}, squashed" for name in self.gap_names]

@@ -50,6 +50,12 @@ class Enumerated:
             return tuple(value) if is_tuple else dict(zip(self.keys, value, strict=True))
         return value if self.dtype is None else np.array(value, self.dtype)
 
+    def decode_each(self, actions: np.ndarray) -> list[Any]:
+        if self.keys or self.dtype:
+            return [self.decode(action) for action in actions.tolist()]
+        values = self.actions
+        return [values[action] for action in actions.tolist()]
+
     def encode(self, value: object, name: str = "The action") -> int:
         """From the user's action to a row's."""
         if self.keys and isinstance(value, Mapping):

@@ -86,6 +86,9 @@ class Spaces:
 
     def raw(self, obs: object) -> np.ndarray:
         """One observation -> [columns] float32. Always a copy: environments reuse their arrays."""
+        is_ready = type(obs) is np.ndarray and obs.dtype == np.float32 and obs.shape == self.shape
+        if is_ready and self.shape and self.leaves:
+            return np.array(obs).ravel()
         try:
             if self.leaves is None:
                 parts = [self._read_row(obs)]
@@ -127,7 +130,7 @@ class Spaces:
         if self.categories:
             is_index = (raw >= 0) & (raw < self._levels) & (raw == raw.round())
             good &= is_index | (self._levels == 0)
-        if good.all():
+        if np.count_nonzero(good) == good.size:
             return None
         row, column = np.argwhere(~good)[0]
         name, value = self.columns[column], raw[row, column]

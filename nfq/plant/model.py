@@ -61,6 +61,12 @@ class Ensemble:
     def members(self) -> int:
         return self.weights.shape[1]
 
+    @property
+    def sane(self) -> np.ndarray:
+        """[2, row]. Far beyond the log no model means anything, and an unstable one overflows."""
+        lowest, highest = self.recording.lowest, self.recording.highest
+        return np.array([lowest - (highest - lowest), highest + (highest - lowest)])
+
     def changes(self, windows: np.ndarray) -> np.ndarray:
         """[N, members, measured]."""
         flat = self.terms(windows) @ self.weights.reshape(len(self.weights), -1)
@@ -79,12 +85,7 @@ class Ensemble:
         after = windows[:, 0].copy()
         after[:, objective.measured] += change
         after[:, objective.given] = recording.after[steps[:, None], objective.given]
-        # Far beyond the log no model means anything, and an unstable one would overflow.
-        span = recording.highest - recording.lowest
-        ends = (
-            (recording.lowest - span)[objective.measured],
-            (recording.highest + span)[objective.measured],
-        )
+        ends = self.sane[:, objective.measured]
         after[:, objective.measured] = after[:, objective.measured].clip(*ends)
         return after
 

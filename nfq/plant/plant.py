@@ -6,9 +6,7 @@ import numpy as np
 
 from nfq.base import machine
 from nfq.envs.task import Task
-from nfq.model.continuous import Continuous
 from nfq.model.spaces import Spaces
-from nfq.plant.envs import ModelEnvs, TrainingEnvs
 from nfq.plant.excitation import find_excitation
 from nfq.plant.forecast import make_controller
 from nfq.plant.identification import identify
@@ -52,15 +50,14 @@ class Plant:
         return self.recording.log.report.notes + doubts
 
     def task(self, is_training: bool) -> Task:
-        actuators = self.controller.actuators
-        ones = [1.0] * actuators.width
-        moves = Continuous([-1.0] * actuators.width, ones, [actuators.width], actuators.names)
+        from nfq.plant.envs import ModelEnvs, TrainingEnvs  # they import Numba
+
         length = EPISODE_HORIZONS * self.horizon if is_training else EVALUATION_STEPS
         parts = self.ensemble, self.residuals, self.controller
         batched = functools.partial(
             TrainingEnvs if is_training else ModelEnvs, *parts, length=length
         )
-        spaces = Spaces(self.controller.feature_names(), {}, moves)
+        spaces = Spaces(self.controller.feature_names(), {}, self.controller.moves)
         return Task.of_batches(batched, spaces, length)
 
     def _doubts(self) -> list[str]:

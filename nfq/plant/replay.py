@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from nfq.model.plant_policy import PlantPolicy
-from nfq.plant.envs import ModelEnvs
 from nfq.plant.objective import Costs
 from nfq.plant.plant import Plant
 
@@ -29,6 +28,8 @@ class Replayed(NamedTuple):
 
 def replay(plant: Plant, policy: PlantPolicy, gains: np.ndarray) -> Replayed:
     """Member m answers the policy's departures from the log `gains[m]` times as strongly."""
+    from nfq.plant.envs import ModelEnvs  # it imports Numba
+
     recording, members = plant.recording, len(gains)
     length = min(LONGEST_RUN, max(len(recording.steps) // 20, 4 * plant.horizon))
     starts = recording.steps[recording.age % length == 0]
@@ -41,10 +42,10 @@ def replay(plant: Plant, policy: PlantPolicy, gains: np.ndarray) -> Replayed:
 
     found = []
     while len(slots):
-        steps = envs.at[slots]
-        reward, costs = envs.advance(slots, policy.choose(envs.features(slots)))
+        steps = envs.at[slots].astype(int)
+        reward, costs = envs.advance(slots, policy.choose(envs.features[slots].astype(np.float32)))
         found.append((steps, slots // members, envs.seen[slots, 1], reward, *costs))
-        slots = slots[envs.left[slots] > 0]
+        slots = slots[envs.batch.ages[slots] < envs.batch.limits[slots]]
     columns = [np.concatenate(parts) for parts in zip(*found, strict=True)]
     order = np.argsort(columns[0], kind="stable").reshape(-1, members)
     steps, run, rows, reward, *parts = (column[order] for column in columns)

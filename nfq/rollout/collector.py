@@ -1,7 +1,7 @@
 """Collects a fixed number of steps for each seed. Episodes run on across calls."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,14 @@ from nfq.config import Settings
 from nfq.envs.base import Envs, Outcome
 from nfq.envs.global_random import keeping_callers_state
 from nfq.model.actions import Greedy
-from nfq.model.rows import Rows, empty_rows
+from nfq.model.rows import Rows
 from nfq.model.spaces import Spaces
 from nfq.rollout.exploration import Exploration, small_noise
 from nfq.rollout.faults import find_fault
+from nfq.rollout.sheet import Sheet
+
+if TYPE_CHECKING:
+    from nfq.rollout.episodes import CompiledEpisodes
 
 LONGEST_REPLAY = 100_000  # steps of one episode whose actions are kept for a resume
 
@@ -31,12 +35,27 @@ class Collected(NamedTuple):
     episodes: dict[int, list[Episode]]  # those that ended, by position on the seed axis
 
 
+class Turns(NamedTuple):
+    slots: np.ndarray
+    counts: np.ndarray  # the steps that each is to take
+    first_rows: np.ndarray
+    before: int  # the steps that each seed has had
+
+
 class Collector:
     """Environment e of the seed at position p is slot p * num_envs + e."""
 
-    def __init__(self, settings: Settings, spaces: Spaces, mask_width: int, envs: Envs) -> None:
-        self.settings, self.spaces, self.envs = settings, spaces, envs
-        self.num_envs = settings.collect.num_envs
+    def __init__(
+        self,
+        settings: Settings,
+        spaces: Spaces,
+        mask_width: int,
+        envs: Envs,
+        compiled: "CompiledEpisodes | None" = None,
+    ) -> None:
+        self.settings, self.spaces, self.envs, self.compiled = settings, spaces, envs, compiled
+        self.num_envs, self.gamma = settings.collect.num_envs, settings.fit.gamma
+        self.ended: dict[int, list[Episode]] = {}
         slots = settings.num_seeds * self.num_envs
         self.obs = np.zeros((slots, spaces.features), spaces.dtype)
         self.mask = np.zeros((slots, mask_width), bool)
@@ -57,43 +76,89 @@ class Collector:
         even_share, rest = divmod(steps, num_envs)
         turns = np.where(slots % num_envs < rest, even_share + 1, even_share)
         first_rows = np.cumsum(turns) - turns
-        drawn = self._plan(positions, before, explorations)
-        head, count = self.spaces.head, len(positions) * steps
-        rows = empty_rows((count,), self.obs.shape[1], self.mask.shape[1], head, self.spaces.dtype)
-        follows = np.zeros(count, bool)
-        is_greedy = np.zeros_like(follows)
-        episodes: dict[int, list[Episode]] = defaultdict(list)
+        drawn, near = (
+            self._plan(positions, before, explorations),
+            small_noise(self.settings.collect),
+        )
+        sheet = Sheet.blank(self.spaces, self.mask.shape[1], drawn, near)
+        self.ended = defaultdict(list)
+        acting = None if explorations[0].is_uniform else greedy
+        if self.compiled and self.compiled.takes(acting):
+            self._by_episodes(self.compiled, greedy, Turns(slots, turns, first_rows, before), sheet)
+        else:
+            self._by_turns(acting, Turns(slots, turns, first_rows, before), sheet)
 
-        near = small_noise(self.settings.collect)
-        live, starts = slots, first_rows
-        for turn in range(turns[0]):
-            if turn == even_share:
-                live, starts = slots[turns > turn], first_rows[turns > turn]
-            at = starts + turn
-            step = before + turn * num_envs
-            self._start_episodes(live[~self.running[live]], step)
-            obs, mask = self.obs[live], self.mask[live]
-            if explorations[0].is_uniform:
-                action = head.random(drawn[at], mask)
-            else:
-                action, is_greedy[at] = head.explore(greedy(live, obs, mask), drawn[at], mask, near)
-            new = self._step(live, obs, mask, action, step)
-            for column, values in zip(rows, new, strict=True):
-                column[at] = values
-            follows[at] = goes_on = self.running[live]
-            for slot in live[~goes_on].tolist():
-                episode = Episode(float(self.returns[slot]), int(self.lengths[slot]))
-                episodes[slot // num_envs].append(episode)
-
+        follows = ~sheet.is_last
         for slot, first, count in np.stack([slots, first_rows, turns], 1).tolist():
             if count:
                 follows[first + count - 1] = False
-                self._remember(slot, rows.action[first : first + count])
+                self._remember(slot, sheet.rows.action[first : first + count])
         if self.settings.fit.cut_returns:  # or the values would be those of the exploring policy
-            follows[:-1] &= is_greedy[1:]
+            follows[:-1] &= sheet.is_greedy[1:]
         shape = len(positions), steps
-        stacked = Rows(*(column.reshape(*shape, *column.shape[1:]) for column in rows))
-        return Collected(stacked, follows.reshape(shape), episodes)
+        stacked = Rows(*(column.reshape(*shape, *column.shape[1:]) for column in sheet.rows))
+        return Collected(stacked, follows.reshape(shape), self.ended)
+
+    def _by_turns(self, greedy: Greedy | None, turns: Turns, sheet: Sheet) -> None:
+        """All environments take one step at a time. With no `greedy`, at random."""
+        head, rows, fewest = self.spaces.head, sheet.rows, turns.counts.min()
+        slots, starts = turns.slots, turns.first_rows
+        has_ended = True
+        for turn in range(turns.counts[0]):
+            if turn == fewest:
+                slots, starts = slots[turns.counts > turn], starts[turns.counts > turn]
+            at, step = starts + turn, turns.before + turn * self.num_envs
+            if has_ended:
+                self._start_episodes(slots[~self.running[slots]], step)
+            obs, mask = self.obs.take(slots, 0), self.mask.take(slots, 0)
+            drawn = sheet.drawn.take(at, 0)
+            if greedy:
+                best = greedy(slots, obs, mask)
+                action, sheet.is_greedy[at] = head.explore(best, drawn, mask, sheet.near)
+            else:
+                action = head.random(drawn, mask)
+            outcome = self.envs.step(slots, action)
+            self._check(outcome, slots, step, is_reset=False)
+            self.obs[slots] = next_obs = self.spaces.next_state(obs, action, outcome.raw)
+            self.returns[slots] += outcome.reward
+            self.lengths[slots] += 1
+            rows.obs[at], rows.action[at], rows.next_obs[at] = obs, action, next_obs
+            rows.reward[at] = outcome.reward
+            rows.discount[at] = np.where(outcome.terminated | outcome.lost_life, 0, self.gamma)
+            if mask.size:
+                rows.mask[at] = mask
+                rows.next_mask[at] = self.mask[slots] = outcome.mask
+            has_ended = self._end_episodes(slots, at, outcome.is_over, sheet)
+
+    def _by_episodes(
+        self, compiled: "CompiledEpisodes", greedy: Greedy, turns: Turns, sheet: Sheet
+    ) -> None:
+        """The kernel takes each environment to the end of its episode, or of its turns."""
+        done = np.zeros_like(turns.counts)
+        while len(live := np.flatnonzero(done < turns.counts)):
+            slots, at = turns.slots[live], turns.first_rows[live] + done[live]
+            steps = turns.before + done[live] * self.num_envs
+            is_new = ~self.running[slots]
+            self._start_episodes(slots[is_new], steps[is_new])
+            so_far, left = (self.obs[slots], self.returns[slots]), turns.counts[live] - done[live]
+            ran = compiled.run(greedy, slots, slots, *so_far, left, sheet, at)
+            self.obs[slots], self.returns[slots] = ran.obs, ran.returns
+            self.lengths[slots] += ran.steps - 1
+            self._check(ran.outcome, slots, steps + (ran.steps - 1) * self.num_envs, is_reset=False)
+            self.lengths[slots] += 1
+            self._end_episodes(slots, at + ran.steps - 1, ran.outcome.is_over, sheet)
+            done[live] += ran.steps
+
+    def _end_episodes(
+        self, slots: np.ndarray, at: np.ndarray, is_over: np.ndarray, sheet: Sheet
+    ) -> bool:
+        """`at` are the slots' latest rows. Returns whether any episode has ended."""
+        over = is_over.nonzero()[0].tolist()
+        for slot, row in ((int(slots[n]), at[n]) for n in over):
+            self.running[slot], sheet.is_last[row] = False, True
+            episode = Episode(float(self.returns[slot]), int(self.lengths[slot]))
+            self.ended[slot // self.num_envs].append(episode)
+        return bool(over)
 
     def _plan(
         self, positions: np.ndarray, before: int, explorations: list[Exploration]
@@ -104,27 +169,13 @@ class Collector:
             plans.append(exploration.plan(rng, self.settings.collect.steps, self.spaces.head))
         return np.concatenate(plans)
 
-    def _step(
-        self, slots: np.ndarray, obs: np.ndarray, mask: np.ndarray, action: np.ndarray, step: int
-    ) -> Rows[np.ndarray]:
-        outcome = self.envs.step(slots, action)
-        self._check(outcome, slots, step, is_reset=False)
-        next_obs = self.spaces.next_state(obs, action, outcome.raw)
-        self.obs[slots] = next_obs
-        self.mask[slots] = outcome.mask
-        self.returns[slots] += outcome.reward
-        self.lengths[slots] += 1
-        self.running[slots] = ~outcome.is_over
-        discount = np.where(outcome.terminated | outcome.lost_life, 0, self.settings.fit.gamma)
-        return Rows(obs, action, outcome.reward, next_obs, discount, mask, outcome.mask)
-
     def _reset(self, slots: np.ndarray) -> Outcome:
         positions, envs = np.divmod(slots, self.num_envs)
         seeds = self.settings.seed + positions
         keys = seeding.episode_seeds(seeds, Purpose.TRAIN_EPISODE, envs, self.episode[slots])
         return self.envs.reset(slots, keys)
 
-    def _start_episodes(self, slots: np.ndarray, step: int) -> None:
+    def _start_episodes(self, slots: np.ndarray, step: int | np.ndarray) -> None:
         if not len(slots):
             return
         self.episode[slots] += 1
@@ -133,10 +184,13 @@ class Collector:
         self._check(outcome, slots, step, is_reset=True)
         self.obs[slots] = self.spaces.first_state(outcome.raw)
         self.mask[slots] = outcome.mask
+        self.running[slots] = True
 
-    def _check(self, outcome: Outcome, slots: np.ndarray, step: int, is_reset: bool) -> None:
+    def _check(
+        self, outcome: Outcome, slots: np.ndarray, step: int | np.ndarray, is_reset: bool
+    ) -> None:
         if fault := find_fault(self.spaces, outcome):
-            slot = slots[fault.row]
+            slot, step = slots[fault.row], np.broadcast_to(step, slots.shape)[fault.row]
             position, env = divmod(slot, self.num_envs)
             when = "At the reset before" if is_reset else "At"
             raise EnvError(

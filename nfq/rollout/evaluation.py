@@ -1,7 +1,7 @@
 """Plays whole episodes. Each one counts once, so short ones are not favoured."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from nfq.envs.global_random import keeping_callers_state
 from nfq.model.actions import Greedy
 from nfq.model.spaces import Spaces
 from nfq.rollout.faults import find_fault
+
+if TYPE_CHECKING:
+    from nfq.rollout.episodes import CompiledEpisodes
 
 
 class Played(NamedTuple):
@@ -52,6 +55,7 @@ class Evaluator:
     envs: Envs
     slots: range  # those of `envs` that are free for evaluation
     max_steps: int
+    compiled: "CompiledEpisodes | None" = None
 
     @keeping_callers_state()
     def play(self, greedy: Greedy | None, seeds: np.ndarray, counts: np.ndarray) -> Played:
@@ -59,10 +63,33 @@ class Evaluator:
         played = Played.zeros(seeds.size)
         wanted = np.flatnonzero(np.arange(seeds.shape[1]) < counts[:, None])
         for first in range(0, len(wanted), len(self.slots)):
-            self._play_together(
-                greedy, wanted[first : first + len(self.slots)], seeds.ravel(), played
-            )
+            episodes = wanted[first : first + len(self.slots)]
+            if self.compiled and self.compiled.takes(greedy):
+                self._play_compiled(self.compiled, greedy, episodes, seeds.ravel(), played)
+            else:
+                self._play_together(greedy, episodes, seeds.ravel(), played)
         return Played(*(column.reshape(seeds.shape) for column in played))
+
+    def _play_compiled(
+        self,
+        compiled: "CompiledEpisodes",
+        greedy: Greedy | None,
+        episodes: np.ndarray,
+        seeds: np.ndarray,
+        played: Played,
+    ) -> None:
+        slots: np.ndarray = self.slots.start + np.arange(len(episodes))
+        outcome = self._checked(self.envs.reset(slots, seeds[episodes]), 0)
+        obs = self.spaces.first_state(outcome.raw)
+        while len(episodes):
+            left = self.max_steps - played.lengths[episodes]
+            ran = compiled.run(greedy, slots, episodes, obs, played.returns[episodes], left)
+            played.returns[episodes] = played.unwrapped_returns[episodes] = ran.returns
+            played.lengths[episodes] += ran.steps
+            is_over = self._checked(ran.outcome, played.lengths[episodes]).is_over
+            played.capped[episodes] = ~is_over
+            going = ~is_over & (ran.steps < left)
+            episodes, slots, obs = episodes[going], slots[going], ran.obs[going]
 
     def _play_together(
         self, greedy: Greedy | None, episodes: np.ndarray, seeds: np.ndarray, played: Played
@@ -89,7 +116,7 @@ class Evaluator:
             if step == self.max_steps:
                 played.capped[episodes] = ~is_over
                 is_over[:] = True
-            if is_over.any():
+            if np.count_nonzero(is_over):  # a quarter of the time that any() takes
                 played.returns[episodes[is_over]] = returns[is_over]
                 played.unwrapped_returns[episodes[is_over]] = unwrapped[is_over]
                 played.lengths[episodes[is_over]] = step
@@ -100,7 +127,8 @@ class Evaluator:
                 returns, unwrapped = returns[going], unwrapped[going]
                 obs, mask = obs.take(going, 0), mask.take(going, 0)  # faster than indexing
 
-    def _checked(self, outcome: Outcome, step: int) -> Outcome:
+    def _checked(self, outcome: Outcome, step: int | np.ndarray) -> Outcome:
         if fault := find_fault(self.spaces, outcome):
+            step = np.broadcast_to(step, outcome.reward.shape)[fault.row]
             raise EnvError(f"At step {step} of an evaluation episode, {fault.text}.")
         return outcome

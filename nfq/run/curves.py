@@ -2,13 +2,14 @@
 
 import json
 import os
+import struct
 import time
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.plugins.hparams import plugin_data_pb2
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 from nfq.base import files
 from nfq.config.keys import as_text
@@ -66,11 +67,21 @@ class Curves:
                     files.writing(self.event_files[seed]),
                     open(self.event_files[seed], "ab") as out,
                 ):
-                    writer = RecordWriter(out)
-                    for event in events:
-                        writer.write(event.SerializeToString())
+                    out.writelines(map(_framed, events))
                 events.clear()
         self.flushed = time.monotonic()
+
+
+def _framed(event: Event) -> bytes:
+    """As a TFRecord. TensorBoard's own writer sums in Python, for a fifth of a 100-seed run."""
+    data = event.SerializeToString()
+    length = struct.pack("<Q", len(data))
+    return length + _checksum(length) + data + _checksum(data)
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
 def _event(record: dict[str, Any]) -> Event:

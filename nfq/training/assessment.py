@@ -1,13 +1,16 @@
 """The routine check of each seed's last policy, and the test of whether it has solved its task."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nfq.base.seeding import Purpose
 from nfq.rollout.evaluation import Played
-from nfq.training.arena import Arena, exactly
+from nfq.training.arena import Arena, Plan, exactly
 from nfq.training.eval_budget import EvalBudget
 
 SOLVE_EPISODES = 100
+SOLVE_WAVE = 25  # of them are played at once
 # Of many policies just below the threshold, one soon passes by luck. So a pass by less than two
 # standard errors must be repeated, up to this many tests in all.
 SOLVE_TESTS = 4
@@ -16,7 +19,8 @@ Metrics = dict[int, dict[str, float]]  # position on the seed axis -> tag -> val
 
 
 class Assessor:
-    def __init__(self, arena: Arena) -> None:
+    def __init__(self, arena: Arena, highest_returns: Callable[[], np.ndarray]) -> None:
+        self.highest_returns = highest_returns
         self.arena, self.settings, self.progress = arena, arena.settings, arena.progress
         self.budget = EvalBudget(self.settings, self.progress)
 
@@ -51,11 +55,11 @@ class Assessor:
                 self.progress.last,
                 positions,
                 Purpose.CONFIRM_EPISODE,
-                exactly(SOLVE_EPISODES),
+                self._while_it_can_pass(positions),
                 first_episode=test * SOLVE_EPISODES,
             )
             metrics |= _metrics(positions, played)
-            lead = self._lead(played)
+            lead = np.where(played.episodes == SOLVE_EPISODES, self._lead(played), -np.inf)
             is_last_test = test == SOLVE_TESTS - 1
             margin = 0 if is_last_test else 2 * played.standard_error(self._judged(played))
             is_solved = lead >= margin
@@ -63,6 +67,18 @@ class Assessor:
             self.progress.solved_at[solved] = self.progress.steps[solved]
             positions = positions[(lead >= 0) & ~is_solved]
         return metrics
+
+    def _while_it_can_pass(self, positions: np.ndarray) -> Plan:
+        """A test ends once it would fail even if all other episodes had the highest return."""
+        highest, threshold = self.highest_returns()[positions], self.settings.stop.threshold
+
+        def plan(played: Played) -> np.ndarray:
+            returns, left = self._judged(played), SOLVE_EPISODES - played.episodes
+            seen = np.where(played.lengths > 0, returns, -np.inf).max(1, initial=-np.inf)
+            can_pass = returns.sum(1) + left * np.fmax(highest, seen) >= SOLVE_EPISODES * threshold
+            return np.where(can_pass | (played.episodes == 0), np.minimum(left, SOLVE_WAVE), 0)
+
+        return plan
 
     def _judged(self, played: Played) -> np.ndarray:
         """The returns that the threshold is meant for."""

@@ -56,11 +56,10 @@ class Loop:
         self.assessor: Assessor | None = None
         self.closing: Closing | None = None
         if problem.task and problem.eval_task:
-            self.stage = Stage(problem, problem.task, problem.eval_task)
+            self.stage = Stage(problem, problem.task, problem.eval_task, self.fitter.choice.threads)
             self.collector = self.stage.collector
-            self.assessor = Assessor(
-                Arena(settings, self.progress, self.stage.evaluator, self._greedy)
-            )
+            arena = Arena(settings, self.progress, self.stage.evaluator, self._greedy)
+            self.assessor = Assessor(arena, self._highest_returns)
 
     def make_network(self) -> Network:
         return make_network(self.settings.net, self.spaces)
@@ -145,6 +144,13 @@ class Loop:
     def _greedy(self, params: Params, width: int) -> Greedy:
         greedy = self.fitter.greedy(params, width)
         return self.problem.guard.restrict(greedy) if self.problem.guard else greedy
+
+    def _highest_returns(self) -> np.ndarray:
+        """[P], the most that the rewards seen in training allow an evaluation episode."""
+        task, settings = self.problem.task, self.settings
+        if task is not self.problem.eval_task or (task and task.is_metered):  # other rewards count
+            return np.full(settings.num_seeds, np.inf)
+        return self.fitter.scaler.highest_return(settings.eval.max_steps)
 
     def _collect(self, positions: np.ndarray) -> Metrics:
         if not self.collector:

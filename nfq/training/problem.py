@@ -84,7 +84,7 @@ class Problem:
         for position in range(num_seeds):
             rng = seeding.generator(self.settings.seed + position, seeding.Purpose.HINTS)
             states = dynamics.goal_states(rng.random((dynamics.size, count)))
-            rows.obs[position] = self.spaces.first_state(dynamics.observe(states))
+            rows.obs[position] = self.spaces.first_state(states.T.astype(np.float32))
         rows.next_obs[:] = rows.obs
         return rows
 

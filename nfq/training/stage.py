@@ -2,23 +2,28 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, cast
 
-from nfq.envs.base import ActionSubset
+from nfq.envs.base import ActionSubset, Envs
 from nfq.envs.opening import Opened, is_batched, open_envs
 from nfq.envs.task import Task
 from nfq.rollout.collector import Collector
 from nfq.rollout.evaluation import Evaluator
 from nfq.training.problem import Problem
 
+if TYPE_CHECKING:
+    from nfq.envs.native import NativeEnvs
+    from nfq.rollout.episodes import CompiledEpisodes
+
 # Evaluation episodes that run at once: enough to fill a batch, few enough to stay in cache or,
 # where each needs an environment of its own, in memory.
 NATIVE_EVAL_SLOTS = 4000
-GYM_EVAL_SLOTS = 20
+GYM_EVAL_SLOTS = 25
 
 
 class Stage:
-    def __init__(self, problem: Problem, task: Task, eval_task: Task) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, task: Task, eval_task: Task, threads: int) -> None:
+        self.problem, self.threads = problem, threads
         self.settings = settings = problem.settings
         collect = settings.collect
         collecting = settings.num_seeds * collect.num_envs if collect.steps else 0
@@ -39,10 +44,26 @@ class Stage:
                 opened.callback(envs.close)
             self.close = opened.pop_all().close
 
-        self.evaluator = Evaluator(problem.spaces, eval_envs, eval_slots, settings.eval.max_steps)
+        self.evaluator = Evaluator(
+            problem.spaces,
+            eval_envs,
+            eval_slots,
+            settings.eval.max_steps,
+            self._compiled(eval_envs),
+        )
         self.collector = None
         if collecting:
-            self.collector = Collector(settings, problem.spaces, problem.mask_width, envs)
+            self.collector = Collector(
+                settings, problem.spaces, problem.mask_width, envs, self._compiled(envs)
+            )
+
+    def _compiled(self, envs: Envs) -> "CompiledEpisodes | None":
+        if not getattr(envs, "plays_whole_episodes", False):
+            return None
+        from nfq.rollout.episodes import CompiledEpisodes
+
+        native = cast("NativeEnvs", envs)
+        return CompiledEpisodes(native, self.problem.spaces, self.settings.fit.gamma, self.threads)
 
     def _open(self, task: Task, slots: int, busy: int) -> Opened:
         envs, stepping = open_envs(task, self.settings.collect, slots, busy)

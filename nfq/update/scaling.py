@@ -166,6 +166,11 @@ class Scaler:
         """[P, 2]. No return beats the best step for ever or the best ending; nor the reverse."""
         return least_and_most(np.hstack([self.horizon * self.step_rewards.ends, self.endings.ends]))
 
+    def highest_return(self, steps: int) -> np.ndarray:
+        """[P], undiscounted: the best step to the end, or the best ending, first or last."""
+        step, ending = self.step_rewards.ends[:, 1].astype(float), self.endings.ends[:, 1]
+        return np.fmax(steps * step, np.maximum((steps - 1) * step, 0) + ending)
+
     def excess(self, positions: np.ndarray, extremes: np.ndarray, advantage: float) -> np.ndarray:
         """How far values [seeds, 2] lie outside what the rewards allow, in widths of that range."""
         bounds = self.value_bounds()[positions]

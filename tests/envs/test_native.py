@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nfq import EnvConfig
 from nfq.envs import paper
-from nfq.envs.dynamics import NativeEnvs
 from nfq.envs.loading import load_task
+from nfq.envs.native import NativeEnvs
 
 ROW = np.zeros(1, int)
 CLASSIC = ["CartPole-v1", "MountainCar-v0", "Acrobot-v1"]
@@ -17,7 +17,7 @@ PAPER = ["nfq/PoleBalancing-v0", "nfq/HillCar-v0", "nfq/CartPoleRegulator-v0"]
 
 def batched(env_id, slots):
     task = load_task(EnvConfig(env_id))
-    return NativeEnvs(task.dynamics, slots, task.time_limit)
+    return NativeEnvs(task.dynamics, task.spaces.head, task.spaces.width, slots, task.time_limit)
 
 
 @pytest.mark.parametrize("env_id", CLASSIC)
@@ -28,7 +28,8 @@ def test_a_batched_copy_matches_gymnasium_step_for_step(env_id):
         theirs.reset(seed=episode), mine.reset(ROW, ROW)
         ended = late = False
         while not (ended or late):
-            state = mine.state[:, 0] = theirs.unwrapped.state  # chaos would magnify rounding
+            state = theirs.unwrapped.state  # it is copied, since chaos would magnify rounding
+            mine.batch.states[0, [6, 7, 4, 5] if env_id == "Acrobot-v1" else slice(None)] = state
             # Odd episodes balance or swing up; even ones idle.
             push = state[-1] + 3 * state[-2] * (env_id == "CartPole-v1") > 0
             action = push * (theirs.action_space.n - 1) if episode % 2 else rng.integers(2)
@@ -65,18 +66,43 @@ def test_the_papers_tasks_are_proper_environments(env_id):
     assert any((step[2] | step[3]).any() for step in steps)
 
 
+def stepped(dynamics, state, action):
+    state = np.array(state, float)
+    return state, *dynamics.advance(state, [action], None, [0.5])
+
+
 def test_the_papers_dynamics_worked_by_hand():
     # From rest, 50 N turns the pole at -0.1 * 50 / (2 / 3 - 0.1) rad/s^2, for 0.1 s.
-    state, reward, _ = paper.PoleBalancing().advance(np.zeros((2, 1)), np.array([2]), 0.5)
-    assert_allclose([*state[:, 0], *reward], [0, -0.5 / (2 / 3 - 0.1), 0])
+    state, reward, _ = stepped(paper.PoleBalancing, [0, 0], 2)
+    assert_allclose([*state, reward], [0, -0.5 / (2 / 3 - 0.1), 0])
     # The valley floor is flat, so 4 N gives nearly 4 m/s^2 for 0.05 s.
-    start = np.array([[-0.5, 0.69, -0.99], [0, 2, -2]])
-    state, reward, ended = paper.HillCar().advance(start, np.ones(3), 0)
-    assert state[1, 0] == pytest.approx(0.2, rel=0.02)
-    assert (reward.tolist(), ended.tolist()) == ([-0.01, 0, -1], [False, True, True])
-    start = np.array([[0, 1, 2.5], [0] * 3, [0] * 3, [0] * 3])
-    _, reward, ended = paper.CartPoleRegulator().advance(start, np.ones(3), 0)
-    assert (reward.tolist(), ended.tolist()) == ([0, -0.01, -1], [False, False, True])
+    found = [stepped(paper.HillCar, start, 1) for start in ([-0.5, 0], [0.69, 2], [-0.99, -2])]
+    assert found[0][0][1] == pytest.approx(0.2, rel=0.02)
+    assert [x[1:] for x in found] == [(-0.01, False), (0, True), (-1, True)]
+    found = [stepped(paper.CartPoleRegulator, [x, 0, 0, 0], 1)[1:] for x in (0, 1, 2.5)]
+    assert found == [(0, False), (-0.01, False), (-1, True)]
+
+
+def test_the_pendulum_is_gymnasiums_from_its_seed_on():
+    task, theirs = (
+        load_task(EnvConfig("Pendulum-v1"), actions="continuous"),
+        gym.make("Pendulum-v1"),
+    )
+    mine = NativeEnvs(task.dynamics, task.spaces.head, 3, 1, 200)
+    assert_array_equal(mine.reset(ROW, np.array([7])).raw[0], theirs.reset(seed=7)[0])
+    for action in np.random.default_rng(0).uniform(-1, 1, (200, 1, 1)).astype(np.float32):
+        obs, reward, *flags, _ = theirs.step(task.spaces.head.decode(action[0]))
+        outcome = mine.step(ROW, action)
+        assert_allclose([*outcome.raw[0], outcome.reward[0]], [*obs, reward], atol=1e-5)
+        assert [outcome.terminated[0], outcome.truncated[0]] == flags
+
+
+def test_gymnasiums_own_arguments_reach_a_vector_environment():
+    envs = gym.make_vec("nfq/HillCar-v0", 2, max_episode_steps=-1, render_mode=None)
+    envs.reset(seed=0)
+    assert not envs.step(np.ones(2, int))[3].any()
+    with pytest.raises(ValueError, match="is not in"):
+        envs.step(np.array([0, 2]))
 
 
 def test_the_papers_method_keeps_its_hints_and_bounds_its_values():

@@ -7,8 +7,9 @@ from plants import Exchanger, Mixer, operate, performance, pi_control
 
 import nfq
 from nfq.base.errors import InputError
-from nfq.plant.envs import ModelEnvs
+from nfq.plant.envs import ModelEnvs, TrainingEnvs
 from nfq.plant.excitation import find_excitation
+from nfq.plant.model import Ensemble, Terms, advanced
 from nfq.plant.plant import Plant
 from nfq.plant.recording import read_recording
 
@@ -100,6 +101,33 @@ def test_the_logged_moves_give_back_the_log():
         action = plant.controller.action_for(rows[step - 1, -1:], rows[step, -1:])
         reward, _ = envs.advance(slots, np.tile(action, (8, 1)))
         assert_allclose(reward, plant.recording.log.reward[step], atol=1e-4)
+
+
+@pytest.mark.parametrize("is_nonlinear", [False, True])
+def test_the_compiled_step_is_the_models_in_numpy(is_nonlinear):
+    words = "plant.wear=0.1", "plant.limits.y=[null,0.5]"
+    plant, rng = Plant(recorded(tank(), *TANK, *words), None), np.random.default_rng(0)
+    recording, objective, controller = plant.recording, plant.objective, plant.controller
+    terms = Terms(recording, 5, is_nonlinear)
+    weights = rng.normal(0, 0.01, (terms(recording.windows(np.array([9]), 5)).size, 3, 1))
+    ensemble, slots = Ensemble(recording, terms, weights), np.arange(40)
+    residuals = ensemble.residuals()
+    envs = TrainingEnvs(ensemble, residuals, controller, 40, 100)
+    envs.reset(slots, slots)
+    for _ in range(8):
+        action = rng.uniform(-1, 1, (40, 1)).astype(np.float32)
+        steps, members = envs.at.astype(int), envs.member.astype(int)
+        seen, felt, before = envs.seen.copy(), envs.felt.copy(), envs.seen[:, 0].copy()
+        seen[:, 0, -1:] = controller.move(before[:, -1:], action)
+        felt[:, 0, -1:] = seen[:, 0, -1:] + envs.load
+        changes = ensemble.changes(felt)
+        after = ensemble.following(seen, steps, changes[slots, members] + residuals[steps, members])
+        after[:, objective.setpoints] = before[:, objective.setpoints] + envs._ramps()[steps]
+        reward = recording.reward(steps, before, seen[:, 0], after)[0] - 2 * changes.std(1)[:, 0]
+
+        outcome = envs.step(slots, action)
+        assert_allclose(outcome.reward, reward, rtol=1e-5, atol=1e-5)
+        assert_allclose(outcome.raw, controller.features(advanced(seen, after)), 1e-4, 1e-4)
 
 
 @pytest.mark.parametrize(

@@ -1,48 +1,73 @@
 """Greedy actions from the compiled forward pass."""
 
-import functools
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from nfq.model.actions import Greedy
+from nfq.base.jit import Bools, Floats, Ints, entry, kernel
 from nfq.model.dense import Dense
 from nfq.model.network import Params
-from nfq.update.compiled.jit import Bools, Floats, Ints, entry
 from nfq.update.compiled.layers import SPARE, Shape, best, forward, load, new_panels, tanh
 from nfq.update.compiled.vectors import LANES
 
 
-def compiled_greedy(network: Dense, params: Params, width: int) -> Greedy:
-    act = _bind(network, params)
-    no_outputs = np.zeros((0, 0), np.float32)
+class Stack(NamedTuple):
+    """An actor's weights come first, so its critics' are never read."""
 
-    def greedy(slots: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        actions = np.zeros(len(slots), np.int64)
-        obs, mask = np.ascontiguousarray(obs), np.ascontiguousarray(mask)
-        act(slots // width, obs, mask, actions, no_outputs)
-        return actions
-
-    return greedy
+    weights: Floats
+    mean: Floats
+    gain: Floats
+    is_actor: bool
 
 
-def compiled_actor(actor: Dense, params: Params, width: int) -> Greedy:
-    """The actor's weights come first, so the critics' are never read."""
-    act = _bind(actor, params)
-    no_choices = np.zeros(0, np.int64)
+class CompiledGreedy:
+    """A `Greedy`, with the parts that compiled episodes need."""
 
-    def greedy(slots: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        actions = np.zeros((len(slots), actor.outputs), np.float32)
-        act(slots // width, np.ascontiguousarray(obs), mask, no_choices, actions)
-        return actions
+    def __init__(self, network: Dense, params: Params, width: int, is_actor: bool) -> None:
+        self.network, self.width, self.shape = network, width, Shape.of(network)
+        self.stack = Stack(params.weights, params.obs_mean, params.obs_gain, is_actor)
+        self.fixed = *self.shape, *self.stack, width, self.new_panel(), np.zeros(LANES, np.int32)
 
-    return greedy
+    def new_panel(self) -> Floats:
+        return new_panels(self.network, 1)[0]
+
+    def new_actions(self, count: int) -> Floats:
+        return np.zeros((count, self.network.outputs if self.stack.is_actor else 1), np.float32)
+
+    def __call__(self, slots: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        actions = self.new_actions(len(slots))
+        _act(*self.fixed, slots, np.ascontiguousarray(obs), np.ascontiguousarray(mask), actions)
+        return actions if self.stack.is_actor else actions[:, 0].astype(np.int64)
 
 
-def _bind(network: Dense, params: Params) -> Callable[..., None]:
-    stack = params.weights, params.obs_mean, params.obs_gain
-    panel, lanes = new_panels(network, 1)[0], np.arange(LANES, dtype=np.int32)
-    return functools.partial(_act, *Shape.of(network), *stack, panel, lanes)
+@kernel
+def choose(
+    shape: Shape,
+    stack: Stack,
+    net: int,
+    obs: Floats,
+    mask: Bools,
+    rows: Ints,
+    panel: Floats,
+    actions: Floats,
+) -> None:
+    """actions[lane] = the actuators for obs[rows[lane]], or the number of the best action."""
+    q, top, outputs = panel[shape.outputs :], panel[SPARE:], shape.widths[-1]
+    load(panel, obs, rows, stack.mean[net], stack.gain[net])
+    forward(shape, stack.weights[net], panel)
+    if stack.is_actor:
+        for lane in range(len(rows)):
+            for actuator in range(outputs):
+                actions[lane, actuator] = tanh(q[actuator * LANES + lane])
+        return
+    best(top, q, outputs, mask, rows)
+    for lane in range(len(rows)):
+        choice = 0
+        for action in range(outputs - 1, -1, -1):  # a tie goes to the first
+            allowed = not mask.shape[1] or mask[rows[lane], action]
+            is_best = allowed & (q[action * LANES + lane] == top[lane])
+            choice = action if is_best else choice
+        actions[lane, 0] = choice
 
 
 @entry
@@ -56,39 +81,22 @@ def _act(
     weights: Floats,
     mean: Floats,
     gain: Floats,
+    is_actor: bool,
+    width: int,
     panel: Floats,
-    lanes: Ints,
-    owner: Ints,
+    rows: Ints,
+    slots: Ints,
     obs: Floats,
     mask: Bools,
-    actions: Ints,
-    actuators: Floats,
+    actions: Floats,
 ) -> None:
-    """actions[n] = the best one for obs[n] under network owner[n]. `lanes` is 0, 1, ... LANES - 1.
-
-    For an actor, `actions` is empty, and actuators[n] gets the tanh of its outputs.
-    The arguments are flat, since tuples take Numba longer to unpack than this takes to run.
-    """
+    """The arguments are flat, since tuples take Numba longer to unpack than this takes to run."""
     shape = Shape(widths, activation, shrink, outputs, sigmoid_output, layer_norm)
-    q, top = panel[outputs:], panel[SPARE:]
+    stack = Stack(weights, mean, gain, is_actor)
     end = 0
     while end < len(obs):
-        first, net = end, owner[end]
-        while end < min(first + LANES, len(obs)) and owner[end] == net:
+        first, net = end, slots[end] // width
+        while end < min(first + LANES, len(obs)) and slots[end] // width == net:
+            rows[end - first] = end
             end += 1
-        rows = lanes[: end - first]
-        load(panel, obs[first:], rows, mean[net], gain[net])
-        forward(shape, weights[net], panel)
-        if len(actuators):
-            for lane in range(len(rows)):
-                for actuator in range(widths[-1]):
-                    actuators[first + lane, actuator] = tanh(q[actuator * LANES + lane])
-            continue
-        best(top, q, widths[-1], mask[first:], rows)
-        choice = actions[first:end]
-        for action in range(widths[-1] - 1, -1, -1):  # a tie goes to the first
-            values = q[action * LANES :]
-            for lane in range(len(choice)):
-                allowed = not mask.shape[1] or mask[first + lane, action]
-                is_best = allowed & (values[lane] == top[lane])
-                choice[lane] = action if is_best else choice[lane]
+        choose(shape, stack, net, obs, mask, rows[: end - first], panel, actions[first:])

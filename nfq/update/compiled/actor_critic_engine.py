@@ -12,7 +12,7 @@ from nfq.model.network import Network, Params
 from nfq.model.networks import dense_part
 from nfq.update.compiled import acting
 from nfq.update.compiled import actor_critic_loop as loop
-from nfq.update.compiled.engine import CompiledEngine, combine, in_threads
+from nfq.update.compiled.engine import CompiledEngine, combine
 from nfq.update.compiled.layers import Scratch, Shape
 from nfq.update.job import STATISTICS, Job, Setup
 
@@ -46,7 +46,7 @@ class ActorCriticEngine(CompiledEngine):
 
     @staticmethod
     def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
-        return acting.compiled_actor(dense_part(network), params, width)
+        return acting.CompiledGreedy(dense_part(network), params, width, is_actor=True)
 
     def fit(self, job: Job) -> np.ndarray:
         self.ticks[:] = 0
@@ -67,10 +67,10 @@ class ActorCriticEngine(CompiledEngine):
         rows, batches = self.buffer.of_seed(position), job.minibatches(position)
         noise = job.target_noise(position, self.actuators)
 
-        def work(thread: int) -> None:
+        def work(first: int, end: int, thread: int) -> None:
             memory = self.memory[members[thread]]
             shared = nets, recipe, params, average, moments, rows, batches, noise, team
-            loop.fit(*shared, thread, memory)
+            loop.fit(*shared, first, end, thread, memory)
 
-        in_threads(work, len(members))
+        self._in_parts(work, job.steps, job.batch_size, len(members))
         return combine(team)

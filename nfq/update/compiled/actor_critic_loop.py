@@ -8,9 +8,9 @@ from numba import types
 from numpy import float32 as f32
 from numpy import uint64 as u64
 
+from nfq.base.jit import Floats, Ints, entry, kernel
 from nfq.model.network import Params
 from nfq.model.rows import Rows
-from nfq.update.compiled.jit import Floats, Ints, entry, kernel
 from nfq.update.compiled.layers import (
     ONE,
     Scratch,
@@ -156,7 +156,7 @@ def _add_actors_gradient(
     count = (len(rows) + 1) // 2
     panels = (count + LANES - 1) // LANES
     for p in range(panels):
-        part = actor.queue[0, : min(LANES, count - p * LANES)]
+        part = actor.queue[: min(LANES, count - p * LANES)]
         for lane in range(len(part)):
             part[lane] = rows[2 * (p * LANES + lane)]
         load(actor.activations[p], data.obs, part, params.obs_mean, params.obs_gain)
@@ -207,6 +207,8 @@ def fit(
     batches: Ints,
     noise: Floats,
     team: Team,
+    first_step: int,
+    end: int,
     thread: int,
     memory: Memory,
 ) -> None:
@@ -214,13 +216,13 @@ def fit(
     # A thread takes whole pairs, so that the actor's rows stay the same.
     pairs = (batch_size + 1) // 2
     my_rows = slice(2 * (pairs * thread // threads), 2 * (pairs * (thread + 1) // threads))
-    next_values = team.next_values[my_rows]
+    next_values = team.next_values[thread]
     gradient, totals = team.gradients[thread], team.totals[thread]
     followed = average if recipe.averaged_target else params.weights
     tile = len(memory.critic.activations) * LANES
     critics_share, actors_share = f32(1 / batch_size), f32(1 / pairs)
 
-    for step in range(recipe.steps):
+    for step in range(first_step, end):
         time = _clock() if len(memory.ticks) else 0
         rows = batches[step % len(batches)][my_rows]
         is_new_target = step % recipe.steps_per_target == 0

@@ -9,7 +9,7 @@ from numba import types
 from numba.core.base import BaseContext
 from numba.extending import intrinsic
 
-from nfq.update.compiled.jit import Ints, kernel
+from nfq.base.jit import Ints, kernel
 
 _yield = types.ExternalFunction(
     "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()

@@ -10,9 +10,9 @@ import numpy as np
 from numpy import float32 as f32
 from numpy.typing import NDArray
 
+from nfq.base.jit import Floats, Ints, inlined, kernel
 from nfq.model.convolutional import Convolutional
 from nfq.model.network import Params
-from nfq.update.compiled.jit import Floats, Ints, inlined, kernel
 from nfq.update.compiled.layer_norm import normalise, normalise_backward
 from nfq.update.compiled.layers import ONE, TILE_PANELS, ZERO, aligned_zeros
 from nfq.update.compiled.products import add_outer, multiply

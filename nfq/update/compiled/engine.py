@@ -1,11 +1,13 @@
 """Hands seeds and rows to threads, each of which runs the compiled k-loop."""
 
+import functools
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy import float32 as f32
 
+from nfq.base.threads import WORK_PER_CALL, in_threads
 from nfq.config import Settings
 from nfq.model.actions import Greedy, Head
 from nfq.model.network import Network, Params
@@ -16,11 +18,13 @@ from nfq.update.compiled import acting, layers, loop
 from nfq.update.compiled.convolutions import Encoder
 from nfq.update.compiled.support import OPTIMIZERS
 from nfq.update.compiled.team import Recipe, Team
+from nfq.update.compiled.vectors import LANES
 from nfq.update.job import STATISTICS, Job, Setup
 
 # Multiply-adds in one forward pass, and rows, below which a thread costs more than it saves.
 WORK_PER_THREAD = 500_000
 ROWS_PER_THREAD = 64
+PASSES = 4  # a gradient step costs about as much as this many forward ones
 
 
 def threads_for_one_seed(network: Network, batch_size: int) -> int:
@@ -38,6 +42,8 @@ class CompiledEngine:
         dense = self.dense_layers(setup.network)
         self.shape = layers.Shape.of(dense)
         self.scratch = [layers.Scratch.of(dense) for _ in range(setup.threads)]
+        self.work_per_row = setup.network.size + 50 * setup.network.units
+        self.stopping = threading.Event()
 
     dense_layers = staticmethod(dense_part)
 
@@ -50,7 +56,7 @@ class CompiledEngine:
 
     @staticmethod
     def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
-        return acting.compiled_greedy(dense_part(network), params, width)
+        return acting.CompiledGreedy(dense_part(network), params, width, is_actor=False)
 
     def fit(self, job: Job) -> np.ndarray:
         statistics = np.zeros((len(job.positions), self.columns), f32)
@@ -64,9 +70,12 @@ class CompiledEngine:
         def lead_team(team: int) -> None:
             members = range(team * team_size, (team + 1) * team_size)
             for at, position in waiting:
+                if self.stopping.is_set():
+                    return
                 statistics[at] = self._fit_seed(job, position, members)
 
-        in_threads(lead_team, min(threads // team_size, len(job.positions)))
+        self.stopping.clear()
+        in_threads(lead_team, min(threads // team_size, len(job.positions)), self.stopping)
         return statistics
 
     def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
@@ -91,20 +100,28 @@ class CompiledEngine:
             chained = is_chained(rows)
             chained[job.size * np.arange(1, threads) // threads - 1] = False  # each part's last
         else:
-            chained, batches = np.zeros(0, bool), batches[steps.start :]
+            chained, batches = np.zeros(0, bool), batches[steps.start : steps.stop]
 
-        def work(thread: int) -> None:
+        def work(first: int, end: int, thread: int) -> None:
             shared = self.shape, recipe, params, average, moments, rows, batches, chained, team
-            member = members[thread]
-            loop.fit(*shared, thread, self.scratch[member], self.encoder(position, member))
+            memory = self.scratch[members[thread]], self.encoder(position, members[thread])
+            loop.fit(*shared, first, end, thread, *memory)
 
-        in_threads(work, threads)
+        self._in_parts(work, len(steps), job.batch_size, threads)
         return combine(team)
+
+    def _in_parts(
+        self, work: Callable[[int, int, int], None], steps: int, batch_size: int, threads: int
+    ) -> None:
+        """work(first step, end, thread). Python comes up between the parts, to take signals."""
+        at_once = WORK_PER_CALL // (PASSES * (batch_size + LANES) * self.work_per_row) + 1
+        for first in range(0, steps, at_once):
+            if not self.stopping.is_set():
+                in_threads(functools.partial(work, first, min(first + at_once, steps)), threads)
 
     def _recipe(self, job: Job, position: int, steps: range) -> Recipe:
         fit = self.settings.fit
         return Recipe(
-            steps=len(steps),
             steps_per_target=fit.steps_per_target,
             steps_before=job.steps_before + steps.start,
             optimizer=OPTIMIZERS.index(self.settings.optimizer.name),
@@ -123,7 +140,8 @@ class CompiledEngine:
         return Team(
             gradients=np.zeros((threads, self.network.size), f32),
             target_weights=np.zeros(self.network.size, f32),
-            next_values=np.zeros(job.batch_size, f32),
+            next_values=np.zeros((threads, job.size), f32),
+            valued_for=np.zeros((threads, job.size), np.int32),
             totals=np.zeros((threads, self.columns), f32),
             arrivals=np.zeros(1, np.int64),
         )
@@ -133,11 +151,3 @@ def combine(team: Team) -> list[float]:
     """The threads' statistics as one."""
     loss, mean, least, most, *others = team.totals.T
     return [loss.sum(), mean.sum(), least.min(), most.max(), *(x.sum() for x in others)]
-
-
-def in_threads(work: Callable[[int], None], count: int) -> None:
-    """Run work(0) to work(count - 1) side by side, and return only when all have ended."""
-    if count == 1:
-        return work(0)
-    with ThreadPoolExecutor(count) as pool:
-        list(pool.map(work, range(count)))

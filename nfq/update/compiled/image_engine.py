@@ -5,13 +5,13 @@ from typing import cast
 
 import numpy as np
 
+from nfq.base.jit import Floats, Ints, entry
 from nfq.model.actions import Greedy, Head
 from nfq.model.convolutional import Convolutional
 from nfq.model.dense import Dense
 from nfq.model.network import Network, Params
 from nfq.update.compiled.convolutions import Encoder, encode
 from nfq.update.compiled.engine import CompiledEngine
-from nfq.update.compiled.jit import Floats, Ints, entry
 from nfq.update.compiled.layers import ZERO, Shape, forward, new_panels
 from nfq.update.compiled.vectors import LANES
 from nfq.update.frames import FrameBuffer

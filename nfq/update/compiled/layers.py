@@ -11,9 +11,9 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import uint64 as u64  # as an index, it spares the check for a negative one
 
+from nfq.base.jit import Bools, Floats, Ints, kernel
 from nfq.model.arrays import TANH_FIT, TANH_LIMIT
 from nfq.model.dense import Dense
-from nfq.update.compiled.jit import Bools, Floats, Ints, kernel
 from nfq.update.compiled.layer_norm import normalise, normalise_backward
 from nfq.update.compiled.products import add_outer, multiply
 from nfq.update.compiled.support import ACTIVATIONS
@@ -52,7 +52,7 @@ class Scratch(NamedTuple):
     activations: Floats  # [panels, units * LANES], those of a tile
     slopes: Floats  # the same shape, the loss's slope at each
     zeros: Floats  # the backward product's bias
-    queue: Ints  # [2, LANES], the places in the batch and the rows that a panel is valuing
+    queue: Ints  # [LANES], the rows in a panel
 
     @classmethod
     def of(cls, network: Dense) -> "Scratch":
@@ -60,7 +60,7 @@ class Scratch(NamedTuple):
             activations=new_panels(network, TILE_PANELS),
             slopes=new_panels(network, TILE_PANELS),
             zeros=np.zeros(max(network.widths), f32),
-            queue=np.zeros((2, LANES), np.int32),
+            queue=np.zeros(LANES, np.int32),
         )
 
 

@@ -4,10 +4,10 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import uint64 as u64
 
+from nfq.base.jit import Bools, Floats, Ints, entry, kernel
 from nfq.model.network import Params
 from nfq.model.rows import Rows
 from nfq.update.compiled.convolutions import Encoder, encode, encode_backward
-from nfq.update.compiled.jit import Bools, Floats, Ints, entry, kernel
 from nfq.update.compiled.layers import (
     SPARE,
     ZERO,
@@ -19,7 +19,7 @@ from nfq.update.compiled.layers import (
     input_slopes,
     load,
 )
-from nfq.update.compiled.team import Recipe, Team, bellman_target, freeze, take_step
+from nfq.update.compiled.team import Recipe, Team, bellman_target, my_part, take_step
 from nfq.update.compiled.vectors import LANES
 
 
@@ -51,31 +51,35 @@ def _value_next_states(
     params: Params,
     weights: Floats,
     data: Rows[np.ndarray],
-    rows: Ints,
+    batches: Ints,
     chained: Bools,
-    next_values: Floats,
+    target: int,
+    team: Team,
+    thread: int,
     scratch: Scratch,
 ) -> None:
-    """Fill `next_values` for the rows whose next state needs a forward pass of its own."""
-    panel = scratch.activations[0]
+    """For all the minibatches of one target network. A row that comes again is valued once."""
+    next_values, valued_for = team.next_values[thread], team.valued_for[thread]
+    panel, waiting = scratch.activations[0], scratch.queue
     q, top = panel[shape.outputs :], panel[SPARE:]
-    places, waiting = scratch.queue[0], scratch.queue[1]
     queued = 0
-    for i in range(len(rows)):
-        places[u64(queued)] = i
-        waiting[u64(queued)] = rows[i]
-        if not (len(chained) and chained[i]):
-            next_values[i] = 0
-            queued += data.discount[u64(rows[i])] != 0  # an `if` here is often mispredicted
-        is_last = i == len(rows) - 1
-        if queued == LANES or (queued and is_last):
-            _evaluate(
-                shape, encoder, params, weights, data.next_obs, waiting[:queued], ZERO, scratch
-            )
-            best(top, q, shape.widths[-1], data.next_mask, waiting[:queued])
-            for lane in range(queued):
-                next_values[u64(places[lane])] = top[lane]
-            queued = 0
+    for step in range(len(batches)):
+        rows = my_part(batches[step], team, thread)
+        for i in range(len(rows)):
+            row = u64(rows[i])
+            waiting[u64(queued)] = row
+            if not (len(chained) and chained[row]):
+                # An `if` here would often be mispredicted.
+                queued += (data.discount[row] != 0) & (valued_for[row] != target)
+                valued_for[row] = target
+            is_last = i == len(rows) - 1 and step == len(batches) - 1
+            if queued == LANES or (queued and is_last):
+                part = waiting[:queued]
+                _evaluate(shape, encoder, params, weights, data.next_obs, part, ZERO, scratch)
+                best(top, q, shape.widths[-1], data.next_mask, part)
+                for lane in range(queued):
+                    next_values[u64(part[lane])] = top[lane]
+                queued = 0
 
 
 @kernel
@@ -103,13 +107,20 @@ def _add_gradient(
         panels = (min(tile, len(rows) - first) + LANES - 1) // LANES
         for p in range(panels - 1, -1, -1):
             start = first + p * LANES
-            part, part_next_values = rows[start : start + LANES], next_values[start:]
+            part = rows[start : start + LANES]
             panel = scratch.activations[p]
             q, slopes = panel[shape.outputs :], scratch.slopes[p, shape.outputs :]
             _evaluate(shape, encoder, params, params.weights, data.obs, part, p, scratch)
             best(top, q, actions, data.mask, part)
-            for i in range(max(start, 1), min(start + LANES, len(chained))):
-                next_values[i - 1] = top[i - start] if chained[i - 1] else next_values[i - 1]
+            if len(chained):
+                before = slice(max(part[0] - 1, 0), part[-1])
+                values, is_chained, tops = (
+                    next_values[before],
+                    chained[before],
+                    top[int(part[0] == 0) :],
+                )
+                for i in range(len(values)):
+                    values[i] = tops[i] if is_chained[i] else values[i]
             for i in range(actions * LANES):
                 slopes[i] = 0
             for lane in range(len(part)):
@@ -117,7 +128,7 @@ def _add_gradient(
                 at = u64(data.action[row] * LANES + lane)
                 taken, discount = q[at], data.discount[row]
                 target = bellman_target(
-                    recipe, params, data.reward[row], discount, part_next_values[lane]
+                    recipe, params, data.reward[row], discount, next_values[row]
                 )
                 target -= recipe.advantage * (top[lane] - taken)
                 error = taken - target
@@ -149,6 +160,8 @@ def fit(
     batches: Ints,
     chained: Bools,
     team: Team,
+    first_step: int,
+    end: int,
     thread: int,
     scratch: Scratch,
     encoder: Encoder | None,
@@ -158,28 +171,32 @@ def fit(
     `chained` is empty for minibatches. For a full batch it says whose next state is the following
     row's state, so that one forward pass serves both.
     """
-    threads, batch_size, size = len(team.gradients), batches.shape[1], len(params.weights)
-    my_rows = slice(batch_size * thread // threads, batch_size * (thread + 1) // threads)
-    next_values = team.next_values[my_rows]
     gradient, totals = team.gradients[thread], team.totals[thread]
     followed = average if recipe.averaged_target else params.weights
-    share = f32(1 / batch_size)
-    is_full_batch = len(chained) > 0
+    share = f32(1 / batches.shape[1])
 
-    for step in range(recipe.steps):
-        rows = batches[step % len(batches)][my_rows]
+    for step in range(first_step, end):
+        at = step % len(batches)
         is_new_target = step % recipe.steps_per_target == 0
-        is_own_target = is_new_target and not recipe.averaged_target
-        reuse = chained[my_rows] if is_own_target else chained[:0]
-        if is_new_target or not is_full_batch:
-            source = followed if is_new_target else team.target_weights
+        reuse = chained if is_new_target and not recipe.averaged_target else chained[:0]
+        if is_new_target:
+            coming = batches[at : at + recipe.steps_per_target]
             _value_next_states(
-                shape, encoder, params, source, data, rows, reuse, next_values, scratch
+                shape,
+                encoder,
+                params,
+                followed,
+                data,
+                coming,
+                reuse,
+                step + 1,
+                team,
+                thread,
+                scratch,
             )
-        if is_new_target and recipe.steps_per_target > 1:
-            freeze(followed, team, thread)
-        for i in range(size):
+        for i in range(len(gradient)):
             gradient[i] = 0
+        rows, next_values = my_part(batches[at], team, thread), team.next_values[thread]
         _add_gradient(
             shape,
             encoder,

@@ -4,7 +4,7 @@ import math
 
 from numpy import float32 as f32
 
-from nfq.update.compiled.jit import Floats, kernel
+from nfq.base.jit import Floats, kernel
 from nfq.update.compiled.support import OPTIMIZERS
 from nfq.update.job import ADAM_BETAS, EPSILON, RMSPROP_DECAY, RPROP_FACTORS, RPROP_STEPS
 

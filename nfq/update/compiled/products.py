@@ -7,7 +7,7 @@ from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Signature
 
-from nfq.update.compiled.jit import Floats, kernel
+from nfq.base.jit import Floats, kernel
 from nfq.update.compiled.vectors import LANES, WIDTH, Vectors, as_intrinsic, unpack
 
 

@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from numpy import float32 as f32
 
+from nfq.base.jit import Floats, Ints, inlined, kernel
 from nfq.model.network import Params
 from nfq.update.compiled.barrier import wait_for_all
-from nfq.update.compiled.jit import Floats, Ints, inlined, kernel
 from nfq.update.compiled.optimizers import descend
 
 
 class Recipe(NamedTuple):
-    steps: int
     steps_per_target: int
     steps_before: int
     optimizer: int
@@ -30,8 +30,9 @@ class Team(NamedTuple):
     """The memory shared by the threads that work on one seed."""
 
     gradients: Floats  # [threads, size]
-    target_weights: Floats  # [size]
-    next_values: Floats  # [batch], the best value in each row's next state
+    target_weights: Floats  # [size], for an actor and critics
+    next_values: Floats  # [threads, rows]: by the row's number, or for critics by its place
+    valued_for: Ints  # [threads, rows], the target network that each of those came from
     totals: Floats  # [threads, STATISTICS]
     arrivals: Ints
 
@@ -48,15 +49,15 @@ def bellman_target(
 
 
 @inlined
-def _my_part(weights: Floats, team: Team, thread: int) -> Floats:
-    size, threads = len(weights), len(team.gradients)
-    return weights[size * thread // threads : size * (thread + 1) // threads]
+def my_part(whole: np.ndarray, team: Team, thread: int) -> np.ndarray:
+    size, threads = len(whole), len(team.gradients)
+    return whole[size * thread // threads : size * (thread + 1) // threads]
 
 
 @kernel
 def freeze(followed: Floats, team: Team, thread: int) -> None:
     """Copy this thread's part of the target network. It is whole after the next step."""
-    frozen, source = _my_part(team.target_weights, team, thread), _my_part(followed, team, thread)
+    frozen, source = my_part(team.target_weights, team, thread), my_part(followed, team, thread)
     for i in range(len(frozen)):
         frozen[i] = source[i]
 
@@ -73,12 +74,12 @@ def take_step(
 ) -> None:
     """Once all have their gradients, each thread updates its part of the weights."""
     threads = len(team.gradients)
-    weights, averaged = _my_part(all_weights, team, thread), _my_part(average, team, thread)
-    first, second = _my_part(moments[0], team, thread), _my_part(moments[1], team, thread)
-    summed = _my_part(team.gradients[0], team, thread)
+    weights, averaged = my_part(all_weights, team, thread), my_part(average, team, thread)
+    first, second = my_part(moments[0], team, thread), my_part(moments[1], team, thread)
+    summed = my_part(team.gradients[0], team, thread)
     wait_for_all(team.arrivals, threads)
     for other in range(1, threads):
-        theirs = _my_part(team.gradients[other], team, thread)
+        theirs = my_part(team.gradients[other], team, thread)
         for i in range(len(summed)):
             summed[i] += theirs[i]
     number = recipe.steps_before + step + 1

@@ -1,0 +1,43 @@
+"""Threads for compiled code, which Python cannot interrupt."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from nfq.base.errors import NfqError
+
+# Multiply-adds in one call of a kernel. Signals wait for its end, about a tenth of a second.
+WORK_PER_CALL = 4_000_000_000
+
+
+def in_threads(
+    work: Callable[[int], None], count: int, stopping: threading.Event | None = None
+) -> None:
+    """Run work(0) to work(count - 1) side by side, and return only when all have ended.
+
+    Either all begin or none does, since each may wait for the others. After a signal or a failure,
+    `stopping` is set for the work to see.
+    """
+    if count == 1:
+        return work(0)
+    all_started: Future[bool] = Future()
+
+    def run(number: int) -> None:
+        if all_started.result():
+            work(number)
+
+    with ThreadPoolExecutor(count) as pool:
+        try:
+            try:
+                running = [pool.submit(run, number) for number in range(count)]
+            except RuntimeError as error:
+                raise NfqError(f"Cannot run {count} threads: {error}. Lower threads.") from None
+            all_started.set_result(True)
+            for thread in running:
+                thread.result()
+        except BaseException:
+            if not all_started.done():
+                all_started.set_result(False)
+            if stopping:
+                stopping.set()
+            raise

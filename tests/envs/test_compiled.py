@@ -1,0 +1,110 @@
+"""Whole episodes in compiled code, and the user's own step function."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from helpers import ONCE, QUICK, assert_same_checkpoint, iterated, train
+from numpy.testing import assert_array_equal
+
+import nfq
+from nfq.envs.native import NativeEnvs
+from nfq.rollout import episodes
+
+
+class Drift(nfq.CompiledEnv):
+    """State: a position, and the unseen count of steps. It ends beyond 3."""
+
+    observation_space = gym.spaces.Box(-10, 10, (1,))
+    action_space = gym.spaces.Box(-1, 3, (1,))
+    chances = 1
+
+    def __init__(self, noise=0.0, slip=0):
+        self.parameters = noise, slip
+
+    def start(self):
+        return self.np_random.uniform(-1, 1), 0
+
+    @staticmethod
+    def advance(state, action, parameters, chance):
+        state[0] += 0.3 * (action[0] - 1) + parameters[0] * (chance[0] - 0.5)
+        state[1] += 1
+        if state[1] == 3 and parameters[1] == 1:
+            state[0] = np.nan
+        if state[1] == 3 and parameters[1] == 2:
+            state[2] = 0
+        return -abs(state[0]), abs(state[0]) > 3
+
+
+class Halved(Drift):
+    def step(self, action):
+        obs, reward, *rest = super().step(action)
+        return obs, reward / 2, *rest
+
+
+class Untyped(Drift):
+    @staticmethod
+    def advance(state, action, parameters, chance):
+        return float(sorted({"a": object()})[0] == "a"), False
+
+
+gym.register("Drift-v0", Drift, max_episode_steps=15)
+DRIFT = "env.id=Drift-v0"
+
+
+def assert_same_run(one, other):
+    for mine, theirs in zip(one.fitter.buffer.ring(), other.fitter.buffer.ring(), strict=True):
+        assert_array_equal(mine, theirs)
+    for name in "last_score", "last_length", "eval_steps":
+        assert_array_equal(getattr(one.progress, name), getattr(other.progress, name))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["num_seeds=3", "threads=2", "collect.num_envs=3"],
+        ["env.id=nfq/PoleBalancing-v0", "env.history=2", "eval.episodes=70"],
+        ["env.id=Pendulum-v1", "collect.num_envs=50"],
+        ["env.id=Pendulum-v1", "actions=continuous", "env.history=3", "collect.random_steps=40"],
+        [DRIFT, "env.kwargs={noise:1,max_episode_steps:-1}", "eval.max_steps=9", "num_seeds=2"],
+    ],
+)
+def test_whole_episodes_give_what_single_steps_do(words, monkeypatch):
+    words = *QUICK, *words, "stop.iterations=4", "eval.every=1"
+    monkeypatch.setattr(episodes, "WORK_PER_THREAD", 1)
+    monkeypatch.setattr(episodes, "WORK_PER_CALL", 10**7)  # so that runs are cut short too
+    whole = iterated(*words)
+    assert whole.collector.compiled.takes(whole.fitter.greedy(whole.progress.last, 1))
+    monkeypatch.setattr(NativeEnvs, "plays_whole_episodes", False)
+    assert_same_run(whole, iterated(*words))
+
+
+@pytest.mark.parametrize("actions", ["discrete", "continuous"])
+def test_a_users_function_gives_the_same_compiled_and_in_gymnasium(actions):
+    check_env(gym.make("Drift-v0").unwrapped)
+    words = DRIFT, *QUICK, f"actions={actions}", "stop.iterations=4", "eval.every=1"
+    compiled, plain = iterated(*words), iterated(*words, "env.native=false")
+    assert compiled.stage.stepping == "batched" != plain.stage.stepping
+    assert_same_run(compiled, plain)
+
+
+def test_a_noisy_function_resumes_exactly():
+    words = DRIFT, "env.kwargs.noise=1", *QUICK
+    train(*words, "stop.iterations=4", "run_dir=whole")
+    train(*words, "stop.iterations=2", "run_dir=parts")
+    nfq.resume("parts", {"stop.iterations": 4})
+    assert_same_checkpoint("whole", "parts")
+
+
+def test_what_changes_the_function_is_left_to_gymnasium():
+    assert iterated(*ONCE, env_fn=Drift).stage.stepping == "batched"
+    for make in Halved, lambda: gym.wrappers.ClipReward(Drift(), -1, 0):
+        assert iterated(*ONCE, "eval.every=0", env_fn=make).stage.stepping != "batched"
+
+
+def test_slips_are_named(cli):
+    message = cli("train", DRIFT, "env.kwargs.slip=1", status=1)
+    assert "At step 9 of seed 0 (step 3 of its episode)" in message and "nan" in message
+    assert "IndexError" in cli("train", DRIFT, "env.kwargs.slip=2", status=1)
+    with pytest.raises(nfq.NfqError, match=r"cannot compile Untyped\.advance"):
+        iterated(*ONCE, env_fn=Untyped)
