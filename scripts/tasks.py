@@ -1,6 +1,7 @@
 """The defaults on many tasks, as in docs/results.md. It needs the extra `tasks`.
 
-usage: python scripts/tasks.py {tuned,unseen,continuous,ablation} [TASK ...] [KEY=VALUE ...]
+usage: python scripts/tasks.py TABLE [TASK ...] [KEY=VALUE ...]
+TABLE is tuned, unseen, continuous, games or ablation.
 """
 
 import statistics
@@ -62,7 +63,18 @@ CONTINUOUS = {
         ("FreeRegulator", "FreeRegulator-v0", 30_000, 100),
     ]
 }
-TABLES = {"tuned": TUNED, "unseen": UNSEEN, "continuous": CONTINUOUS, "ablation": TUNED}
+GAMES = {
+    "MinAtar-Breakout": Row("MinAtar/Breakout-v1", 500_000, 100, "preset=minatar"),
+    "MinAtar-SpaceInvaders": Row("MinAtar/SpaceInvaders-v1", 500_000, 50, "preset=minatar"),
+    "Breakout": Row("ALE/Breakout-v5", 100_000, 20, "preset=atari"),
+}
+TABLES = {
+    "tuned": TUNED,
+    "unseen": UNSEEN,
+    "continuous": CONTINUOUS,
+    "games": GAMES,
+    "ablation": TUNED,
+}
 ABLATIONS = [
     "net.layer_norm=false",
     "net.shrink=1",
@@ -113,7 +125,7 @@ def main(table: str, *arguments: str) -> None:
         print(f"Stock's best daily profit is {stock.daily_profit():.4g}.")
     for name in names:
         if table != "ablation":
-            show(name, rows[name], "num_seeds=5", *words)
+            show(name, rows[name], f"num_seeds={3 if table == 'games' else 5}", *words)
             continue
         row = rows[name]._replace(
             episodes=min(rows[name].episodes, max(rows[name].episodes // 5, 10))

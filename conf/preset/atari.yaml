@@ -7,4 +7,7 @@ env:
   history: 3
   lives: lives
 net: {conv: auto}
-collect: {num_envs: 8}
+# A reward comes long after the move that earned it, and one random move can lose a life.
+fit: {n_step: 8, gamma: 0.97}
+collect: {num_envs: 8, epsilon: 0.03}
+optimizer: {weight_decay: 0.2}

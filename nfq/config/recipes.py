@@ -105,7 +105,6 @@ PLANT = replace(
 PIXELS = replace(
     ONLINE,
     hidden=(128,),
-    adam_lr=1e-3,
     batch_share=1 / 8,
     steps_per_target=4,
     collect_steps=400,
@@ -114,6 +113,8 @@ PIXELS = replace(
     anneal_steps=20_000,
     num_envs=8,
     epsilon_steps=5000,
+    hold=1,
+    n_step=5,
 )
 CONTINUOUS_PIXELS = replace(CONTINUOUS, hidden=(128,), adam_lr=1e-3, steps_per_target=2)
 

@@ -156,7 +156,8 @@ def test_settings_are_frozen_hold_no_null_and_can_be_saved(preset, has_log):
     config = nfq.load_config(f"preset={preset}")
     facts = Facts(has_log=has_log)
     settings = resolve(config, facts)
-    assert None not in flatten(dataclasses.asdict(settings)).values()
+    nulls = [key for key, value in flatten(dataclasses.asdict(settings)).items() if value is None]
+    assert nulls == ["net.module"]  # for which null means none, and not "work it out"
     assert resolve(fill_in(config, settings, facts), facts) == settings
     with pytest.raises(dataclasses.FrozenInstanceError):
         settings.fit.k = 1

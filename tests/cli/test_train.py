@@ -119,6 +119,7 @@ def test_eval_scores_the_chosen_policy(cli, cartpole):
 @pytest.mark.skipif(sys.platform != "linux", reason="torch has GNU's OpenMP on Linux only")
 @pytest.mark.parametrize(("given", "count"), [({}, 5000), ({"GOMP_SPINCOUNT": "7"}, 7)])
 def test_torchs_idle_threads_spin_briefly_unless_the_user_says_otherwise(monkeypatch, given, count):
+    monkeypatch.delenv("OMP_WAIT_POLICY")
     for name, value in {"OMP_DISPLAY_ENV": "VERBOSE", **given}.items():
         monkeypatch.setenv(name, value)
     _, _, err = finish(start("train", *ONCE, "fit.engine=fused"))

@@ -119,8 +119,9 @@ def test_only_new_rows_and_frames_go_to_the_device(monkeypatch):
     with nfq.Trainer(nfq.load_config(*STATIC, *QUICK, FUSED, "buffer.capacity=120")) as trainer:
         for iteration in range(8):
             sent.clear()
+            moves = trainer.fitter.engine.buffer.moves if iteration else 0
             trainer.iterate()
-            assert iteration in (2, 3) or max(sent) <= 56
+            assert trainer.fitter.engine.buffer.moves > moves or max(sent) <= 56
             host, numbers = trainer.fitter.buffer, np.arange(40)
             batch = trainer.fitter.engine.buffer.batch(torch.arange(1), torch.arange(40)[None])
             for mine, theirs in zip(batch, host.take(np.arange(1), numbers), strict=True):

@@ -165,7 +165,7 @@ def _add_actors_gradient(
         for lane in range(LANES):
             critic_slopes[nets.critic.outputs + lane] = -1
         backward(nets.critic, critic_weights, gradient[:0], critic, ONE)
-        input_slopes(nets.critic, critic_weights, features, critic_slopes, critic.zeros)
+        input_slopes(nets.critic, critic_weights, features, critic_slopes)
 
         outputs, slopes = (
             actor.activations[p, nets.actor.outputs :],

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from nfq.base.jit import Floats, Ints, inlined, kernel
 from nfq.model.convolutional import Convolutional
 from nfq.model.network import Params
+from nfq.update.compiled.gradients import add_dots
 from nfq.update.compiled.layer_norm import normalise, normalise_backward
-from nfq.update.compiled.layers import ONE, TILE_PANELS, ZERO, aligned_zeros
-from nfq.update.compiled.products import add_outer, multiply
+from nfq.update.compiled.layers import NO, ONE, TILE_PANELS, ZERO, aligned_zeros
+from nfq.update.compiled.products import multiply, multiply_back
 from nfq.update.compiled.units import add_unit, copy_relu, copy_scaled, transpose
 from nfq.update.compiled.vectors import LANES
 
@@ -41,7 +42,6 @@ class Encoder(NamedTuple):
     windows: Floats  # [WINDOWS_AT_ONCE * depth * LANES]
     starts: Ints  # [LANES], where each row's frame begins
     ones: Floats
-    zeros: Floats  # the backward product's bias
 
     @classmethod
     def of(cls, network: Convolutional, dtype: np.dtype, panels: int = TILE_PANELS) -> "Encoder":
@@ -70,7 +70,6 @@ class Encoder(NamedTuple):
             windows=aligned_zeros(WINDOWS_AT_ONCE * table["depth"].max() * LANES),
             starts=np.zeros(LANES, np.int64),
             ones=np.ones(LANES, f32),
-            zeros=np.zeros(table["depth"].max(), f32),
         )
 
 
@@ -126,10 +125,10 @@ def encode(
         for window in range(layer.windows):
             _copy_window(encoder, params, p, layer, window, encoder.windows)
             sums = maps[window * filters * LANES :]
-            multiply(sums, filters, kernels, bias, ONE, depth, encoder.windows, depth)
+            multiply(filters, sums, kernels, bias, encoder.windows, depth, NO)
         units = layer.windows * filters
         if encoder.layer_norm:
-            normalise(maps, maps, units)
+            normalise(maps, maps, units, NO)
     for unit in range(units):
         copy_relu(out, unit, maps, unit)
 
@@ -139,23 +138,24 @@ def _add_kernels_gradient(
     encoder: Encoder, params: Params, p: int, layer: Layer, d: Floats, grad: Floats
 ) -> None:
     filters, depth, x = layer.filters, layer.depth, encoder.windows
+    biases = grad[filters * depth :]
     for first in range(0, layer.windows, WINDOWS_AT_ONCE):
         count = min(WINDOWS_AT_ONCE, layer.windows - first)
         for at in range(count):
             _copy_window(encoder, params, p, layer, first + at, x[at * depth * LANES :])
         slopes, stride = d[first * filters * LANES :], filters * LANES
-        add_outer(grad, slopes, filters, stride, x, depth, depth * LANES, count)
-        add_outer(grad[filters * depth :], encoder.ones, ONE, ZERO, slopes, filters, stride, count)
+        add_dots(grad, slopes, filters, stride, x, depth, depth * LANES, count, ZERO)
+        add_dots(biases, encoder.ones, ONE, ZERO, slopes, filters, stride, count, ZERO)
 
 
 @kernel
 def _slopes_at_inputs(encoder: Encoder, layer: Layer, kernels: Floats, d: Floats) -> None:
-    filters, depth, x, zeros = layer.filters, layer.depth, encoder.windows, encoder.zeros
+    filters, depth, x = layer.filters, layer.depth, encoder.windows
     slopes = encoder.slopes[layer.inputs : layer.outputs]
     for i in range(len(slopes)):
         slopes[i] = 0
     for window in range(layer.windows):
-        multiply(x, depth, kernels, zeros, depth, ONE, d[window * filters * LANES :], filters)
+        multiply_back(depth, x, kernels, depth, d[window * filters * LANES :], filters, x, NO)
         taps = _taps(encoder, layer, window)
         for at in range(depth):
             if taps[at] >= 0:

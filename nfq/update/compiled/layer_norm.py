@@ -11,48 +11,46 @@ from nfq.model.arrays import NORM_EPSILON
 from nfq.update.compiled.vectors import LANES, Vectors, as_intrinsic, unpack
 
 
-def _normalise(
+@as_intrinsic
+def normalise(
     context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
 ) -> None:
-    """x becomes z = (x - mean) / spread. `kept` gets z too, and then 1 / spread."""
-    x, kept, units = unpack(context, builder, signature, values)
+    """`kept` gets z = (x - mean) / spread, and after it 1 / spread. x becomes z, or its ReLU."""
+    x, kept, units, is_relu = unpack(context, builder, signature, values)
     v = Vectors(builder, LANES)
-    total, squares = v.accumulator(), v.accumulator()
+    mean = v.mean(units, lambda total, unit: v.add(total, v.load(v.at(x, unit, LANES))))
+
+    def deviation(unit: Value) -> Value:
+        return builder.fsub(v.load(v.at(x, unit, LANES)), mean)
+
+    variance = v.mean(units, lambda total, at: v.add_product(total, deviation(at), deviation(at)))
+    gain = builder.fdiv(v.constant(1), v.sqrt(builder.fadd(variance, v.constant(NORM_EPSILON))))
+    is_relu = builder.icmp_signed("!=", is_relu, is_relu.type(0))
     with cgutils.for_range(builder, units) as unit:
-        v.add(total, v.load(v.at(x, unit.index, LANES)))
-    mean = v.mean(total, units)
-    with cgutils.for_range(builder, units) as unit:
-        deviation = builder.fsub(v.load(v.at(x, unit.index, LANES)), mean)
-        v.add_product(squares, deviation, deviation)
-    variance = builder.fadd(v.mean(squares, units), v.constant(NORM_EPSILON))
-    gain = builder.fdiv(v.constant(1), v.sqrt(variance))
-    with cgutils.for_range(builder, units) as unit:
-        place = v.at(x, unit.index, LANES)
-        z = builder.fmul(builder.fsub(v.load(place), mean), gain)
-        v.store(z, place)
+        z = builder.fmul(deviation(unit.index), gain)
         v.store(z, v.at(kept, unit.index, LANES))
+        v.store(builder.select(is_relu, v.relu(z), z), v.at(x, unit.index, LANES))
     v.store(gain, v.at(kept, units, LANES))
 
 
-def _normalise_backward(
+@as_intrinsic
+def normalise_backward(
     context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
 ) -> None:
     """The slope d at z becomes that at x: (d - mean(d) - z * mean(d * z)) / spread."""
     d, kept, units = unpack(context, builder, signature, values)
     v = Vectors(builder, LANES)
-    total, along_z = v.accumulator(), v.accumulator()
-    with cgutils.for_range(builder, units) as unit:
-        slope = v.load(v.at(d, unit.index, LANES))
-        v.add(total, slope)
-        v.add_product(along_z, slope, v.load(v.at(kept, unit.index, LANES)))
-    mean, projection = v.mean(total, units), v.mean(along_z, units)
+
+    def slope(unit: Value) -> Value:
+        return v.load(v.at(d, unit, LANES))
+
+    def z(unit: Value) -> Value:
+        return v.load(v.at(kept, unit, LANES))
+
+    mean = v.mean(units, lambda total, unit: v.add(total, slope(unit)))
+    projection = v.mean(units, lambda total, unit: v.add_product(total, slope(unit), z(unit)))
     gain = v.load(v.at(kept, units, LANES))
     with cgutils.for_range(builder, units) as unit:
-        place = v.at(d, unit.index, LANES)
-        z = v.load(v.at(kept, unit.index, LANES))
-        shared = builder.fadd(mean, builder.fmul(z, projection))
-        v.store(builder.fmul(builder.fsub(v.load(place), shared), gain), place)
-
-
-normalise = as_intrinsic(_normalise)
-normalise_backward = as_intrinsic(_normalise_backward)
+        shared = builder.fsub(slope(unit.index), mean)
+        along_z = builder.fmul(z(unit.index), projection)
+        v.store(builder.fmul(builder.fsub(shared, along_z), gain), v.at(d, unit.index, LANES))

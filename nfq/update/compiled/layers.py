@@ -9,19 +9,21 @@ from typing import NamedTuple, cast
 
 import numpy as np
 from numpy import float32 as f32
-from numpy import uint64 as u64  # as an index, it spares the check for a negative one
 
-from nfq.base.jit import Bools, Floats, Ints, kernel
+from nfq.base.jit import Bools, Floats, Ints, inlined, kernel
 from nfq.model.arrays import TANH_FIT, TANH_LIMIT
 from nfq.model.dense import Dense
+from nfq.update.compiled.gradients import add_dots, add_outer
 from nfq.update.compiled.layer_norm import normalise, normalise_backward
-from nfq.update.compiled.products import add_outer, multiply
+from nfq.update.compiled.products import multiply, multiply_back
 from nfq.update.compiled.support import ACTIVATIONS
+from nfq.update.compiled.units import gather
 from nfq.update.compiled.vectors import LANES
 
 # Numba compiles a kernel anew for each plain int that it is given as a constant, but not for these.
 RELU, TANH, SIGMOID = (cast(int, np.int64(at)) for at in range(len(ACTIVATIONS)))
 ZERO, ONE = cast(int, np.int64(0)), cast(int, np.int64(1))
+NO = cast(bool, np.False_)
 SPARE = -2 * LANES  # where a panel's second spare unit begins
 TILE_PANELS = 128 // LANES  # these rows go through forward and backward while they are in cache
 
@@ -51,7 +53,7 @@ class Scratch(NamedTuple):
 
     activations: Floats  # [panels, units * LANES], those of a tile
     slopes: Floats  # the same shape, the loss's slope at each
-    zeros: Floats  # the backward product's bias
+    turned: Floats  # [rows * LANES], for `add_outer`
     queue: Ints  # [LANES], the rows in a panel
 
     @classmethod
@@ -59,7 +61,7 @@ class Scratch(NamedTuple):
         return cls(
             activations=new_panels(network, TILE_PANELS),
             slopes=new_panels(network, TILE_PANELS),
-            zeros=np.zeros(max(network.widths), f32),
+            turned=aligned_zeros(TILE_PANELS * LANES * LANES),
             queue=np.zeros(LANES, np.int32),
         )
 
@@ -92,10 +94,8 @@ def tanh(x: f32) -> f32:
 
 @kernel
 def _activate(h: Floats, activation: int) -> None:
-    if activation == RELU:
-        for at in range(len(h)):
-            h[at] = f32(0) if h[at] < 0 else h[at]
-    elif activation == TANH:
+    """ReLU is applied on the way, by the kernel that gives h. So is its slope."""
+    if activation == TANH:
         for at in range(len(h)):
             h[at] = tanh(h[at])
     else:
@@ -105,10 +105,7 @@ def _activate(h: Floats, activation: int) -> None:
 
 @kernel
 def _times_slope(d: Floats, h: Floats, activation: int) -> None:
-    if activation == RELU:
-        for at in range(len(d)):
-            d[at] *= f32(h[at] > 0)
-    elif activation == TANH:
+    if activation == TANH:
         for at in range(len(d)):
             d[at] *= f32(1) - h[at] * h[at]
     else:
@@ -135,18 +132,10 @@ def _shrink(q: Floats, actions: int, shrink: f32) -> None:
             values[lane] = base[lane] + shrink * values[lane]
 
 
-@kernel
+@inlined
 def load(panel: Floats, table: Floats, rows: Ints, mean: Floats, gain: Floats) -> None:
-    """Scale up to LANES rows of table into the panel. Spare lanes repeat the last one."""
-    last = len(rows) - 1
-    for lane in range(LANES):
-        row = u64(rows[u64(min(lane, last))])
-        for feature in range(len(mean)):
-            panel[u64(feature * LANES + lane)] = table[row, u64(feature)]
-    for feature in range(len(mean)):
-        x, shift, factor = panel[feature * LANES :], mean[feature], gain[feature]
-        for lane in range(LANES):
-            x[lane] = (x[lane] - shift) * factor
+    """Scale up to LANES rows of a contiguous table into the panel."""
+    gather(panel, table, table.shape[1], rows, len(rows), mean, gain)
 
 
 @kernel
@@ -158,12 +147,13 @@ def forward(shape: Shape, weights: Floats, panel: Floats) -> None:
         fan_in, fan_out = widths[layer - 1], widths[layer]
         bias = matrix[fan_in * fan_out :]
         out = x[fan_in * LANES : (fan_in + fan_out) * LANES]
-        multiply(out, fan_out, matrix, bias, ONE, fan_in, x, fan_in)
         is_hidden = layer < len(widths) - 1
+        is_relu = is_hidden and shape.activation == RELU
+        multiply(fan_out, out, matrix, bias, x, fan_in, is_relu and not shape.layer_norm)
         if is_hidden and shape.layer_norm:
-            normalise(out, kept, fan_out)
+            normalise(out, kept, fan_out, is_relu)
             kept = kept[(fan_out + 1) * LANES :]
-        if is_hidden or shape.sigmoid_output:
+        if not is_relu and (is_hidden or shape.sigmoid_output):
             _activate(out, shape.activation if is_hidden else SIGMOID)
         matrix, x = bias[fan_out:], x[fan_in * LANES :]
     _shrink(x, widths[-1], shape.shrink)
@@ -179,7 +169,7 @@ def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, pane
     stride, ones = h.shape[1], h[0, -LANES:]
     out = shape.outputs  # where this layer's outputs begin in a panel; its inputs begin at x
     end = len(weights)
-    kept = stride + SPARE
+    kept, is_relu = stride + SPARE, shape.activation == RELU
     for p in range(panels):
         _shrink(d[p, out:], widths[-1], shape.shrink)
         if shape.sigmoid_output:
@@ -189,25 +179,28 @@ def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, pane
         start = end - (fan_in + 1) * fan_out
         x = out - fan_in * LANES
         if len(grad):
-            add_outer(grad[start:], d[0, out:], fan_out, stride, h[0, x:], fan_in, stride, panels)
-            add_outer(grad[end - fan_out :], ones, ONE, ZERO, d[0, out:], fan_out, stride, panels)
+            slopes, inputs = d[0, out:], h[0, x:]
+            add_outer(grad[start:], slopes, fan_out, inputs, fan_in, stride, panels, scratch.turned)
+            add_dots(grad[end - fan_out :], ones, ONE, ZERO, slopes, fan_out, stride, panels, ZERO)
         if layer > 1:
             matrix = weights[start:]
             kept -= (fan_in + 1) * LANES
             for p in range(panels):
-                multiply(d[p, x:], fan_in, matrix, scratch.zeros, fan_in, ONE, d[p, out:], fan_out)
-                _times_slope(d[p, x:out], h[p, x:out], shape.activation)
+                before, inputs = d[p, x:out], h[p, x:out]
+                multiply_back(fan_in, before, matrix, fan_in, d[p, out:], fan_out, inputs, is_relu)
+                if not is_relu:
+                    _times_slope(before, inputs, shape.activation)
                 if shape.layer_norm:
                     normalise_backward(d[p, x:], h[p, kept:], fan_in)
         out, end = x, start
 
 
 @kernel
-def input_slopes(shape: Shape, weights: Floats, first: int, d: Floats, zeros: Floats) -> None:
+def input_slopes(shape: Shape, weights: Floats, first: int, d: Floats) -> None:
     """After `backward`, take a panel's slopes d on to the inputs from number `first`."""
     fan_in, fan_out = shape.widths[0], shape.widths[1]
     out, slopes = d[first * LANES :], d[fan_in * LANES :]
-    multiply(out, fan_in - first, weights[first:], zeros, fan_in, ONE, slopes, fan_out)
+    multiply_back(fan_in - first, out, weights[first:], fan_in, slopes, fan_out, out, NO)
 
 
 @kernel

@@ -34,7 +34,7 @@ def _evaluate(
     p: int,
     scratch: Scratch,
 ) -> None:
-    """The forward pass of up to LANES rows, in panel p. Numba compiles only the branch in use."""
+    """The forward pass of up to LANES rows, in panel p."""
     panel = scratch.activations[p]
     if encoder is None:
         load(panel, states, rows, params.obs_mean, params.obs_gain)
@@ -60,21 +60,23 @@ def _value_next_states(
 ) -> None:
     """For all the minibatches of one target network. A row that comes again is valued once."""
     next_values, valued_for = team.next_values[thread], team.valued_for[thread]
-    panel, waiting = scratch.activations[0], scratch.queue
+    panel, queue = scratch.activations[0], scratch.queue
     q, top = panel[shape.outputs :], panel[SPARE:]
     queued = 0
     for step in range(len(batches)):
-        rows = my_part(batches[step], team, thread)
-        for i in range(len(rows)):
-            row = u64(rows[i])
-            waiting[u64(queued)] = row
-            if not (len(chained) and chained[row]):
+        rows, at = my_part(batches[step], team, thread), 0
+        while at < len(rows):
+            while at < len(rows) and queued < LANES:
+                row = u64(rows[u64(at)])
+                at += 1
+                if len(chained) and chained[row]:
+                    continue
+                queue[u64(queued)] = row
                 # An `if` here would often be mispredicted.
                 queued += (data.discount[row] != 0) & (valued_for[row] != target)
                 valued_for[row] = target
-            is_last = i == len(rows) - 1 and step == len(batches) - 1
-            if queued == LANES or (queued and is_last):
-                part = waiting[:queued]
+            if queued == LANES or (queued and step == len(batches) - 1):
+                part = queue[:queued]
                 _evaluate(shape, encoder, params, weights, data.next_obs, part, ZERO, scratch)
                 best(top, q, shape.widths[-1], data.next_mask, part)
                 for lane in range(queued):
@@ -141,7 +143,7 @@ def _add_gradient(
         if encoder is not None:
             for p in range(panels):
                 slopes = scratch.slopes[p]
-                input_slopes(shape, params.weights[encoder.size :], ZERO, slopes, scratch.zeros)
+                input_slopes(shape, params.weights[encoder.size :], ZERO, slopes)
                 encode_backward(encoder, params, gradient, p, slopes)
     totals[0] = share * squares / 2
     totals[1] = share * total

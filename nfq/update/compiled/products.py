@@ -1,4 +1,4 @@
-"""The two matrix products, in blocks whose sums stay in registers."""
+"""A layer's three matrix products, in blocks whose sums stay in registers."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,106 +7,99 @@ from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Signature
 
-from nfq.base.jit import Floats, kernel
+from nfq.base.jit import kernel
 from nfq.update.compiled.vectors import LANES, WIDTH, Vectors, as_intrinsic, unpack
 
+# The largest block keeps enough sums going to hide the latency of a multiply-add, and still fits
+# the registers.
+UNITS = 8 if WIDTH == 16 else 6
 
-def _multiply_block(units: int) -> Callable[..., None]:
-    """`multiply` for the output units from `first` to `first + units`."""
 
-    def emit(
-        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
-    ) -> None:
-        out, w, bias, along, across, x, depth, first = unpack(context, builder, signature, values)
-        v = Vectors(builder, LANES)
-        out, w = v.at(out, first, LANES), v.at(w, builder.mul(first, across))
-        bias = v.at(bias, first)
-        totals = [v.accumulator(v.broadcast(v.at(bias, unit))) for unit in range(units)]
-        with cgutils.for_range(builder, depth) as loop:
-            inputs = v.load(v.at(x, loop.index, LANES))
-            column = v.at(w, builder.mul(loop.index, along))
-            for unit, total in enumerate(totals):
-                v.add_product(total, v.broadcast(v.at(column, across, unit)), inputs)
+def _add_products(
+    v: Vectors, totals: list[Value], w: Value, along: Value, across: Value, x: Value, depth: Value
+) -> None:
+    """totals[u] += sum over j < depth of w[u * across + j * along] * x[j]."""
+    with cgutils.for_range(v.builder, depth) as loop:
+        inputs = v.load(v.at(x, loop.index, LANES))
+        column = v.at(w, v.builder.mul(loop.index, along))
         for unit, total in enumerate(totals):
-            v.store(builder.load(total), v.at(out, unit, LANES))
-
-    return as_intrinsic(emit)
+            v.add_product(total, v.broadcast(v.at(column, across, unit)), inputs)
 
 
-def _outer_block(outs: int, ins: int) -> Callable[..., None]:
-    """`add_outer` for `outs` by `ins` (1 or 4) entries, from entry (o, i)."""
-
-    def emit(
-        context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
-    ) -> None:
-        arguments = unpack(context, builder, signature, values)
-        grad, fan_in, d, d_stride, x, x_stride, panels, o, i = arguments
-        v, result = Vectors(builder, WIDTH), Vectors(builder, ins)
-        d, x = v.at(d, o, LANES), v.at(x, i, LANES)
-        totals = [[v.accumulator() for _ in range(ins)] for _ in range(outs)]
-        with cgutils.for_range(builder, panels) as loop:
-            d_panel = v.at(d, builder.mul(loop.index, d_stride))
-            x_panel = v.at(x, builder.mul(loop.index, x_stride))
-            for half in 0, WIDTH:
-                deltas = [v.load(v.at(d_panel, unit * LANES + half)) for unit in range(outs)]
-                for unit in range(ins):
-                    inputs = v.load(v.at(x_panel, unit * LANES + half))
-                    for row, delta in zip(totals, deltas, strict=True):
-                        v.add_product(row[unit], delta, inputs)
-
-        padded = [builder.load(total) for row in totals for total in (row * 4)[:4]]
-        sums = v.sum_each(padded)
-        for unit in range(outs):
-            vector, lane = divmod(4 * unit, WIDTH)
-            part = v.pick(sums[vector], sums[vector], list(range(lane, lane + ins)))
-            entry = v.at(v.at(v.at(grad, builder.mul(o, fan_in)), fan_in, unit), i)
-            result.store(builder.fadd(result.load(entry), part), entry)
-
-    return as_intrinsic(emit)
+def _forward_block(v: Vectors, units: int, first: Value, *arguments: Value) -> None:
+    """out[u] = bias[u] + sum over j < fan_in of w[u, j] * x[j], and then perhaps its ReLU."""
+    out, w, bias, x, fan_in, is_relu = arguments
+    builder, bias = v.builder, v.at(bias, first)
+    totals = [v.accumulator(v.broadcast(v.at(bias, unit))) for unit in range(units)]
+    _add_products(v, totals, v.at(w, builder.mul(first, fan_in)), first.type(1), fan_in, x, fan_in)
+    with v.only_if(is_relu):
+        for total in totals:
+            builder.store(v.relu(builder.load(total)), total)
+    for unit, total in enumerate(totals):
+        v.store(builder.load(total), v.at(v.at(out, first, LANES), unit, LANES))
 
 
-# The largest blocks keep enough sums going to hide the latency of a multiply-add, and still fit
-# the registers. The others finish the edges.
-UNITS, OUTS = (8, 4) if WIDTH == 16 else (6, 3)
-_multiply_many, _multiply_4, _multiply_2, _multiply_1 = map(_multiply_block, (UNITS, 4, 2, 1))
-_outer_many, _outer_1x4, _outer_1x1 = map(_outer_block, (OUTS, 1, 1), (4, 4, 1))
+def _backward_block(v: Vectors, units: int, first: Value, *arguments: Value) -> None:
+    """out[u] = sum over j < fan_out of w[j, u] * d[j], and then perhaps 0 where h[u] is."""
+    out, w, fan_in, d, fan_out, h, is_relu = arguments
+    builder = v.builder
+    totals = [v.accumulator() for _ in range(units)]
+    _add_products(v, totals, v.at(w, first), fan_in, first.type(1), d, fan_out)
+    with v.only_if(is_relu):
+        for unit, total in enumerate(totals):
+            activation = v.load(v.at(v.at(h, first, LANES), unit, LANES))
+            builder.store(v.where_positive(activation, builder.load(total)), total)
+    for unit, total in enumerate(totals):
+        v.store(builder.load(total), v.at(v.at(out, first, LANES), unit, LANES))
 
 
-@kernel
-def multiply(
-    out: Floats, units: int, w: Floats, bias: Floats, along: int, across: int, x: Floats, depth: int
-) -> None:
-    """out[u, row] = bias[u] + sum over j < depth of w[u * across + j * along] * x[j, row]."""
-    unit = 0
-    while units - unit >= UNITS and units - unit != UNITS + 2:  # 4 + 4 is faster than 6 + 2
-        _multiply_many(out, w, bias, along, across, x, depth, unit)
-        unit += UNITS
-    while units - unit >= 4:
-        _multiply_4(out, w, bias, along, across, x, depth, unit)
-        unit += 4
-    if units - unit >= 2:
-        _multiply_2(out, w, bias, along, across, x, depth, unit)
-    if units % 2:
-        _multiply_1(out, w, bias, along, across, x, depth, units - 1)
+def _gradient_block(v: Vectors, units: int, first: Value, *arguments: Value) -> None:
+    """grad[u, i] += sum over rows of d[u, row] * x[row, i], for LANES inputs i.
+
+    The panels of d lie a stride apart, and x has a row for each of their lanes.
+    """
+    grad, fan_in, d, stride, x, panels = arguments
+    builder, lanes = v.builder, first.type(LANES)
+    totals = [v.accumulator() for _ in range(units)]
+    with cgutils.for_range(builder, panels) as p:
+        slopes = v.at(v.at(d, first, LANES), builder.mul(p.index, stride))
+        inputs = v.at(x, p.index, LANES * LANES)
+        _add_products(v, totals, slopes, first.type(1), lanes, inputs, lanes)
+    for unit, total in enumerate(totals):
+        entries = v.at(v.at(grad, builder.mul(first, fan_in)), fan_in, unit)
+        v.store(builder.fadd(v.load(entries), builder.load(total)), entries)
 
 
-@kernel
-def add_outer(
-    grad: Floats,
-    d: Floats,
-    fan_out: int,
-    d_stride: int,
-    x: Floats,
-    fan_in: int,
-    x_stride: int,
-    n: int,
-) -> None:
-    """grad[o, i] += sum over rows of d[o, row] * x[i, row], on n panels that lie a stride apart."""
-    for i in range(0, fan_in - 3, 4):
-        for o in range(0, fan_out - OUTS + 1, OUTS):
-            _outer_many(grad, fan_in, d, d_stride, x, x_stride, n, o, i)
-        for o in range(fan_out - fan_out % OUTS, fan_out):
-            _outer_1x4(grad, fan_in, d, d_stride, x, x_stride, n, o, i)
-    for i in range(fan_in - fan_in % 4, fan_in):
-        for o in range(fan_out):
-            _outer_1x1(grad, fan_in, d, d_stride, x, x_stride, n, o, i)
+def _in_blocks(block: Callable[..., None]) -> Callable[..., None]:
+    """A kernel of (units, *arguments), which covers any number of units with blocks."""
+
+    def of_size(units: int) -> Callable[..., None]:
+        def emit(
+            context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
+        ) -> None:
+            block(Vectors(builder, LANES), units, *unpack(context, builder, signature, values))
+
+        return as_intrinsic(emit)
+
+    many, four, two, one = map(of_size, (UNITS, 4, 2, 1))
+
+    def product(units: int, *arguments: object) -> None:
+        first = 0
+        while units - first >= UNITS and units - first != UNITS + 2:  # 4 + 4 is faster than 6 + 2
+            many(first, *arguments)
+            first += UNITS
+        while units - first >= 4:
+            four(first, *arguments)
+            first += 4
+        if units - first >= 2:
+            two(first, *arguments)
+        if units % 2:
+            one(units - 1, *arguments)
+
+    product.__qualname__ = block.__name__
+    return kernel(product)
+
+
+multiply = _in_blocks(_forward_block)
+multiply_back = _in_blocks(_backward_block)
+add_gradient = _in_blocks(_gradient_block)

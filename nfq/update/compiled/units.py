@@ -3,10 +3,12 @@
 For a loop this short, LLVM's own check that the two do not overlap costs more than the move.
 """
 
+import itertools
 from collections.abc import Sequence
 
 from llvmlite import ir
 from llvmlite.ir import IRBuilder, Value
+from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Signature
 
@@ -22,9 +24,7 @@ def copy_scaled(
     v, element = Vectors(builder, LANES), x.type.pointee
     source = builder.bitcast(v.at(x, j, LANES), ir.VectorType(element, LANES).as_pointer())
     raw = builder.load(source, align=1)
-    if isinstance(element, ir.IntType):
-        raw = builder.uitofp(raw, v.type)
-    centred = builder.fsub(raw, v.broadcast(v.at(mean, j)))
+    centred = builder.fsub(v.as_floats(raw), v.broadcast(v.at(mean, j)))
     v.store(builder.fmul(centred, v.broadcast(v.at(gain, j))), v.at(out, i, LANES))
 
 
@@ -58,10 +58,41 @@ def transpose(
     v, pointer = Vectors(builder, LANES), ir.VectorType(x.type.pointee, LANES).as_pointer()
     sources = [v.at(v.at(x, j), builder.load(v.at(starts, lane))) for lane in range(LANES)]
     rows = [builder.load(builder.bitcast(source, pointer), align=1) for source in sources]
-    # Each round interleaves the first half of the rows with the second, like a riffle shuffle.
-    riffle = [at + side for at in range(LANES) for side in (0, LANES)]
-    for _ in range(LANES.bit_length() - 1):
-        pairs = zip(rows[:WIDTH], rows[WIDTH:], strict=True)
-        rows = [v.pick(a, b, half) for a, b in pairs for half in (riffle[:LANES], riffle[LANES:])]
-    for n, row in enumerate(rows):
+    for n, row in enumerate(v.transposed(rows)):
         builder.store(row, builder.bitcast(v.at(v.at(out, i, LANES), n, LANES), pointer), align=1)
+
+
+@as_intrinsic
+def turn_over(
+    context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
+) -> None:
+    """The LANES by LANES floats that begin at x[j], transposed, to begin at out[i]."""
+    out, i, x, j = unpack(context, builder, signature, values)
+    v = Vectors(builder, WIDTH)  # a quarter at a time fits the registers
+    for down, right in itertools.product((0, WIDTH), repeat=2):
+        rows = [v.load(v.at(v.at(x, j), (down + n) * LANES + right)) for n in range(WIDTH)]
+        for n, row in enumerate(v.transposed(rows)):
+            v.store(row, v.at(v.at(out, i), (right + n) * LANES + down))
+
+
+@as_intrinsic
+def gather(
+    context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
+) -> None:
+    """out[j, lane] = (table[rows[lane], j] - mean[j]) * gain[j]. Spare lanes repeat the last."""
+    out, table, width, rows, count, mean, gain = unpack(context, builder, signature, values)
+    v, last = Vectors(builder, 8), builder.sub(count, count.type(1))  # 8 rows fit the registers
+
+    def start_of_row(lane: Value) -> Value:
+        at = builder.select(builder.icmp_signed("<", lane, last), lane, last)
+        return v.at(table, builder.mul(builder.sext(builder.load(v.at(rows, at)), at.type), width))
+
+    with cgutils.for_range_slice(builder, *map(count.type, (0, LANES, v.width))) as (first, _):
+        starts = [start_of_row(builder.add(first, first.type(n))) for n in range(v.width)]
+        with cgutils.for_range(builder, width) as j:
+            raw = ir.VectorType(table.type.pointee, v.width)(None)
+            for n, start in enumerate(starts):
+                raw = builder.insert_element(raw, builder.load(v.at(start, j.index)), first.type(n))
+            centred = builder.fsub(v.as_floats(raw), v.broadcast(v.at(mean, j.index)))
+            scaled = builder.fmul(centred, v.broadcast(v.at(gain, j.index)))
+            v.store(scaled, v.at(v.at(out, j.index, LANES), first))

@@ -5,6 +5,7 @@ rows, so any layer width works without padding.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 from llvmlite import ir
 from llvmlite.ir import IRBuilder, Value
@@ -43,6 +44,10 @@ class Vectors:
     def store(self, value: Value, pointer: Value) -> None:
         self.builder.store(value, self.builder.bitcast(pointer, self.type.as_pointer()), align=4)
 
+    def as_floats(self, x: Value) -> Value:
+        is_unsigned = isinstance(x.type.element, ir.IntType)
+        return self.builder.uitofp(x, self.type) if is_unsigned else x
+
     def pick(self, a: Value, b: Value, lanes: list[int]) -> Value:
         return self.builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
 
@@ -68,10 +73,28 @@ class Vectors:
         zero = self.constant(0)
         return self.builder.select(self.builder.fcmp_ordered("<", x, zero), zero, x)
 
-    def mean(self, total: Value, count: Value) -> Value:
-        divisor = self.builder.sitofp(count, ir.FloatType())
-        pointer = cgutils.alloca_once_value(self.builder, divisor)
-        return self.builder.fdiv(self.builder.load(total), self.broadcast(pointer))
+    def where_positive(self, gate: Value, x: Value) -> Value:
+        """Elsewhere 0."""
+        zero = self.constant(0)
+        return self.builder.select(self.builder.fcmp_ordered(">", gate, zero), x, zero)
+
+    def only_if(self, flag: Value) -> AbstractContextManager[object]:
+        return self.builder.if_then(self.builder.icmp_signed("!=", flag, flag.type(0)))
+
+    def mean(self, count: Value, add_term: Callable[[Value, Value], None]) -> Value:
+        """Of what add_term(total, at) adds for at < count. Four sums hide each other's latency."""
+        builder, four = self.builder, count.type(4)
+        totals = [self.accumulator() for _ in range(4)]
+        whole = builder.sub(count, builder.srem(count, four))
+        with cgutils.for_range_slice(builder, count.type(0), whole, four) as (at, _):
+            for offset, total in enumerate(totals):
+                add_term(total, builder.add(at, at.type(offset)))
+        with cgutils.for_range(builder, count, start=whole) as rest:
+            add_term(totals[0], rest.index)
+        a, b, c, d = map(builder.load, totals)
+        divisor = cgutils.alloca_once_value(builder, builder.sitofp(count, ir.FloatType()))
+        total = builder.fadd(builder.fadd(a, b), builder.fadd(c, d))
+        return builder.fdiv(total, self.broadcast(divisor))
 
     def add(self, total: Value, x: Value) -> None:
         self.builder.store(self.builder.fadd(self.builder.load(total), x), total)
@@ -81,6 +104,15 @@ class Vectors:
         name = f"llvm.fmuladd.v{self.width}f32"
         fma = cgutils.get_or_insert_function(self.builder.module, signature, name)
         self.builder.store(self.builder.call(fma, [a, b, self.builder.load(total)]), total)
+
+    def transposed(self, rows: list[Value]) -> list[Value]:
+        """Of `width` rows. Each round interleaves their halves, like a riffle shuffle."""
+        width, half = self.width, self.width // 2
+        riffle = [at + side for at in range(width) for side in (0, width)]
+        for _ in range(width.bit_length() - 1):
+            pairs = zip(rows[:half], rows[half:], strict=True)
+            rows = [self.pick(a, b, x) for a, b in pairs for x in (riffle[:width], riffle[width:])]
+        return rows
 
     def sum_each(self, vectors: list[Value]) -> list[Value]:
         """The sums of a multiple of four vectors, packed in order. Each fold joins two into one."""
@@ -103,6 +135,8 @@ def unpack(
     context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
 ) -> list[Value]:
     """Arrays as pointers to their first element, and integers as int64."""
+    if any(isinstance(kind, types.Array) and kind.layout != "C" for kind in signature.args[0]):
+        raise TypeError(f"Vector code needs contiguous arrays, not {signature.args[0]}.")
     return [
         context.make_array(kind)(context, builder, value).data
         if isinstance(kind, types.Array)
