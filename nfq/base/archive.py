@@ -1,7 +1,8 @@
 """NPZ files that carry a kind and a format number, and hold no code."""
 
+import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,21 +30,52 @@ def save(
 
 
 def load(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    with opened(path, kind) as (meta, arrays):
+        return meta, dict(arrays)
+
+
+@contextlib.contextmanager
+def opened(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]]]:
+    """Like `load`, but each array is read when it is asked for, and is not kept."""
     if not path.is_file():
         raise InputError(f"There is no {kind} at {path}.")
+    with contextlib.ExitStack() as stack:
+        with _reading(path, kind):
+            archive = np.load(stack.enter_context(open(path, "rb")), allow_pickle=False)
+            meta = json.loads(archive["meta"].tobytes())
+            found, version = meta["kind"], int(meta["format"])
+        if found != kind:
+            raise InputError(f"{path} is an nfq {found}, not a {kind}.")
+        check_format(path, version)
+        yield meta, _Arrays(archive, path, kind)
+
+
+class _Arrays(Mapping[str, np.ndarray]):
+    def __init__(self, archive: Mapping[str, np.ndarray], path: Path, kind: str) -> None:
+        self.archive, self.path, self.kind = archive, path, kind
+        self.names = [name for name in archive if name != "meta"]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self.names:
+            raise KeyError(name)
+        with _reading(self.path, self.kind):
+            return self.archive[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+@contextlib.contextmanager
+def _reading(path: Path, kind: str) -> Iterator[None]:
     try:
-        with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
-            arrays = dict(archive)
-        meta = json.loads(arrays.pop("meta").tobytes())
-        found, version = meta["kind"], int(meta["format"])
+        yield
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error}.") from None
     except Exception:  # zipfile, zlib, NumPy and json each have errors of their own
         raise InputError(f"{path} is truncated, damaged, or not an nfq {kind}.") from None
-    if found != kind:
-        raise InputError(f"{path} is an nfq {found}, not a {kind}.")
-    check_format(path, version)
-    return meta, arrays
 
 
 def check_format(path: Path, version: int) -> None:

@@ -40,4 +40,10 @@ def atomic(path: Path, durable: bool = False) -> Iterator[IO[bytes]]:
 
 def write_text(path: Path, text: str, durable: bool = False) -> None:
     with atomic(path, durable) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="backslashreplace"))  # a path in it need not be UTF-8
+
+
+def as_argument(path: AnyPath) -> str:
+    """A path that no command will take for an option."""
+    text = os.fspath(path)
+    return os.path.join(os.curdir, text) if text.startswith("-") else text

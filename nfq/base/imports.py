@@ -3,6 +3,7 @@
 import importlib
 import os
 import pkgutil
+import shlex
 import sys
 from types import ModuleType
 from typing import Any
@@ -11,14 +12,23 @@ from nfq.base.errors import InputError
 
 
 def require(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say which extra installs it."""
+    """Import an optional dependency, or say how to install its extra."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f"This needs {module}, which cannot be imported ({error}).\n"
-            f'Install it from the nfq folder with: pip install ".[{extra}]"'
+            f"This needs {module}, which cannot be imported ({error}).\n{install_hint(extra)}"
         ) from None
+
+
+def install_hint(extra: str) -> str:
+    """It names the libraries, since nfq itself may have come from a folder, a wheel or git."""
+    from importlib.metadata import requires
+
+    lines = [line.partition(";") for line in requires("nfq-rl") or ()]
+    libraries = [name.strip() for name, _, marker in lines if f"'{extra}'" in marker]
+    command = shlex.join([sys.executable, "-m", "pip", "install", *libraries])
+    return f"Install the extra {extra} with: {command}"
 
 
 def importable_name(function: object) -> str | None:

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import math
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,9 +12,56 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
 
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that the process may run on, or as many as a container's quota pays for."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quotas = _cgroup_numbers("cpu", "cpu.max")
+    quotas += _cgroup_numbers("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min([count or 1, *(math.ceil(quota / period) for quota, period in quotas)])
+
+
+def memory_bytes() -> int:
+    """The lowest of the machine's, a container's, a Slurm job's and `ulimit -v`."""
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
+    for name in "memory.max", "memory.limit_in_bytes":
+        limits += [limit for (limit,) in _cgroup_numbers("memory", name)]
+    # Slurm can also enforce its limit by polling, with no cgroup. These are in MiB.
+    per_cpu = _variable("SLURM_MEM_PER_CPU") * _variable("SLURM_CPUS_ON_NODE")
+    if job := _variable("SLURM_MEM_PER_NODE") or per_cpu:
+        limits.append(job * 2**20)
+    if sys.platform == "linux":
+        process = psutil.Process()
+        address_space, _ = process.rlimit(psutil.RLIMIT_AS)
+        if address_space != psutil.RLIM_INFINITY:
+            limits.append(max(address_space - process.memory_info().vms, 0))
+    return int(min(limits))
+
+
+def _variable(name: str) -> int:
+    text = os.environ.get(name, "")
+    return int(text) if text.isdigit() else 0
+
+
+def _cgroup_numbers(controller: str, *names: str) -> list[list[int]]:
+    """The limits that those files hold, in the process's cgroups and in their parents."""
+    found = []
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)  # in version 2 there is one, with no controllers
+        if controllers and controller not in controllers.split(","):
+            continue
+        own = Path(path.lstrip("/"))
+        for group in own, *own.parents:
+            folder = CGROUPS / controllers / group
+            with contextlib.suppress(OSError):
+                words = [word for name in names for word in (folder / name).read_text().split()]
+                if all(word.isdigit() for word in words):  # no limit is "max" or -1
+                    found.append([int(word) for word in words])
+    return found
 
 
 @contextlib.contextmanager
@@ -41,12 +90,3 @@ def one_blas_thread() -> Iterator[None]:
     """For a NumPy product just before a fit. BLAS's idle threads would spin on the fit's cores."""
     with _thread_pools().limit(limits=1, user_api="blas"):
         yield
-
-
-def memory_bytes() -> int:
-    import psutil
-
-    total = int(psutil.virtual_memory().total)
-    with contextlib.suppress(OSError, ValueError):  # a container's limit, or "max"
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -33,12 +34,17 @@ def program() -> int:
     """`main`, for a process that does nothing else."""
     # Searching the imported modules for garbage, as they load and at exit, is a sixth of a run.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that is not in its encoding
     try:
         status = main(sys.argv[1:])
         sys.stdout.flush()
-    except BrokenPipeError:  # the reader has left, as `head` does
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        status = 141
+        status = 141  # the reader has left, as `head` does
+        if not isinstance(error, BrokenPipeError):  # such as a full disk
+            print(describe_failure(error), file=sys.stderr)
+            status = 1
     gc.freeze()
     return status
 

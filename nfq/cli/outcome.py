@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nfq.base.files import as_argument
 from nfq.config import Config
 from nfq.run import folder
 
@@ -27,7 +28,8 @@ def command(program: str, *arguments: object) -> str:
         start = [
             str(beside.relative_to(Path.cwd()) if Path.cwd() in beside.parents[1:] else beside)
         ]
-    return shlex.join([*start, *map(str, arguments)])
+    words = [as_argument(x) if isinstance(x, Path) else str(x) for x in arguments]
+    return shlex.join([*start, *words])
 
 
 def _verdict(summary: dict[str, Any], has_env: bool) -> str:

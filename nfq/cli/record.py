@@ -9,7 +9,7 @@ import numpy as np
 
 from nfq.base import files
 from nfq.base.errors import InputError
-from nfq.base.imports import require
+from nfq.base.imports import install_hint, require
 from nfq.cli.arguments import add_policy_choice, at_least, output_path, playing_config
 from nfq.rollout.play import Player
 from nfq.run import folder
@@ -66,7 +66,7 @@ def _frame(simulator: gym.Env, name: str | None) -> "Image":
     except Exception as error:
         fix = "It needs a render() that returns an RGB array for render_mode='rgb_array'."
         if "pygame" in str(error):
-            fix = 'Install it from the nfq folder with: pip install ".[record]"'
+            fix = install_hint("record")
         raise InputError(f"Cannot draw {name}: {error!r:.300}\n{fix}") from None
     if max(image.size) < SMALLEST:
         factor = WIDTH // max(image.size)

@@ -46,7 +46,7 @@ def main(argv: list[str]) -> None:
     if (directory / tune.PRESET).exists() and not (directory / tune.STUDY).exists():
         raise InputError(f"{directory / tune.PRESET} would be overwritten. Choose another run_dir.")
 
-    with folder.locked(directory):
+    with folder.locked(directory), tune.storage_errors(directory):
         search = tune.Search(fixed, swept, directory)
         try:
             search.run(own["tune.trials"], functools.partial(print, flush=True))

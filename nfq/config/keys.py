@@ -10,15 +10,20 @@ from nfq.config.schema import Config
 from nfq.config.section import Section, is_section, options, unknown_key
 
 
-def all_keys(section: type[Section] = Config) -> dict[str, object]:
-    """Dotted key -> annotation."""
-    keys: dict[str, object] = {}
+def all_fields(section: type[Section] = Config) -> dict[str, dataclasses.Field[Any]]:
+    """By dotted key. A field's metadata are its limits."""
+    fields: dict[str, dataclasses.Field[Any]] = {}
     for spec in dataclasses.fields(section):
         if is_section(spec.type):
-            keys |= all_keys(spec.type)
+            fields |= all_fields(spec.type)
         else:
-            keys[section.prefix() + spec.name] = spec.type
-    return keys
+            fields[section.prefix() + spec.name] = spec
+    return fields
+
+
+def all_keys() -> dict[str, object]:
+    """Dotted key -> annotation."""
+    return {key: spec.type for key, spec in all_fields().items()}
 
 
 _KEYS = frozenset(all_keys())

@@ -9,8 +9,9 @@ import yaml
 from nfq.base import archive, files
 from nfq.base.errors import InputError
 from nfq.config import yaml_files
-from nfq.config.keys import flatten, replace
+from nfq.config.keys import all_fields, flatten, replace
 from nfq.config.schema import Config
+from nfq.config.section import LARGEST_COUNT
 
 # Keys that an older run lacks, with the values that reproduce it. These never follow the defaults.
 ADDED_KEYS: dict[str, object] = {
@@ -42,6 +43,12 @@ ADDED_KEYS: dict[str, object] = {
     "net.module": None,
     "fit.precision": "float32",
 }
+# Keys that an older run may have set beyond today's upper limit, which then serves as well.
+CAPPED_KEYS = (
+    *("env.levels", "fit.n_step", "fit.batch_size", "fit.anneal_steps", "collect.epsilon_steps"),
+    *("collect.hold", "collect.search", "collect.timeout", "eval.every", "eval.max_steps"),
+    *("stop.steps", "stop.iterations", "stop.patience", "data.evidence", "threads"),
+)
 # Keys that may hold Python objects.
 OPEN_KEYS = (
     "env.kwargs",
@@ -65,7 +72,11 @@ def read_config(path: Path) -> SavedConfig:
         raise InputError(f"{path} is not the config of an nfq run: it has no format.")
     archive.check_format(path, version)
     unsaved = list(values.pop("unsaved", ()))
-    return SavedConfig(replace(Config(), ADDED_KEYS | flatten(values)), unsaved)
+    settings = ADDED_KEYS | flatten(values)
+    for key in CAPPED_KEYS:
+        if isinstance(value := settings.get(key), int | float):
+            settings[key] = min(value, all_fields()[key].metadata.get("at_most", LARGEST_COUNT))
+    return SavedConfig(replace(Config(), settings), unsaved)
 
 
 def write_config(path: Path, config: Config, objects: list[str]) -> Config:

@@ -10,13 +10,15 @@ from nfq.base.errors import InputError
 from nfq.base.imports import importable_name
 from nfq.config.section import Section, UsualFloat, UsualInt, setting
 
+LONGEST_HISTORY = 10**4
+
 
 @dataclass
 class EnvConfig(Section):
     id: str | None = None  # CartPole-v1 unless there is a log
     kwargs: dict[str, Any] = field(default_factory=dict)
-    levels: int = setting(5, at_least=2)  # grid points for each dimension of a Box action
-    history: int = setting(0, at_least=0)  # past steps in a state
+    levels: int = setting(5, at_least=2, at_most=4096)  # grid points for each dimension of a Box
+    history: int = setting(0, at_least=0, at_most=LONGEST_HISTORY)  # past steps in a state
     native: bool = True  # step the classic tasks with nfq's batched copies
     # Each is a dotted path, a mapping with _target_ and arguments, or from Python a callable.
     wrappers: list[Any] = field(default_factory=list)
@@ -27,7 +29,7 @@ class EnvConfig(Section):
 
 @dataclass
 class NetConfig(Section):
-    hidden: list[int] | None = field(default=None, metadata={"at_least": 1})
+    hidden: list[int] | None = setting(None, at_least=1, at_most=10**6)
     activation: str | None = setting(None, one_of=("tanh", "relu", "sigmoid"))
     # Q = mean + shrink * (output - mean) over actions. The gaps between actions are tiny beside
     # the values, so without this a noisy gradient step reorders them.
@@ -66,25 +68,24 @@ class OptimizerConfig(Section):
 
 @dataclass
 class FitConfig(Section):
-    k: int = setting(25, at_least=1)  # times that the targets are recomputed in an iteration
+    k: int = setting(25, at_least=1, at_most=10**6)  # sets of targets in an iteration
     # Targets that move with every step can drag the values up without bound.
-    steps_per_target: int | None = setting(None, at_least=1)
+    steps_per_target: int | None = setting(None, at_least=1, at_most=10**6)
     # null is the whole buffer.
     batch_size: int | str | None = setting("auto", at_least=1, one_of=("auto",))
     gamma: float = setting(UsualFloat(0.993), at_least=0, at_most=1)
     engine: str = setting("auto", one_of=("auto", "reference", "fused", "compiled"))
     scale: bool = True  # find the scales of inputs and values from the data
-    value_range: float | None = setting(None, above=0)  # the size of scaled values
+    value_range: float | None = setting(None, above=0, at_most=10**9)  # the size of scaled values
     # Targets are clipped to the values that the rewards allow, widened by this share. null: never.
     slack: float | str | None = setting("auto", at_least=0, one_of=("auto",))
-    average: float = setting(
-        UsualFloat(0.95), at_least=0, below=1
-    )  # the policy averages recent weights
+    # The policy is a moving average of the weights.
+    average: float = setting(UsualFloat(0.95), at_least=0, below=1)
     # Gradient steps until the rate halves; 0: never.
     anneal_steps: int = setting(UsualInt(8000), at_least=0)
     advantage: float = setting(0.7, at_least=0, below=1)  # advantage learning's share
-    n_step: int | None = setting(None, at_least=1)  # 3, or 1 where there is a log
-    hint_rows: int = setting(0, at_least=0)  # the paper's hint-to-goal
+    n_step: int | None = setting(None, at_least=1, at_most=10**4)
+    hint_rows: int = setting(0, at_least=0, at_most=10**7)  # the paper's hint-to-goal
     cuda_graph: bool = False
     target: str = setting("average", one_of=("average", "current"))  # the target network's source
     cut_returns: bool = True  # a row of several steps ends before an exploring action
@@ -92,7 +93,7 @@ class FitConfig(Section):
     # A row's age is the buffer's length times a uniform number to this power. 1 is uniform.
     recency: float | None = setting(None, at_least=1, at_most=10)
     # A critic's loss is linear beyond this share of fit.value_range (Huber's). 0: never.
-    huber: float | None = setting(None, at_least=0)
+    huber: float | None = setting(None, at_least=0, at_most=10**9)
     actor_rate: float | None = setting(None, above=0, at_most=1)  # its steps, beside the critics'
     target_noise: float | None = setting(None, at_least=0, at_most=1)  # of an actuator's range
     n_step_from: int | None = setting(None, at_least=0)  # rows that come before any is joined
@@ -102,15 +103,17 @@ class FitConfig(Section):
 @dataclass
 class CollectConfig(Section):
     steps: int | None = setting(None, at_least=0)  # 256, or none when there is a log
-    num_envs: int = setting(UsualInt(4), at_least=1)
+    num_envs: int = setting(UsualInt(4), at_least=1, at_most=10**5)
     epsilon: float = setting(0.1, at_least=0, at_most=1)
     epsilon_steps: int = setting(UsualInt(1500), at_least=0)  # over which it falls from 1
-    hold: int = setting(UsualInt(4), at_least=1)  # the longest run of one random action
+    hold: int = setting(
+        UsualInt(4), at_least=1, at_most=10**6
+    )  # the longest run of a random action
     # Until the state makes a difference to a reward or ends an episode, there is nothing to be
     # greedy about: every action is then random, and held for up to this many steps. 0 is off.
-    search: int = setting(32, at_least=0)
-    workers: int | str = setting("auto", at_least=0, one_of=("auto",))
-    timeout: float = setting(60.0, above=0)  # seconds before a silent worker counts as stalled
+    search: int = setting(32, at_least=0, at_most=10**6)
+    workers: int | str = setting("auto", at_least=0, at_most=1024, one_of=("auto",))
+    timeout: float = setting(60.0, above=0, at_most=10**6)  # seconds that a worker may be silent
     max_epsilon: float | None = setting(None, at_least=0, at_most=1)  # a ceiling while it falls
     random_steps: int | None = setting(None, at_least=0)  # the first ones, with uniform actions
 
@@ -136,7 +139,7 @@ class EvalEnvConfig(Section):
 @dataclass
 class EvalConfig(Section):
     every: int | None = setting(None, at_least=0)  # null: on a budget; 0: at the end only
-    episodes: int = setting(10, at_least=1)
+    episodes: int = setting(10, at_least=1, at_most=10**6)
     max_steps: int | None = setting(None, at_least=1)  # for environments with no time limit
     env: EvalEnvConfig = field(default_factory=EvalEnvConfig)
 
@@ -161,7 +164,7 @@ class DataConfig(Section):
     decimal: str | None = setting(None, one_of=(".", ","))  # only where a file is ambiguous
     sheet: str | None = None  # the sheet to read, where a workbook has several
     reward_fn: Any = None  # "module:function" that recomputes the rewards
-    history: int = setting(0, at_least=0)
+    history: int = setting(0, at_least=0, at_most=LONGEST_HISTORY)
     holdout: float = setting(0.1, at_least=0, below=1)
     support: float = setting(0.3, at_least=0, at_most=1)
     encoding: str | None = None  # of a text file; null finds it among Unicode and Windows-1252
@@ -224,9 +227,9 @@ class Config(Section):
     stop: StopConfig = field(default_factory=StopConfig)
     data: DataConfig = field(default_factory=DataConfig)
     seed: int = setting(0, at_least=0, below=2**62)
-    num_seeds: int = setting(1, at_least=1)
+    num_seeds: int = setting(1, at_least=1, at_most=10**5)
     device: str = "cpu"
-    threads: int | None = setting(None, at_least=1)  # null picks them from the work
+    threads: int | None = setting(None, at_least=1, at_most=1024)  # null picks them from the work
     run_dir: str | None = None
     init_from: str | None = None  # a run whose best policy is the starting point
     checkpoint_seconds: float = setting(30.0, at_least=0)

@@ -2,10 +2,10 @@
 
 import dataclasses
 import difflib
-import math
 import numbers
 import operator
 import os
+import sys
 import types
 import typing
 from collections.abc import Iterable, Mapping
@@ -19,6 +19,7 @@ _BOUNDS = {
     "above": operator.gt,
     "below": operator.lt,
 }
+LARGEST_COUNT = 2**62 - 1  # the limit of a whole number that has no other, so that int64 holds it
 _KINDS = {
     int: "a whole number",
     float: "a finite number",
@@ -131,9 +132,9 @@ def _convert(key: str, value: Any, annotation: object, limits: Mapping[str, Any]
         return [_convert(key, item, item_type, limits) for item in items]
 
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if is_number and math.isfinite(value):
+    if is_number and abs(value) <= sys.float_info.max:
         if int in kinds and value == int(value):
-            return _within(key, int(value), limits)
+            return _within(key, int(value), {"at_most": LARGEST_COUNT, **limits})
         if float in kinds:
             return _within(key, float(value), limits)
     is_numeric_name = is_number and int not in kinds  # such as a column that YAML read as 7

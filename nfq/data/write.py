@@ -1,5 +1,7 @@
 """Logs that read back exactly."""
 
+import contextlib
+import io
 import os
 import re
 import secrets
@@ -13,6 +15,7 @@ from nfq.base.imports import require
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".npz")
 SHEET_ROWS = 2**20 - 1  # Excel's limit, less the header
+CELL_LENGTH = 2**15 - 1
 
 
 def check_writable(path: str | os.PathLike, rows: int = 0) -> None:
@@ -43,6 +46,8 @@ def write_log(path: str | os.PathLike, columns: dict[str, np.ndarray]) -> None:
     if [len(shape) for shape in shapes] != [1]:
         raise InputError(f"{path}: columns must be 1-D and of one length, not {sorted(shapes)}.")
     check_writable(path, shapes.pop()[0])
+    if path.suffix.lower() == ".xlsx":
+        _check_cells(path, columns)
     draft = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -53,6 +58,16 @@ def write_log(path: str | os.PathLike, columns: dict[str, np.ndarray]) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}.") from None
+
+
+def _check_cells(path: Path, columns: dict[str, np.ndarray]) -> None:
+    labels = [x for a in columns.values() if a.dtype.kind == "U" for x in np.unique(a).tolist()]
+    for text in *columns, *labels:
+        if len(text) > CELL_LENGTH or re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", text):
+            raise InputError(
+                f"{path}: a cell cannot hold {text!r:.80}, which has a control character or over "
+                f"{CELL_LENGTH:,} characters. Use .parquet or .csv."
+            )
 
 
 def _publish(draft: Path, path: Path) -> None:
@@ -75,10 +90,12 @@ def _write(path: Path, suffix: str, columns: dict[str, np.ndarray]) -> None:
         polars = require("polars", "logs")
         with path.open("wb") as file:
             if suffix == ".parquet":
-                polars.DataFrame(columns).write_parquet(file)
+                content = io.BytesIO()  # Polars would report a full disk as an error of its own
+                polars.DataFrame(columns).write_parquet(content)
+                file.write(content.getbuffer())
                 return
             # A space, which reading strips, keeps a spreadsheet from running text as a formula.
-            formula = r"^([=+@-])"
+            formula = r"^([=+@\t\r\n-])"
             frame = polars.DataFrame(
                 {re.sub(formula, r" \1", name): _printable(a) for name, a in columns.items()}
             )
@@ -109,7 +126,14 @@ def _write_sheet(path: Path, columns: dict[str, np.ndarray]) -> None:
         result.data_type = "s" if isinstance(value, str) or not np.isfinite(value) else "n"
         return result
 
-    sheet.append([cell(name) for name in columns])
-    for row in zip(*(values.tolist() for values in columns.values()), strict=True):
-        sheet.append([cell(value) for value in row])
-    book.save(path)
+    content = io.BytesIO()
+    try:
+        sheet.append([cell(name) for name in columns])
+        for row in zip(*(values.tolist() for values in columns.values()), strict=True):
+            sheet.append([cell(value) for value in row])
+        book.save(content)
+    except OSError:
+        with contextlib.suppress(Exception):  # left open, its temporary file fails again at exit
+            sheet.close()
+        raise
+    path.write_bytes(content.getbuffer())

@@ -47,8 +47,8 @@ def open_envs(task: Task, collect: CollectSettings, slots: int, busy: int) -> Op
     if collect.workers == 0:
         return Opened(SerialEnvs(task), "in-process")
     if isinstance(collect.workers, int):
-        envs = _in_workers(task, slots, collect.workers, collect.timeout)
-        return Opened(envs, f"{collect.workers} workers")
+        workers = min(collect.workers, slots)
+        return Opened(_in_workers(task, slots, workers, collect.timeout), f"{workers} workers")
     return _by_timing(task, slots, busy, collect.timeout)
 
 

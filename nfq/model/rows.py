@@ -50,7 +50,7 @@ def join_steps(rows: Rows[np.ndarray], follows: np.ndarray, n_step: int) -> Rows
     count = follows.shape[1]
     following = np.minimum(np.arange(count) + 1, count - 1)
     joined = rows
-    for _ in range(n_step - 1):
+    for _ in range(min(n_step, count) - 1):
         rest = joined.at(slice(None), following)
         joined = rows._replace(
             reward=np.where(follows, rows.reward + rows.discount * rest.reward, rows.reward),

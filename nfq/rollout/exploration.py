@@ -42,5 +42,5 @@ class Exploration(NamedTuple):
             return rng.random((steps, head.chances))
         draws = rng.random((3, steps))
         lengths = ((self.hold + 1) ** draws[2]).astype(int)
-        stretch = np.repeat(np.arange(steps), lengths)[:steps]
+        stretch = np.searchsorted(lengths.cumsum(), np.arange(steps), side="right")
         return head.draw_exploration(rng, self.epsilon, draws[:2])[stretch]

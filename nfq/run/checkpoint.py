@@ -63,31 +63,41 @@ class Restored(NamedTuple):
 
 
 def restore(path: Path, loop: Loop, frame_files: FrameFiles | None = None) -> Restored:
-    meta, arrays = archive.load(path, "checkpoint")
-    if meta.get("log") != _fingerprint(loop):
-        raise InputError(
-            "The log has changed since this run began. To train on with other logs, start a "
-            f"new run with init_from={shlex.quote(str(path.parent))}."
-        )
-    try:
-        if meta["format"] == 1:
-            _upgrade_format_1(arrays, loop.spaces.head.width)
-        _copy_into(_state(loop), arrays)
-        _copy_into(_rows(loop), arrays)  # second, since the state says how many there are
-        if frame_files:
-            frame_files.read(meta["frames"])
-        loop.watch.seconds.update(meta["seconds"])
-        if meta["threshold"] < loop.settings.stop.threshold:
-            loop.progress.solved_at[:] = -1
-        lost = 0
-        if loop.collector:
-            actions = np.split(arrays["replay/actions"], arrays["replay/ends"][:-1])
-            lost = loop.collector.replay(actions)
-        return Restored(meta["metrics_size"], lost)
-    except InputError:
-        raise
-    except (KeyError, ValueError) as error:
-        raise InputError(f"{path} does not fit this run's config: {error}.") from None
+    with archive.opened(path, "checkpoint") as (meta, arrays):
+        if meta.get("log") != _fingerprint(loop):
+            raise InputError(
+                "The log has changed since this run began. To train on with other logs, start a "
+                f"new run with init_from={shlex.quote(str(path.parent))}."
+            )
+        try:
+            return _restore(meta, arrays, loop, frame_files)
+        except InputError:
+            raise
+        except (KeyError, ValueError) as error:
+            raise InputError(f"{path} does not fit this run's config: {error}.") from None
+
+
+def _restore(
+    meta: dict[str, Any],
+    arrays: Mapping[str, np.ndarray],
+    loop: Loop,
+    frame_files: FrameFiles | None,
+) -> Restored:
+    if meta["format"] == 1:
+        arrays = dict(arrays)
+        _upgrade_format_1(arrays, loop.spaces.head.width)
+    _copy_into(_state(loop), arrays)
+    _copy_into(_rows(loop), arrays)  # second, since the state says how many there are
+    if frame_files:
+        frame_files.read(meta["frames"])
+    loop.watch.seconds.update(meta["seconds"])
+    if meta["threshold"] < loop.settings.stop.threshold:
+        loop.progress.solved_at[:] = -1
+    lost = 0
+    if loop.collector:
+        actions = np.split(arrays["replay/actions"], arrays["replay/ends"][:-1])
+        lost = loop.collector.replay(actions)
+    return Restored(meta["metrics_size"], lost)
 
 
 def _upgrade_format_1(arrays: Arrays, actions: int) -> None:
@@ -102,9 +112,10 @@ def _upgrade_format_1(arrays: Arrays, actions: int) -> None:
 
 def _copy_into(live: Arrays, saved: Mapping[str, np.ndarray]) -> None:
     for name, array in live.items():
-        if saved[name].shape != array.shape:
-            raise ValueError(f"{name} is {saved[name].shape}, not {array.shape}")
-        array[...] = saved[name]
+        values = saved[name]
+        if values.shape != array.shape:
+            raise ValueError(f"{name} is {values.shape}, not {array.shape}")
+        array[...] = values
 
 
 def _fingerprint(loop: Loop) -> int | None:

@@ -1,5 +1,6 @@
 """metrics.jsonl, and the TensorBoard events that are made from it."""
 
+import contextlib
 import json
 import os
 import struct
@@ -16,6 +17,7 @@ from nfq.config.keys import as_text
 from nfq.run import folder
 
 FLUSH_SECONDS = 2
+LINES_AT_ONCE = 5000  # of a resumed run, whose events wait in memory
 
 
 class Curves:
@@ -25,30 +27,41 @@ class Curves:
     """
 
     def __init__(self, run: Path, seeds: range, settings: dict[str, Any], size: int = 0) -> None:
-        self.path, self.size = run / folder.METRICS, size
+        self.path = run / folder.METRICS
+        self.size = 0
         self.lines: list[bytes] = []
-        self.events: dict[int, list[Event]] = {}
+        self.events: dict[int, bytearray] = {}
         self.event_files: dict[int, Path] = {}
         self.flushed = time.monotonic()
-        with files.writing(self.path):
-            with open(self.path, "ab") as file:
-                self.size = file.truncate(min(size, file.tell()))
+        with files.writing(run):
             for seed in seeds:
                 directory = folder.seed_dir(run, seed)
                 directory.mkdir(exist_ok=True)
                 for old in directory.glob("events.out.tfevents.*"):
-                    old.unlink()
+                    os.truncate(old, 0)  # TensorBoard never moves on from a file that is deleted
                 self.event_files[seed] = directory / f"events.out.tfevents.{time.time():.6f}.nfq"
-                self.events[seed] = _first_events({**settings, "seed": seed})
-        for record in folder.read_metrics(run):
-            self.events[record["seed"]].append(_event(record))
+                first_events = _first_events({**settings, "seed": seed})
+                self.events[seed] = bytearray().join(map(_framed, first_events))
+            self.path.touch()
+        self._keep_sound_lines(size)
+
+    def _keep_sound_lines(self, size: int) -> None:
+        with files.atomic(self.path, durable=size > 0) as kept, open(self.path, "rb") as old:
+            for number, line in enumerate(old, 1):
+                if old.tell() > size or not line.endswith(b"\n"):
+                    break
+                with contextlib.suppress(ValueError, KeyError, TypeError):
+                    self._add_event(json.loads(line))
+                    self.size += kept.write(line)
+                if number % LINES_AT_ONCE == 0:
+                    self._flush_events()
 
     def add(self, records: list[dict[str, Any]]) -> None:
         for record in records:
             record = {**record, "wall_time": time.time()}
             self.lines.append(json.dumps(record).encode() + b"\n")
             self.size += len(self.lines[-1])
-            self.events[record["seed"]].append(_event(record))
+            self._add_event(record)
         if time.monotonic() > self.flushed + FLUSH_SECONDS:
             self.flush()
 
@@ -61,15 +74,19 @@ class Curves:
             if durable:
                 os.fsync(file.fileno())
         self.lines.clear()
+        self._flush_events()
+        self.flushed = time.monotonic()
+
+    def _add_event(self, record: dict[str, Any]) -> None:
+        self.events[record["seed"]] += _framed(_event(record))
+
+    def _flush_events(self) -> None:
         for seed, events in self.events.items():
             if events:
-                with (
-                    files.writing(self.event_files[seed]),
-                    open(self.event_files[seed], "ab") as out,
-                ):
-                    out.writelines(map(_framed, events))
+                path = self.event_files[seed]
+                with files.writing(path), open(path, "ab") as file:
+                    file.write(events)
                 events.clear()
-        self.flushed = time.monotonic()
 
 
 def _framed(event: Event) -> bytes:
@@ -100,7 +117,7 @@ def _first_events(settings: dict[str, Any]) -> list[Event]:
         if isinstance(value, int | float) and not isinstance(value, bool):
             cell.number_value = value
         else:
-            cell.string_value = as_text(value)
+            cell.string_value = as_text(value).encode(errors="replace")  # a path need not be UTF-8
     hparams = Event(wall_time=now)
     plugin = hparams.summary.value.add(tag="_hparams_/session_start_info").metadata.plugin_data
     plugin.plugin_name, plugin.content = "hparams", data.SerializeToString()

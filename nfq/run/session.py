@@ -64,13 +64,12 @@ class Session:
 
     def restore(self) -> None:
         path = self.run / folder.CHECKPOINT
-        has_results = (self.run / folder.SUMMARY).exists()
         if not path.exists():
-            if has_results:
+            if (self.run / folder.SUMMARY).exists():
                 raise InputError(f"{path} is missing, so the run cannot go on. Its policies load.")
             return
         self.metrics_size, lost_episodes = restore(path, self.trainer, self.frame_files)
-        if has_results and not self.trainer.finished:
+        if not self.trainer.finished and self._may_have_closed():
             self._keep_closing_bests()
         if lost_episodes:
             self.display.warn(
@@ -78,21 +77,27 @@ class Session:
                 "actions. Going on from fresh episodes."
             )
 
+    def _may_have_closed(self) -> bool:
+        """Whether the saved policies come from a closing evaluation at the checkpoint."""
+        try:
+            summary = folder.read_summary(self.run)
+        except InputError:  # it is missing or damaged, and will be written anew
+            return True
+        is_over = any(
+            x.get("best_estimate", x["best_return"]) is not None for x in summary["seeds"]
+        )
+        return is_over and summary["iterations"] == self.trainer.progress.iterations.max()
+
     def _keep_closing_bests(self) -> None:
         """The checkpoint does not know a best policy that the closing evaluation found."""
-        summary = folder.read_summary(self.run)
-        name = f"best_at_{summary['iterations']}.npz"
         progress, kept = self.trainer.progress, []
-        if summary["iterations"] != progress.iterations.max():
-            return
-        for position, seed in enumerate(summary["seeds"]):
-            if seed.get("best_estimate", seed["best_return"]) is None:
-                continue
-            saved = folder.load_policy(self.run, seed["seed"], module=self.module)
-            is_same = np.array_equal(saved.params.weights[0], progress.best.weights[position])
-            if not is_same:
-                kept.append(folder.seed_dir(self.run, seed["seed"]) / name)
-                saved.save(kept[-1])
+        for position, seed in enumerate(self.seeds):
+            directory = folder.seed_dir(self.run, seed)
+            with contextlib.suppress(InputError):  # a damaged policy is written anew
+                saved = Policy.load(directory / "best.npz", module=self.module)
+                if not np.array_equal(saved.params.weights[0], progress.best.weights[position]):
+                    kept.append(directory / f"best_at_{progress.iterations.max()}.npz")
+                    saved.save(kept[-1])
         if kept:
             self.display.warn(
                 "The run goes on as if it had never stopped, so its closing evaluation no longer "
@@ -106,6 +111,9 @@ class Session:
         self.checkpoint = Checkpoint.of(trainer, self.curves.size)
         saved_at, iterations = time.monotonic(), 0
         with Signals() as signals, self.display, self._saving_on_failure():
+            if self.curves.size != self.metrics_size:
+                self.display.warn(f"{self.curves.path} has lost lines, so the curves have a gap.")
+                self._save_checkpoint()
             while not trainer.finished:
                 trainer.watch.tracing = settings.profile and iterations < TRACED_ITERATIONS
                 with signals.allowed():
@@ -147,7 +155,8 @@ class Session:
                 outcome = "The run is saved."
             except NfqError:
                 outcome = "The last good checkpoint, if there is one, is kept."
-            error.add_note(f"{outcome} Continue with: nfq resume {shlex.quote(str(self.run))}")
+            name = shlex.quote(files.as_argument(self.run))
+            error.add_note(f"{outcome} Continue with: nfq resume {name}")
             raise
 
     def _save_checkpoint(self) -> None:

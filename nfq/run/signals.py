@@ -5,6 +5,9 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from types import FrameType
+from typing import cast
+
+Handler = Callable[[int, FrameType | None], object]
 
 
 class Interrupted(KeyboardInterrupt):
@@ -19,14 +22,13 @@ class Signals:
     def __init__(self) -> None:
         self.pending = 0
         self.is_allowed = False
-        self.previous: dict[int, Callable[[int, FrameType | None], object] | int | None] = {}
+        self.previous: dict[int, Handler | int | None] = {}
 
     def __enter__(self) -> "Signals":
-        if threading.current_thread() is threading.main_thread():
-            for number in {signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGINT)}:
-                # submitit sets SIGTERM aside, to requeue the job on a signal of its own.
-                if number == signal.SIGINT or signal.getsignal(number) == signal.SIG_DFL:
-                    self.previous[number] = signal.signal(number, self._receive)
+        for number in _numbers("SIGINT", "SIGTERM", "SIGHUP"):
+            # submitit sets SIGTERM aside, to requeue the job on a signal of its own.
+            if number == signal.SIGINT or signal.getsignal(number) == signal.SIG_DFL:
+                self.previous[number] = signal.signal(number, self._receive)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -48,3 +50,41 @@ class Signals:
             yield
         finally:
             self.is_allowed = False
+
+
+class _FromHandler(BaseException):
+    """Carries its cause past the code that takes any error in an environment for its failure."""
+
+
+@contextlib.contextmanager
+def keeping_handlers_errors() -> Iterator[None]:
+    """What the caller's own signal handlers raise reaches the caller as it is.
+
+    submitit requeues a job by calling sys.exit in one, which may run in the middle of `env.step`.
+    """
+
+    def carrying(handler: Handler) -> Handler:
+        def handle(number: int, frame: FrameType | None) -> None:
+            try:
+                handler(number, frame)
+            except (Exception, SystemExit) as error:
+                raise _FromHandler from error
+
+        return handle
+
+    try:
+        with contextlib.ExitStack() as undo:
+            for number in _numbers("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGALRM"):
+                if callable(handler := signal.getsignal(number)):
+                    undo.callback(signal.signal, number, handler)
+                    signal.signal(number, carrying(handler))
+            yield
+    except _FromHandler as carrier:
+        raise cast(BaseException, carrier.__cause__) from None
+
+
+def _numbers(*names: str) -> list[int]:
+    """Of the signals that this system has, and that this thread may handle."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    return [getattr(signal, name) for name in names if hasattr(signal, name)]

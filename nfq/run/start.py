@@ -13,6 +13,7 @@ from nfq.config.saved import write_config
 from nfq.envs.task import EnvFn
 from nfq.run import folder
 from nfq.run.session import OnIteration, Result, Session
+from nfq.run.signals import keeping_handlers_errors
 from nfq.run.trainer import Trainer
 
 BUDGETS = ("stop.steps", "stop.iterations", "stop.minutes")
@@ -63,7 +64,7 @@ def train(
     run = Path(config.run_dir).expanduser() if config.run_dir else None
     if run:
         _check_unused(run)
-    with Trainer(config, env_fn, dataset) as trainer:
+    with keeping_handlers_errors(), Trainer(config, env_fn, dataset) as trainer:
         if run:
             with files.writing(run):
                 run.mkdir(parents=True, exist_ok=True)
@@ -87,7 +88,7 @@ def resume(
     """Continue a run. `changes` maps dotted keys to values; a new budget replaces the old ones."""
     _check_callback(on_iteration)
     run = folder.find(run_dir)
-    with folder.locked(run):
+    with keeping_handlers_errors(), folder.locked(run):
         config = _changed_config(run, dict(changes or {}), _given(env_fn, dataset))
         restoring = (run / folder.CHECKPOINT).exists()
         with Trainer(config, env_fn, dataset, _restoring=restoring) as trainer:
@@ -143,7 +144,7 @@ def _changed_config(run: Path, changes: dict[str, object], objects: list[str]) -
 
 
 def _check_unused(run: Path) -> None:
-    name = shlex.quote(str(run))
+    name = shlex.quote(files.as_argument(run))
     if (run / folder.CONFIG).exists():
         raise InputError(f"{run} holds a run. Choose another run_dir, or use: nfq resume {name}")
     taken: tuple[str, ...] = (

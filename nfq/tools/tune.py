@@ -1,16 +1,17 @@
 """Hyperparameter search with Optuna. The study lives in SQLite, so it resumes."""
 
+import contextlib
 import functools
 import math
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nfq.base import files
-from nfq.base.errors import InputError
+from nfq.base.errors import InputError, NfqError
 from nfq.base.imports import require
 from nfq.config import Config, replace, yaml_files
 from nfq.config.compose import keys_of, load_config
@@ -48,6 +49,18 @@ def merit(config: Config, report: Callable[[int, float], None] = lambda *_: None
         spared = int(planned - progress.iterations.max()) if planned < np.inf else 0
         curve += [final] * max(spared, 1)
         return (np.mean(curve, 0) + final) / 2
+
+
+@contextlib.contextmanager
+def storage_errors(directory: Path) -> Iterator[None]:
+    """Such as a full disk."""
+    from optuna.exceptions import StorageInternalError
+    from sqlalchemy.exc import OperationalError
+
+    try:
+        yield
+    except (StorageInternalError, OperationalError) as error:
+        raise NfqError(f"Cannot write {directory / STUDY}: {error.__cause__!s:.200}") from None
 
 
 class Search:

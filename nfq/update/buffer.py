@@ -11,7 +11,10 @@ from nfq.model.rows import Rows
 def lazy_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """np.zeros asks for huge pages, so each seed's first row would commit 2 MB."""
     count = math.prod(shape)
-    memory = mmap.mmap(-1, max(count * dtype.itemsize, 1), access=mmap.ACCESS_COPY)
+    try:
+        memory = mmap.mmap(-1, max(count * dtype.itemsize, 1), access=mmap.ACCESS_COPY)
+    except OSError:
+        raise MemoryError("The buffer does not fit: lower buffer.capacity or num_seeds.") from None
     return np.frombuffer(memory, dtype, count).reshape(shape)
 
 

@@ -9,6 +9,8 @@ from nfq.model.spaces import Spaces
 from nfq.update import frames
 from nfq.update.engines import Choice
 
+EPISODE_BYTES = 100  # for an evaluation episode's seed and results
+
 
 def check_memory(
     settings: Settings, network: Network, spaces: Spaces, choice: Choice, capacity: int, row: int
@@ -35,7 +37,8 @@ def check_memory(
 
         _check(bytes_by_key, free_memory(settings.device), f"{settings.device} has free")
     bytes_by_key["collect.steps"] = 3 * num_seeds * settings.collect.steps * row
-    _check(bytes_by_key, machine.memory_bytes(), "the machine has")
+    bytes_by_key["eval.episodes"] = EPISODE_BYTES * num_seeds * settings.eval.episodes
+    _check(bytes_by_key, machine.memory_bytes(), "this process may use")
 
 
 def _check(bytes_by_key: dict[str, float], have: int, who_has: str) -> None:

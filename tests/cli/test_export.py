@@ -108,4 +108,6 @@ def test_the_c_header_compiles_cleanly_and_agrees(cli, case):
 def test_a_bad_name_or_a_missing_extra_names_the_fix(cli, cartpole, monkeypatch):
     assert ".onnx or .h" in cli("export", cartpole.run_dir, "--out", "policy.pt", status=2)
     monkeypatch.setitem(sys.modules, "onnx", None)
-    assert '".[export]"' in cli("export", cartpole.run_dir, "--out", "policy.onnx", status=2)
+    assert "pip install 'onnx>=" in cli(
+        "export", cartpole.run_dir, "--out", "policy.onnx", status=2
+    )

@@ -173,4 +173,4 @@ def test_table_libraries_are_optional(oven, refusal, monkeypatch):
     code = "import sys, nfq.data; assert not {'polars', 'pandas', 'openpyxl'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
     monkeypatch.setitem(sys.modules, "polars", None)
-    assert ".[logs]" in refusal(oven)
+    assert "'polars>=" in refusal(oven)

@@ -3,6 +3,7 @@ import errno
 import os
 import signal
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import gymnasium as gym
@@ -39,7 +40,10 @@ def assert_same_run(run, other):
         [toy("Noisy"), "env.history=2", "eval.every=3"],
         [toy("Masked"), "buffer.capacity=90", "optimizer=rprop"],
         ["env.id=nfq/PoleBalancing-v0", "fit.n_step=3", "collect.hold=4"],
-        ["env.id=LunarLander-v3", "eval.every=0", "collect.workers=0"],
+        pytest.param(
+            ["env.id=LunarLander-v3", "eval.every=0", "collect.workers=0"],
+            marks=pytest.mark.skipif(not find_spec("Box2D"), reason="needs the box2d extra"),
+        ),
         ["stop.reward=11"],
     ],
     ids=" ".join,
