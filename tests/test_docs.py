@@ -11,7 +11,8 @@ import yaml
 from helpers import ROOT
 
 import nfq
-from nfq.config.keys import all_keys, flatten
+from nfq.config.keys import all_fields, all_keys, flatten
+from nfq.config.resolve import Facts, fill_in, resolve
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These install, serve until stopped, or run these tests. CI runs the first two scripts itself.
@@ -59,6 +60,43 @@ def test_every_key_is_listed_with_its_default():
     assert {key: yaml.safe_load(text) for key, text in rows.items()} == defaults
     for preset in (ROOT / "conf" / "preset").iterdir():
         assert f"`{preset.stem}`" in read("keys.md")
+
+
+def range_in_words(limits):
+    low = f"above {limits['above']:,}" if "above" in limits else f"{limits.get('at_least', 0):,}"
+    if "at_most" in limits:
+        return f"{low} to {limits['at_most']:,}"
+    if limits.get("below") == 1:
+        return f"{low} to below 1"
+    return f"from {low}" if "at_least" in limits else low
+
+
+def test_every_number_is_listed_with_its_range():
+    ranges = dict(re.findall(r"^\| `([\w.]+)` \| `.*?` \| (.*?) ?\|", read("keys.md"), re.M))
+    for key, spec in all_fields().items():
+        if spec.metadata.keys() - {"one_of"}:
+            assert ranges[key] == range_in_words(spec.metadata), key
+
+
+KINDS_OF_RUN = [
+    Facts(has_env=True),
+    Facts(has_env=True, is_continuous=True),
+    Facts(has_env=True, is_image=True),
+    Facts(has_env=True, is_continuous=True, horizon=20),
+    Facts(has_log=True),
+    Facts(has_log=True, is_sparse=True),
+]
+
+
+@pytest.mark.parametrize("facts", KINDS_OF_RUN)
+def test_the_defaults_for_each_kind_of_run_are_listed(facts):
+    filled = flatten(fill_in(nfq.Config(), resolve(nfq.Config(), facts), facts).to_dict())
+    table = read("keys.md").partition("## Defaults by kind of run")[2]
+    rows = re.findall(r"^\| `([\w.]+)` \|(.*)\|", table, re.M)
+    assert len(rows) > 20
+    for key, cells in rows:
+        if cell := cells.split("|")[KINDS_OF_RUN.index(facts)].strip():
+            assert yaml.safe_load(cell) == filled[key], key
 
 
 def test_every_metric_and_public_name_is_listed():

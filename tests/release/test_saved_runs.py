@@ -33,7 +33,7 @@ def assert_plays(policy, observations, expected, tolerance):
 @every_saved_run
 @pytest.mark.parametrize("which", ["best", "last"])
 def test_a_policy_has_the_values_that_it_had(folder, name, expected, which):
-    policy = nfq.load_policy(folder / name, which=which)
+    policy = nfq.load_policy(folder / name, which=which, trust_code=True)
     assert_plays(policy, expected["observations"], expected[which], 1e-5)
 
 
