@@ -16,6 +16,12 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
 
 
+@pytest.fixture(autouse=True)
+def brief_closing(monkeypatch):
+    """A toy's episodes are so short that its closing figures would take thousands."""
+    monkeypatch.setattr("nfq.training.eval_budget.MOST_CLOSING_EPISODES", 40)
+
+
 @pytest.fixture
 def cli(capsys):
     """`nfq WORDS` in this process. Returns stdout, or stderr where a failing status is expected."""

@@ -19,6 +19,11 @@ from nfq.training.closing import close
 CHEAP = "fit.k=1", "fit.steps_per_target=1", "collect.workers=0"
 
 
+@pytest.fixture
+def brief_closing():
+    """In place of conftest's: these tests are about the real budget."""
+
+
 def test_the_best_return_is_not_the_luckiest_check():
     words = toy("Lottery"), *CHEAP, "collect.steps=40", "stop.iterations=60"
     result = train(*words)

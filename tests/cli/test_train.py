@@ -71,7 +71,7 @@ def test_every_command_has_help(cli, command):
         ("env.kwargs.colour=red", "colour"),
         ("device=gpu", "cpu, cuda or cuda:N"),
         ("buffer.capacity=10", "collect.steps"),
-        ("buffer.capacity=1e13", "GB, and the machine has"),
+        ("buffer.capacity=1e13", "Lower buffer.capacity"),
         ("data.path=missing.csv", "missing.csv"),
     ],
 )
@@ -89,6 +89,8 @@ def test_cuda_without_a_gpu_is_a_clear_error(cli):
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_preset_trains(name):
+    if library := {"lunarlander": "Box2D", "atari": "ale_py", "minatar": "minatar"}.get(name):
+        pytest.importorskip(library)
     small = "fit.k=1", "fit.steps_per_target=2", "collect.steps=20", "eval.every=0"
     with nfq.Trainer(nfq.load_config(f"preset={name}", *small)) as trainer:
         assert trainer.iterate()[0]["train/loss"] >= 0
