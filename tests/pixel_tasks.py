@@ -91,3 +91,19 @@ def convnet(obs_shape, outputs):
             return self.last(self.conv(x + self.offset).relu().flatten(1))
 
     return Net()
+
+
+def recurrent(obs_shape, outputs):
+    """It reads an observation's values as a sequence."""
+    from torch import nn
+
+    class Recurrent(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gru = nn.GRU(1, 8, num_layers=2, dropout=0.5, batch_first=True)
+            self.last = nn.Linear(8, outputs)
+
+        def forward(self, obs):
+            return self.last(self.gru(obs[:, :, None])[0][:, -1])
+
+    return Recurrent()

@@ -9,6 +9,7 @@ from machine_task import ACTIONS, GAMMA, STATES, exact_q, random_log
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nfq
+from nfq.base.errors import InputError
 from nfq.data import read_log
 
 BRIEF = "fit.k=10", "fit.gamma=0.5", "stop.iterations=3"
@@ -235,3 +236,30 @@ def test_the_estimated_return_and_the_bellman_error_of_a_known_log():
         record = [trainer.iterate()[0] for _ in range(3)][-1]
     assert record["eval/estimated_return"] == pytest.approx(3 / (1 - 0.5), rel=0.03)
     assert record["eval/bellman_error"] == pytest.approx(0.5, rel=0.03)
+
+
+def test_a_solved_policy_stays_the_best_when_a_fixed_batch_trains_on(monkeypatch):
+    scores = iter([500.0, 100.0, 9.0])
+
+    def assess(assessor, positions):
+        assessor.progress.solved_at[:] = 0
+        return {0: {"eval/mean_reward": next(scores)}}
+
+    monkeypatch.setattr("nfq.training.assessment.Assessor.assess", assess)
+    log = {"obs": np.eye(4)[np.arange(40) % 4], "action": np.arange(40) % 2, "reward": np.ones(40)}
+    words = "env.id=CartPole-v1", "stop.solved=false", "stop.iterations=3", "fit.k=1"
+    progress = iterated(*words, "data.support=0", dataset=log).progress
+    assert (progress.best_score[0], progress.since_better[0]) == (500, 2)
+
+
+def test_a_logs_policy_takes_rows_by_their_names():
+    log = {"a": np.arange(40.0), "b": np.arange(40.0) % 7, "action": np.arange(40) % 2}
+    words = "stop.iterations=1", "fit.k=1", "eval.every=0", "data.support=0", "data.history=1"
+    policy = iterated(*words, dataset=log | {"reward": np.arange(40.0) % 3}).policy()
+    assert policy.flatten(pd.Series({"B": 2, "A": 1}))[:2].tolist() == [1, 2]
+    with pytest.raises(InputError, match="needs"):
+        policy.act(pd.Series({"b": 2, "c": 1}))
+    actions, state = policy.predict([{"a": 1, "b": 2}, {"b": 4, "a": 3}])
+    assert actions.tolist() == policy.predict(np.array([[1, 2], [3, 4]]))[0].tolist()
+    with pytest.raises(InputError, match="each of the 3"):
+        policy.predict(np.zeros((3, 2)), state)

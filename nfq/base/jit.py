@@ -34,7 +34,7 @@ _PLAIN: dict[str, Any] = {
     "_nrt": False,  # kernels never allocate, so views need no reference counts
     "no_cfunc_wrapper": True,
 }
-# Fused multiply-add only: NaN must stay visible.
+# Of fast math, only fused multiply-adds are allowed. The rest would hide a NaN from the checks.
 _OPTIONS: dict[str, Any] = {**_PLAIN, "nogil": True, "fastmath": {"contract"}}
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from nfq.base.errors import InputError
 from nfq.config import Config, replace
 from nfq.config.compose import keys_of, read_changes
-from nfq.config.resolve import evaluation_env
+from nfq.config.prepare import evaluation_env
 from nfq.run import folder
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 from typing import Any
 
 from nfq.cli.arguments import only_json, split_files
@@ -38,9 +37,7 @@ def main(argv: list[str]) -> None:
         parser.error("name a log file")
     with only_json(args.json):
         summary = _describe(source, config)
-    text = json.dumps(summary, indent=2) if args.json else _text(summary)
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    print(json.dumps(summary, indent=2) if args.json else _text(summary))
 
 
 def _describe(source: object, config: Config) -> dict[str, Any]:

@@ -91,10 +91,21 @@ def _quote_entry(text: str) -> str:
 
 
 def encode_key(key: str) -> str:
-    """Hydra has no quotes for a mapping's keys, so one such as `Flow (l/s)` goes in hexadecimal."""
-    if re.fullmatch(r"[\w.-]*", key, re.ASCII):
+    """Hydra has no quotes for a mapping's keys, so one such as `Flow (l/s)` goes in hexadecimal.
+
+    So does one such as 1e3, which Hydra would read as a number and spell otherwise.
+    """
+    if re.fullmatch(r"[\w.-]*", key, re.ASCII) and not _is_respelled(key):
         return key
     return _ENCODED + key.encode().hex()
+
+
+def _is_respelled(key: str) -> bool:
+    try:
+        number = float(key)
+    except ValueError:
+        return False
+    return key not in (str(number), f"{number:.0f}")
 
 
 def decode_keys(text: str, spell: Callable[[str], str] = str) -> str:

@@ -1,25 +1,20 @@
 """From what was asked to what is run.
 
-`prepare` settles what the run learns from. Once that is loaded, `resolve` gives the `Settings`,
-and `fill_in` writes its choices into the config that the run saves.
+Once the task and the log are loaded, `resolve` gives the `Settings`, and `fill_in` writes its
+choices into the config that the run saves.
 """
 
-import dataclasses
 import math
-import os
-import re
 from dataclasses import dataclass
 from typing import TypeVar
 
 from nfq.base.errors import InputError
 from nfq.config.keys import replace
+from nfq.config.prepare import does_collect
 from nfq.config.recipes import Recipe, choose_recipe
 from nfq.config.schema import (
     Config,
-    EnvConfig,
     EvalConfig,
-    EvalEnvConfig,
-    PlantConfig,
 )
 from nfq.config.section import Usual
 from nfq.config.settings import (
@@ -61,92 +56,16 @@ class Facts:
     horizon: int | None = None  # set for a plant, whose model is the environment
 
 
-def prepare(config: Config, has_env_fn: bool = False, has_dataset: bool = False) -> Config:
-    """A checked copy, with its environment, its log and its budget settled."""
-    config = replace(config, {})  # fields may have been set since they were checked
-    env, data = config.env, config.data
-    if has_dataset and data.path is not None:
-        raise InputError("Give data.path or dataset=, not both.")
-    has_log = has_dataset or data.path is not None
-    if config.plant != PlantConfig():
-        _check_plant(config, has_log, has_env_fn)
-    elif env.id is None and not (has_log or has_env_fn):
-        env.id = "CartPole-v1"
-
-    collects = _collects(config, has_log)
-    needs_env = collects and not config.plant.track
-    if needs_env and env.id is None and not has_env_fn:
-        raise InputError("collect.steps needs an environment to collect from: set env.id.")
-    if not collects and not has_log:
-        raise InputError("collect.steps must be at least 1, unless data.path gives a log.")
-    if needs_env and data.reward_fn is not None:
-        raise InputError(
-            "data.reward_fn would change the logged rewards, but not those of collect.steps. Give "
-            "the environment the new reward and log it anew, or leave one of the two out."
-        )
-
-    if config.net.paper and (config.net.conv or config.net.module):
-        raise InputError("net.paper is a dense network. Leave out net=cnn and net.module.")
-    if env.single:
-        if config.num_seeds > 1:
-            raise InputError("With env.single, seeds cannot run side by side. Set num_seeds=1.")
-        config.collect.num_envs = 1
-        config.collect.workers = 0
-    if env.history and data.history and env.history != data.history:
-        raise InputError("env.history and data.history are one setting: give one of them.")
-    env.history = data.history = max(env.history, data.history)
-    if data.path is not None:
-        data.path = _absolute(data.path)
-    if config.init_from:
-        config.init_from = os.path.abspath(os.path.expanduser(config.init_from))
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", config.device):
-        raise InputError(f"device must be cpu, cuda or cuda:N, not {config.device!r}.")
-    return config
-
-
-def _check_plant(config: Config, has_log: bool, has_env_fn: bool) -> None:
-    if not config.plant.track:
-        raise InputError(
-            "The keys under plant need plant.track, as in plant.track={level:level_sp}."
-        )
-    if not has_log:
-        raise InputError("plant.track needs the plant's log. Name it with data.path.")
-    conflicts = {
-        "an environment": has_env_fn or config.env.id or config.eval.env != EvalEnvConfig(),
-        "env.single": config.env.single,
-        "data.history": config.data.history or config.env.history,
-        "actions=discrete": config.actions == "discrete",
-        "collect.steps=0": config.collect.steps == 0,
-    }
-    for name, is_set in conflicts.items():
-        if is_set:
-            raise InputError(
-                f"Leave out {name}. With plant.track, a continuous controller with its own history "
-                "is trained in a model of the plant."
-            )
-
-
-def evaluation_env(config: Config) -> EnvConfig:
-    """`env`, with the changes of `eval.env`. Another id does not take the old one's arguments."""
-    env, changes = config.env, config.eval.env
-    inherited = env.kwargs if changes.id in (None, env.id) else {}
-    return dataclasses.replace(
-        env,
-        id=_given(changes.id, env.id),
-        kwargs=inherited | changes.kwargs,
-        wrappers=_given(changes.wrappers, env.wrappers),
-    )
-
-
 def resolve(config: Config, facts: Facts) -> Settings:
-    collects = _collects(config, facts.has_log)
+    collects = does_collect(config, facts.has_log)
     is_plant = bool(facts.horizon)
     recipe = choose_recipe(facts.is_continuous, collects, is_plant, facts.is_sparse, facts.is_image)
     steps = _given(config.collect.steps, recipe.collect_steps) if collects else 0
     if facts.is_continuous and config.net.paper:
         raise InputError("net.paper needs discrete actions. Set actions=discrete.")
-    for name in () if facts.is_continuous else ("huber", "actor_rate", "target_noise"):
-        if getattr(config.fit, name) not in (None, getattr(recipe, name)):
+    for name in "huber", "actor_rate", "target_noise":
+        is_changed = getattr(config.fit, name) not in (None, getattr(recipe, name))
+        if is_changed and not facts.is_continuous:
             raise InputError(f"fit.{name} has an effect only with actions=continuous.")
     collect, data = config.collect, config.data
     stop = _stop(config, facts, steps, recipe)
@@ -229,12 +148,6 @@ def fill_in(config: Config, settings: Settings, facts: Facts) -> Config:
 
 def _given(value: T | None, default: T) -> T:
     return default if value is None or isinstance(value, Usual) else value
-
-
-def _collects(config: Config, has_log: bool) -> bool:
-    if config.plant.track:
-        return True
-    return not has_log if config.collect.steps is None else config.collect.steps > 0
 
 
 def _random_steps(config: Config, facts: Facts, recipe: Recipe) -> int:
@@ -374,12 +287,3 @@ def _stop(config: Config, facts: Facts, steps_per_iteration: int, recipe: Recipe
         is_own_threshold=stop.reward is None,
         patience=stop.patience or math.inf,
     )
-
-
-def _absolute(path: object) -> object:
-    """So that a run resumes from any folder."""
-    if isinstance(path, list | tuple):
-        return [_absolute(item) for item in path]
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"data.path must be a path or a list of paths, not {path!r:.80}.")
-    return path if str(path).startswith("minari:") else os.path.abspath(os.path.expanduser(path))

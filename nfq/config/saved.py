@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import yaml
 
 from nfq.base import archive, files
@@ -42,6 +41,21 @@ ADDED_KEYS: dict[str, object] = {
     "net.conv": None,
     "net.module": None,
     "fit.precision": "float32",
+    "data.terminated": None,
+    "data.truncated": None,
+    "data.episode": None,
+    "data.time": None,
+    "data.period": None,
+    "data.missing": "refuse",
+    "data.where": {},
+    "plant.track": {},
+    "plant.given": [],
+    "plant.limits": {},
+    "plant.weights": {},
+    "plant.wear": 0.0,
+    "plant.penalty": 10.0,
+    "plant.max_move": None,
+    "plant.horizon": None,
 }
 # Keys that an older run may have set beyond today's upper limit, which then serves as well.
 CAPPED_KEYS = (
@@ -84,11 +98,6 @@ def write_config(path: Path, config: Config, objects: list[str]) -> Config:
 
     Returns the config as it was written.
     """
-    kwargs = {
-        name: value.item() if isinstance(value, np.generic) else value
-        for name, value in config.env.kwargs.items()
-    }
-    config = replace(config, {"env.kwargs": kwargs})
     defaults = flatten(Config().to_dict())
     settings = flatten(config.to_dict())
     left_out = [key for key in OPEN_KEYS if not _is_yaml(settings[key])]

@@ -94,7 +94,7 @@ class FitConfig(Section):
     recency: float | None = setting(None, at_least=1, at_most=10)
     # A critic's loss is linear beyond this share of fit.value_range (Huber's). 0: never.
     huber: float | None = setting(None, at_least=0, at_most=10**9)
-    actor_rate: float | None = setting(None, above=0, at_most=1)  # its steps, beside the critics'
+    actor_rate: float | None = setting(None, above=0, at_most=1)  # share of optimizer.lr
     target_noise: float | None = setting(None, at_least=0, at_most=1)  # of an actuator's range
     n_step_from: int | None = setting(None, at_least=0)  # rows that come before any is joined
     precision: str = setting("float32", one_of=("float32", "bfloat16"))

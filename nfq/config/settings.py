@@ -68,7 +68,7 @@ class FitSettings:
     @property
     def largest_slope(self) -> float:
         """Of a critic's loss, in the network's units."""
-        return self.huber * self.value_range or math.inf
+        return self.huber * self.value_range if self.huber else math.inf
 
     @property
     def steps(self) -> int:

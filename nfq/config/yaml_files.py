@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from nfq.base.errors import InputError
@@ -34,10 +35,14 @@ class _Dumper(yaml.SafeDumper):
     def represent_tuple(self, value: tuple[object, ...]) -> yaml.Node:
         return self.represent_sequence(_TUPLE, value)
 
+    def represent_numpy(self, value: np.generic) -> yaml.Node:
+        return self.represent_data(value.item())
+
 
 # An environment may compare one of its arguments with a tuple, which no list equals.
 _Loader.add_constructor(_TUPLE, _Loader.construct_tuple)
 _Dumper.add_representer(tuple, _Dumper.represent_tuple)
+_Dumper.add_multi_representer(np.generic, _Dumper.represent_numpy)  # type: ignore[type-abstract]
 
 # Hydra departs from YAML 1.1 twice: a date is text, and 1e-3 is a number.
 for _kind in _Loader, _Dumper:

@@ -19,8 +19,16 @@ from nfq.data.table import Table, check_size
 from nfq.model.labels import key
 
 ONE_PER_ROW = ("episode", "terminated", "truncated", "done", "step", "time", "timestamp")
+D4RL_RENAMED = {
+    "actions": "action",
+    "rewards": "reward",
+    "terminals": "terminated",
+    "timeouts": "truncated",
+    "terminations": "terminated",  # these two are Minari's
+    "truncations": "truncated",
+}
 D4RL_NAMES = (
-    *("observations", "next_observations", "actions", "rewards", "terminals", "timeouts"),
+    *("observations", "next_observations", *D4RL_RENAMED),
     *("dones", "episode_starts"),  # as other libraries add them
 )
 
@@ -56,10 +64,10 @@ def from_arrays(
     """Arrays that cannot be columns are never read, if nothing says that they are needed."""
     names = {name: name for name in arrays}
     if {"observations", "actions"} <= names.keys() and config.action_names[0] not in names:
-        names = {name: name for name in names if name in D4RL_NAMES or _is_named(name, config)}
-        renamed = {"actions": "action", "rewards": "reward"}
-        renamed |= {"terminals": "terminated", "timeouts": "truncated"}
-        names |= {x: y for x, y in renamed.items() if x in names and not _is_named(x, config)}
+        names = {name: name for name in names if _belongs_with_d4rl(name, config)}
+        for name, renamed in D4RL_RENAMED.items():
+            if name in names and not _is_named(name, config) and renamed not in names.values():
+                names[name] = renamed
     elif config.obs is not None and not (config.reward_fn or config.where):
         names = {name: name for name in names if _may_be_needed(name, arrays, config)}
     columns = [(names[name], arrays[name]) for name in names]
@@ -67,6 +75,16 @@ def from_arrays(
     read = {name for name, _ in columns}
     report.ignored_columns += [str(name) for name in arrays if names.get(name) not in read]
     return from_columns(source, columns, config)
+
+
+def _belongs_with_d4rl(name: object, config: DataConfig) -> bool:
+    """Such files also hold the simulator's state and the policy's weights, which are left out."""
+    if name in (*D4RL_NAMES, *ONE_PER_ROW) or _is_named(name, config):
+        return True
+    clocks = [config.time] if isinstance(config.time, str) else config.time or []
+    if key(str(name)) in map(key, [*clocks, *config.where]):
+        return True
+    return name in (config.mask, f"next_{config.mask}")
 
 
 def _is_named(name: object, config: DataConfig) -> bool:

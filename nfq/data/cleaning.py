@@ -11,6 +11,7 @@ import polars as pl
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data import cells, episodes, wild
+from nfq.data.actions import looks_continuous
 from nfq.data.clock import JITTER, Pace, find_pace, is_time_of_day, read_clocks
 from nfq.data.columns import Columns
 from nfq.data.log import Report
@@ -29,8 +30,8 @@ class Cleaner:
         self.notation, self.report = notation, report
         self.needs_fixed_rate = columns.is_plant or bool(config.period)
 
-    def clean(self) -> None:
-        """Changes the table."""
+    def clean(self, actions: str) -> None:
+        """Changes the table. `actions` is the key of that name."""
         table, columns, config = self.table, self.columns, self.config
         clocks = {}
         if not columns.next_obs and (config.period or not config.literal):
@@ -60,7 +61,21 @@ class Cleaner:
                     "Name the clock's column with data.time."
                 )
             table.breaks |= self._ends()
-            resample(table, columns, seconds[kept], pace, config, self.notation, self.report)
+            averaged = self._continuous_actuators(actions)
+            seconds = seconds[kept]
+            resample(table, columns, averaged, seconds, pace, config, self.notation, self.report)
+
+    def _continuous_actuators(self, actions: str) -> list[str]:
+        """The action's columns if they hold amounts, and none if they hold classes."""
+        table, columns = self.table, self.columns
+        if columns.actuators:
+            return columns.actuators
+        if columns.is_plant or actions == "continuous":
+            return [columns.action]
+        if actions == "discrete" or columns.action in columns.categorical:
+            return []
+        found = cells.actions(table, columns.action, ~table.breaks, self.notation, False)
+        return [columns.action] if looks_continuous(found[~table.breaks]) else []
 
     def _ends(self) -> np.ndarray:
         """[rows] whether an episode ends here."""
@@ -164,15 +179,22 @@ class Cleaner:
     def _hold(self, ends: np.ndarray) -> None:
         table = self.table
         stretch = np.roll(ends, 1).cumsum()
+        # An observation that stands in two rows is better known from its other cell.
+        for now, after in zip(self.columns.obs, self.columns.next_obs, strict=False):
+            for name, other, shift in (now, after, 1), (after, now, -1):
+                cell = pl.col("cell").fill_null(pl.col("other").shift(shift).over("stretch"))
+                self._fill(name, cell, other=table[other], stretch=stretch)
         conditions = filter(None, map(table.find, self.config.where))
         for name in dict.fromkeys([*self.columns.values, *conditions]):
-            column = table[name]
-            if name == self.columns.reward or not column.has_nulls():
-                continue
-            both = pl.DataFrame({"cell": column, "stretch": stretch})
-            held = both.select(pl.col("cell").forward_fill().over("stretch")).to_series()
-            self.report.filled[name] += column.null_count() - held.null_count()
-            table[name] = held
+            if name != self.columns.reward:
+                self._fill(name, pl.col("cell").forward_fill().over("stretch"), stretch=stretch)
+
+    def _fill(self, name: str, filled: pl.Expr, **beside: pl.Series | np.ndarray) -> None:
+        """In the expression, the column is called "cell"."""
+        column = self.table[name]
+        if column.has_nulls():
+            self.table[name] = pl.DataFrame({"cell": column, **beside}).select(filled).to_series()
+            self.report.filled[name] += column.null_count() - self.table[name].null_count()
 
     def _drop_rows(self) -> np.ndarray:
         """Returns the mask of the rows that stay."""
@@ -197,7 +219,7 @@ class Cleaner:
                 is_empty = table[name].is_null().to_numpy()
                 if name in columns.next_obs:
                     is_empty = is_empty & ~terminated
-                if columns.next_obs or columns.is_plant or name in columns.obs:
+                if columns.next_obs or self.needs_fixed_rate or name in columns.obs:
                     drop(is_empty, f"empty in {name!r}")
                 else:  # the row still gives the observation that followed the one before it
                     drop(is_empty & terminated, f"empty in {name!r}")

@@ -74,9 +74,12 @@ def _from_text(cells: pl.Series) -> np.ndarray:
         years = sample.str.to_datetime(form, strict=False).dt.year()
         if (years > 1900).sum() > len(sample) / 4:
             readings.append(_parse(cells, form))
-    for form in () if readings else TIMES:
-        if sample.str.to_time(form, strict=False).count():
-            readings.append(cells.str.to_time(form, strict=False).cast(pl.Int64).to_numpy() / 1e9)
+    if not readings:
+        readings = [
+            cells.str.to_time(form, strict=False).cast(pl.Int64).to_numpy() / 1e9
+            for form in TIMES
+            if sample.str.to_time(form, strict=False).count()
+        ]
     if len(readings) == 1:
         return readings[0]
     return min(

@@ -54,7 +54,8 @@ def find_notation(table: Table, names: list[str], decimal: str | None) -> Notati
     if decimal == "." or (decimal and table.unit == "line"):
         return Notation(decimal, stated=True)
     columns = [table[name] for name in names if table[name].dtype == pl.String]
-    for stride in (len(table) // 1000 + 1, 1) if columns else ():
+    strides = [len(table) // 1000 + 1, 1] if columns else []  # a sample first, then every row
+    for stride in strides:
         text = pl.concat([cells.gather_every(stride) for cells in columns]).str.strip_chars()
         text = text.filter(~text.str.contains(AMBIGUOUS))
         point, comma = (

@@ -8,6 +8,7 @@ from nfq.data import cells
 from nfq.data.actions import Actuators
 from nfq.data.cells import Values
 from nfq.data.numbers import Notation
+from nfq.data.successors import SURE, find_successors
 from nfq.data.table import Table
 
 
@@ -50,7 +51,7 @@ class Part:
         table = self.table
         if not (name := table.find(wanted)):
             raise KeyError(wanted)
-        following = table.find(f"next_{name}")
+        following = next(iter(find_successors(table, [name], SURE)), None)
         ends = np.append(self.first[1:], True) & (self.terminated | self.is_standalone)
         later = self.rows if following else np.where(ends, self.rows, self.rows + 1)
 

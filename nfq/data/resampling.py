@@ -9,7 +9,6 @@ import polars as pl
 
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
-from nfq.data.cells import MAX_LABELS
 from nfq.data.clock import JITTER, Pace
 from nfq.data.columns import Columns
 from nfq.data.log import Report
@@ -21,6 +20,7 @@ from nfq.data.table import Table, check_size
 def resample(
     table: Table,
     columns: Columns,
+    averaged: list[str],
     seconds: np.ndarray,
     pace: Pace,
     config: DataConfig,
@@ -51,10 +51,13 @@ def resample(
     everywhere, changed = np.ones(len(table), bool), {}
     breaks = np.append(ages[1:] == 0, True)
     starts = elapsed[rows] if slack and period >= pace.step else moments
-    for name in columns.actuators or [columns.action]:
-        if columns.actuators or columns.is_plant or table[name].n_unique() > MAX_LABELS:
-            position = numbers(table, name, everywhere, notation).astype(float)
-            changed[name] = _means(position, elapsed, starts, breaks, position[rows])
+    for name in averaged:
+        position = numbers(table, name, everywhere, notation).astype(float)
+        changed[name] = _means(position, elapsed, starts, breaks, position[rows])
+    if not averaged:
+        _note_changes_within_periods(
+            table, columns.action, rows[~breaks], rows[1:][~breaks[:-1]], report
+        )
     if columns.reward:
         totals = np.append(0, numbers(table, columns.reward, ~table.breaks, notation)[:-1])
         totals = np.nan_to_num(totals).cumsum(dtype=float)[rows]
@@ -68,6 +71,19 @@ def resample(
     table.breaks = breaks
     for name, values in changed.items():
         table[name] = pl.Series(values)
+
+
+def _note_changes_within_periods(
+    table: Table, action: str, firsts: np.ndarray, ends: np.ndarray, report: Report
+) -> None:
+    """Each period has the rows from its first up to its end."""
+    changes_so_far = table[action].rle_id().to_numpy()
+    lasts = np.maximum(ends - 1, firsts)
+    if count := np.count_nonzero(changes_so_far[lasts] != changes_so_far[firsts]):
+        report.notes.append(
+            f"{table.source}: the action changes within {count:,} periods of data.period, and "
+            "the first one stands for each. If it is an amount, set actions=continuous."
+        )
 
 
 def _means(

@@ -40,7 +40,7 @@ def transitions(
     notation = find_notation(table, columns.values, config.decimal)
     if notation.mark == ",":
         report.notes.append(f"{table.source}: the decimal mark is a comma.")
-    Cleaner(table, columns, config, notation, report).clean()
+    Cleaner(table, columns, config, notation, report).clean(actions)
     part = _read_part(table, columns, notation, actions, report)
     return part if config.literal else wild.without_wild(part, columns, report)
 
@@ -68,7 +68,7 @@ def _read_part(
         after[given] = values.array[len(table) :]
         return values[: len(table)], replace(values, array=after)
 
-    def consecutive(name: str) -> tuple[Values, Values]:
+    def consecutive(name: str, keep: np.ndarray, last: np.ndarray) -> tuple[Values, Values]:
         values = observe(name, name)
         after = np.where(last, values.array, np.roll(values.array, -1))
         return values[keep], replace(values, array=after[keep])
@@ -82,7 +82,7 @@ def _read_part(
             last = episodes.standalone_ends(table, columns, flagged, chained, report)
         else:
             keep, last = episodes.consecutive_rows(table, columns, terminated, flagged, report)
-            obs = list(pool.map(consecutive, columns.obs))
+            obs = list(pool.map(lambda name: consecutive(name, keep, last), columns.obs))
             episodes.check_clocks(table, last, report)
             # A last row makes no transition, so its time limit passes to the one before it.
             truncated = truncated | (np.roll(truncated & ~keep, -1) & ~last)
@@ -100,12 +100,20 @@ def _read_part(
             "in the wrong columns.\nGive the line a cell for each column."
         )
     rewards = reward.result() if reward else np.zeros(len(table))
-    per_row = rewards, terminated, truncated, np.roll(last, 1)
-    masks = _masks(table, columns, keep, terminated)
-    named = dict(zip(columns.obs, obs, strict=True))
-    rewards, terminated, truncated, first = (values[keep] for values in per_row)
-    origin = table, notation, np.flatnonzero(keep), bool(columns.next_obs)
-    return Part(table.source, named, chosen, rewards, terminated, truncated, first, masks, *origin)
+    return Part(
+        source=table.source,
+        obs=dict(zip(columns.obs, obs, strict=True)),
+        action=chosen,
+        reward=rewards[keep],
+        terminated=terminated[keep],
+        truncated=truncated[keep],
+        first=np.roll(last, 1)[keep],
+        masks=_masks(table, columns, keep, terminated),
+        table=table,
+        notation=notation,
+        rows=np.flatnonzero(keep),
+        is_standalone=bool(columns.next_obs),
+    )
 
 
 def _read_action(

@@ -6,7 +6,11 @@ from nfq.config import DataConfig
 from nfq.data.table import Table, check_size
 from nfq.model.labels import key
 
-VECTOR = r"(?s)^\s*(?:array\(|tensor\()?[\[(]([-+\d\s.,eE\[\]naif]*\d[^\])]*)[\])]"
+VECTOR = (
+    r"(?s)^\s*(?:array\(|tensor\()?"
+    r"[\[(]([-+\d\s.,eE\[\]naif]*\d[^\])]*)[\])]"  # the entries
+    r"[\])\s]*(?:,\s*\w+=.*)?$"  # then at most a dtype or a device: "(1) low" is a label
+)
 
 
 def spread_vectors(table: Table, config: DataConfig) -> None:
@@ -21,9 +25,8 @@ def spread_vectors(table: Table, config: DataConfig) -> None:
             key(name).removeprefix("next_") in (key(x), key(x).rpartition("_")[0])
             for x in config.obs
         )
-        if cells.dtype != pl.String or key(name) in whole or not is_wanted:
-            parts = {name: cells}
-        elif first.str.contains(VECTOR).any():
+        may_spread = cells.dtype == pl.String and key(name) not in whole and is_wanted
+        if may_spread and first.str.contains(VECTOR).any():
             parts = _entries(table, name, cells)
         else:
             parts = {name: cells}

@@ -171,6 +171,8 @@ def _enumerate(space: gym.Space, levels: int) -> Enumerated:
         raise InputError(f"There are {count:,} actions, and nfq takes {MAX_ACTIONS:,}. {fix}")
     if isinstance(space, gs.Discrete):
         return Enumerated(list(axes[0]))
+    if isinstance(space, gs.Dict) and not all(isinstance(name, str) for name in space):
+        raise InputError(f"The action space is {space}, but a Dict's keys must be strings.")
     if parts := _discrete_parts(space):
         return Enumerated(list(map(list, itertools.product(*axes))), keys=list(parts))
     combinations = np.array(list(itertools.product(*axes))).reshape(count, *(space.shape or ()))

@@ -53,7 +53,7 @@ class Instance:
     def __init__(self, task: Task) -> None:
         self.task = task
         # One seed for all, so that what an environment draws as it is made survives a resume.
-        self.globals = contextlib.nullcontext() if task.is_gymnasiums else GlobalRandom(0)
+        self.globals = contextlib.nullcontext() if task.is_builtin else GlobalRandom(0)
         try:
             with self.globals:
                 self.env = task.make()
@@ -64,7 +64,7 @@ class Instance:
             ) from error
         self.lives = -math.inf
         self.tap = None
-        if isinstance(self.env, gym.Wrapper) and not task.is_gymnasiums:
+        if isinstance(self.env, gym.Wrapper) and not task.is_builtin:
             self.tap = Tap.beneath(self.env)
 
     def reset(self, seed: int) -> Row:
@@ -88,7 +88,9 @@ class Instance:
 
     def _row(self, returned: Returned) -> Row:
         obs, reward, terminated, truncated, _ = returned
-        unwrapped_reward = self.tap.total_reward() if self.tap and self.task.is_metered else reward
+        unwrapped_reward = (
+            self.tap.total_reward() if self.tap and self.task.may_reshape_reward else reward
+        )
         mask = self._mask(returned)
         raw, lost_life = self.task.spaces.raw(obs), self._has_lost_life(returned)
         return raw, reward, terminated, truncated, mask, unwrapped_reward, lost_life

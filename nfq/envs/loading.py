@@ -83,8 +83,8 @@ def _examine(env: gym.Env, make: EnvFn, spaces: Spaces, config: EnvConfig, is_pl
         mask_method=mask_method,
         threshold=threshold,
         time_limit=env.spec.max_episode_steps if env.spec else None,
-        is_metered=threshold is not None and not is_plain,
-        is_gymnasiums=is_bare and type(env.unwrapped).__module__.startswith("gymnasium."),
+        may_reshape_reward=threshold is not None and not is_plain,
+        is_builtin=is_bare and type(env.unwrapped).__module__.startswith("gymnasium."),
         dynamics=_dynamics(env, spaces, is_bare) if config.native and not has_mask else None,
         lives=config.lives,
     )

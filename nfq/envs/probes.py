@@ -33,7 +33,7 @@ def step_seconds(task: Task) -> float:
 @keeping_callers_state()
 def shares_state(task: Task) -> bool:
     """Whether resetting one instance takes another back to the start, as when both drive a rig."""
-    if task.is_gymnasiums:
+    if task.is_builtin:
         return False
     # A failure will come again in training, which names its step and saves the run.
     with contextlib.closing(SerialEnvs(task)) as envs, contextlib.suppress(EnvError):

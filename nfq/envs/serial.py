@@ -17,7 +17,7 @@ class SerialEnvs:
         self.record = outcome_record(task.spaces, task.mask_width)
         self.instances: dict[int, Instance] = {}
         is_one_box = type(task.spaces) is Spaces and bool(task.spaces.shape)
-        self.is_trusted = task.is_gymnasiums and is_one_box and not (task.mask_width or task.lives)
+        self.is_trusted = task.is_builtin and is_one_box and not (task.mask_width or task.lives)
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Outcome:
         return as_outcome(self.run(slots, seeds, resetting=True))

@@ -17,7 +17,7 @@ def literal(value: str | float | Sequence) -> str:
         return f'"{plain}"'
     if isinstance(value, Sequence):
         return "{" + ", ".join(map(literal, value)) + "}"
-    return str(value) if isinstance(value, int) else f"{np.float32(value):.8e}f"
+    return str(int(value)) if isinstance(value, int) else f"{np.float32(value):.8e}f"
 
 
 def table(declaration: str, values: Sequence) -> str:

@@ -66,7 +66,7 @@ class ActorCritic:
         critic_weights = self.parts(weights)[1]
         rows, actuators = action.shape[1:]
         each_in_turn = np.arange(rows)[:, None] % actuators
-        nudge = np.float32(NUDGE) * (each_in_turn == np.arange(actuators))
+        nudge = np.where(each_in_turn == np.arange(actuators), NUDGE, 0).astype(np.float32)
         more = self.value(critic_weights, obs, action + nudge)
         less = self.value(critic_weights, obs, action - nudge)
         return np.abs(more - less).mean(1) / (2 * NUDGE)

@@ -21,7 +21,7 @@ class Continuous:
     names: list[str]  # of the actuators, as a log's columns
     dtype: str | None = None  # an environment's. For a log it is None, and a lone number a float.
 
-    stands_for_amounts: ClassVar = False  # they are amounts
+    is_discretised: ClassVar = False
 
     @property
     def width(self) -> int:

@@ -33,7 +33,7 @@ class Enumerated:
         return len(self.actions)
 
     @property
-    def stands_for_amounts(self) -> bool:
+    def is_discretised(self) -> bool:
         """Whether these are a Box's grid, or a log's numbers or vectors with fractions."""
         if self.dtype:
             return np.dtype(self.dtype).kind == "f"

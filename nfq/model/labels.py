@@ -3,7 +3,8 @@
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -48,3 +49,14 @@ def column_order(wanted: list[str], given: list[str]) -> list[int] | None:
     if not all(key(name) in names for name in wanted):
         return None
     return [given.index(name) if name in given else names.index(key(name)) for name in wanted]
+
+
+def in_column_order(row: Any, columns: list[str]) -> list[Any]:
+    """The values of one row: a dict or a pandas Series by their names, anything else as it is."""
+    names = list(row.keys()) if hasattr(row, "keys") else []
+    if not (isinstance(row, Mapping) or any(isinstance(name, str) for name in names)):
+        return list(np.array(row, object).ravel())
+    order = column_order(columns, [str(name).strip() for name in names])
+    if order is None:
+        raise InputError(f"An observation needs {columns!r:.300}, but has {names!r:.300}.")
+    return [row[names[at]] for at in order]

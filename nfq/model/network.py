@@ -37,7 +37,8 @@ class Params(NamedTuple):
     value_scale: np.ndarray  # [P]
     value_bounds: np.ndarray  # [P, 2], the least and most that the rewards allow; may be infinite
 
-    def take(self, positions: np.ndarray) -> "Params":
+    def take(self, positions: np.ndarray | int) -> "Params":
+        """A copy of some seeds; or, for one position, views without the seed axis."""
         return Params(*(array[positions] for array in self))
 
     def put(self, positions: np.ndarray, source: "Params") -> None:

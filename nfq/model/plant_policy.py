@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from nfq.base.errors import InputError
+from nfq.model.batches import histories, unbatch_rows
 from nfq.model.controller import Controller
-from nfq.model.labels import SWITCHES, column_order, spelling_key
+from nfq.model.labels import SWITCHES, in_column_order, spelling_key
 from nfq.model.policy import Policy
 
 Window = np.ndarray  # see `Controller`
@@ -43,7 +44,7 @@ class PlantPolicy(Policy):
         if self._window is None:
             self.reset(action)
         else:
-            self._window[0, len(self.controller.columns) :] = self.controller.actuators.read(action)
+            self._positions_in(self._window)[:] = self.controller.actuators.read(action)
 
     def predict(
         self,
@@ -54,19 +55,16 @@ class PlantPolicy(Policy):
         action_masks: Any = None,
     ) -> tuple[np.ndarray, Any]:
         """For one row, or a list, an array or a dict of arrays that holds several."""
-        rows = self._unbatch(obs)
+        rows = unbatch_rows(self.controller.columns, obs)
         observations = [obs] if rows is None else rows
-        starts = np.broadcast_to(episode_start is not None and episode_start, len(observations))
-        windows = tuple(
-            self._acted(self._with_row(row, None if state is None or starts[at] else state[at]))
-            for at, row in enumerate(observations)
-        )
+        pasts = histories(state, episode_start, len(observations))
+        windows = tuple(map(self._acted, map(self._with_row, observations, pasts)))
         actions = np.array([self._shaped(window) for window in windows])
         return (actions[0] if rows is None else actions), windows
 
     def value(self, obs: object, action: object) -> float:
         controller, window = self.controller, self._with_row(obs, self._window)
-        positions = window[0, len(controller.columns) :]
+        positions = self._positions_in(window)
         move = controller.action_for(positions, controller.actuators.read(action))
         return float(self.value_of(controller.features(window[None]), move[None])[0])
 
@@ -74,13 +72,13 @@ class PlantPolicy(Policy):
         return self.controller.features(self._with_row(obs, self._window)[None])[0]
 
     def _acted(self, window: Window) -> Window:
-        positions = window[0, len(self.controller.columns) :]
+        positions = self._positions_in(window)
         action = self.choose(self.controller.features(window[None]))[0]
         positions[:] = self.controller.move(positions, action)
         return window
 
     def _shaped(self, window: Window) -> Any:
-        positions = window[0, len(self.controller.columns) :]
+        positions = self._positions_in(window)
         return positions.copy() if self.controller.actuators.shape else positions.item()
 
     def _with_row(self, obs: object, past: Window | None) -> Window:
@@ -95,27 +93,14 @@ class PlantPolicy(Policy):
 
     def _readings(self, obs: Any) -> np.ndarray:
         columns = self.controller.columns
-        if hasattr(obs, "keys"):
-            names = list(obs.keys())
-            order = column_order(columns, [str(name).strip() for name in names])
-            obs = [obs[names[at]] for at in order] if order else names
-            is_complete = order is not None
-        else:
-            obs = np.array(obs, object).ravel().tolist()
-            is_complete = len(obs) == len(columns)
-        if not is_complete:
-            raise InputError(f"An observation needs {columns!r:.300}, but has {obs!r:.300}.")
-        return np.array([_number(name, x) for name, x in zip(columns, obs, strict=True)])
+        values = in_column_order(obs, columns)
+        if len(values) != len(columns):
+            raise InputError(f"An observation needs {columns!r:.300}, but has {values!r:.300}.")
+        return np.array([_number(name, x) for name, x in zip(columns, values, strict=True)])
 
-    def _unbatch(self, obs: Any) -> list[Any] | None:
-        if hasattr(obs, "keys"):
-            names = list(obs.keys())
-            if not (names and np.ndim(obs[names[0]])):
-                return None
-            rows = zip(*(obs[name] for name in names), strict=True)
-            return [dict(zip(names, row, strict=True)) for row in rows]
-        is_batch = np.ndim(obs) > 1 or (np.ndim(obs) == 1 and hasattr(obs[0], "keys"))
-        return list(obs) if is_batch else None
+    def _positions_in(self, window: Window) -> np.ndarray:
+        """A view of the newest positions."""
+        return window[0, len(self.controller.columns) :]
 
 
 def _number(name: str, value: Any) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nfq.base.errors import InputError
 from nfq.base.files import AnyPath
-from nfq.model.batches import unbatch
+from nfq.model.batches import histories, unbatch
 from nfq.model.continuous import Continuous
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.module_source import ModuleFn, Trust
@@ -78,12 +78,9 @@ class Policy(FlatPolicy):
         """
         batch = unbatch(self.spaces, obs)
         observations = [obs] if batch is None else batch
-        starts = np.broadcast_to(
-            False if episode_start is None else episode_start, len(observations)
-        )
+        lasts = histories(state, episode_start, len(observations))
         steps = []
-        for at, one in enumerate(observations):
-            last = None if state is None or starts[at] else state[at]
+        for at, (one, last) in enumerate(zip(observations, lasts, strict=True)):
             mask = action_masks if batch is None or action_masks is None else action_masks[at]
             steps.append(self._step(one, self.spaces.head.read_mask(mask), last))
         actions = np.array([self.spaces.head.decode(step.action[0]) for step in steps])

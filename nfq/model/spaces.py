@@ -6,7 +6,6 @@ All of it is plain values, so that it can be saved with a policy.
 """
 
 import functools
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from nfq.base.errors import InputError
 from nfq.model.actions import Head
-from nfq.model.labels import label_index
+from nfq.model.labels import in_column_order, label_index
 
 
 class Leaf(NamedTuple):
@@ -106,11 +105,7 @@ class Spaces:
         return raw
 
     def _read_row(self, obs: Any) -> np.ndarray:
-        # A pandas Series is no Mapping, but may carry the names too.
-        has_names = hasattr(obs, "keys") and set(self.columns) <= set(obs.keys())
-        if has_names or isinstance(obs, Mapping):
-            obs = [obs[name] for name in self.columns]
-        values = np.array(obs, object).ravel()
+        values = np.array(in_column_order(obs, self.columns), object).ravel()
         for at, name in enumerate(self.columns[: len(values)]):
             if name in self.categories:
                 values[at] = label_index(name, self.categories[name], values[at])

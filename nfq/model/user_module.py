@@ -105,6 +105,10 @@ class UserModule:
             if not isinstance(module, nn.Module):
                 raise InputError(f"It must return a torch.nn.Module, but returned {module!r:.80}.")
             module = module.to("cpu", torch.float32).eval()
+            for layer in module.modules():
+                if isinstance(layer, nn.RNNBase):  # cuDNN differentiates it only in training mode
+                    layer.dropout = 0.0
+                    layer.train()
             with torch.no_grad():  # lazy layers get their weights in the first pass
                 module(torch.zeros(2, *self.obs_shape, dtype=torch.float32))
         return module

@@ -14,28 +14,25 @@ from nfq.model.flat_policy import FlatPolicy
 from nfq.model.guard import Guard
 from nfq.model.rows import Rows
 from nfq.offline import fqe
+from nfq.offline.behaviour import fit_behaviour
+from nfq.offline.helper_fits import helper_config
 from nfq.offline.logged import Logged, log_spaces, match_actions
 
 
 class Dataset:
     def __init__(self, settings: Settings, log: Log, task: Task | None) -> None:
         self.support, self.evidence = settings.data.support, settings.data.evidence
-        self.helper = fqe.helper_config(settings.threads, settings.fit.engine)
+        self.helper = helper_config(settings.threads, settings.fit.engine)
         is_fixed_batch = not settings.collect.steps
         # A run that goes on to collect can try what the log did not.
         self.is_guarded = is_fixed_batch and self.support > 0 and not log.actuators
         self.spaces = task.spaces if task else log_spaces(log, settings.data.history)
         self.env_actions: np.ndarray | None = None  # set where only some of them are kept
+        env_bars_actions = task is not None and task.mask_width > 0
         if isinstance(head := self.spaces.head, Enumerated):
-            offered = head.labels() if task and task.mask_width else list(log.masks)
-            tried = np.unique(match_actions(log, self.spaces))
-            if is_fixed_batch and len(tried) < head.width:  # the rest are never chosen
-                self.env_actions = tried
-                head = replace(head, actions=[head.actions[x] for x in tried])
-            if len(offered) > head.width:
-                head = replace(head, offered=offered)
-            self.spaces = replace(self.spaces, head=head)
-        has_masks = self.is_guarded or log.masks or (task and task.mask_width)
+            offered = head.labels() if env_bars_actions else list(log.masks)
+            self._set_actions(head, log, offered, only_tried=is_fixed_batch)
+        has_masks = self.is_guarded or bool(log.masks) or env_bars_actions
         self.mask_width = self.spaces.head.width if has_masks else 0
         data = Logged.of(log, self.spaces, settings.fit.gamma)
         self.data = data = data.in_blocks() if settings.data.has_blocks else data
@@ -49,7 +46,7 @@ class Dataset:
         self.held_out = np.isin(data.episode, order[:held])
         self.count = int((~self.held_out).sum())
         self.notes = list(log.report.notes)
-        if task and task.mask_width and not log.masks:
+        if env_bars_actions and not log.masks:
             self.notes.append(
                 "The environment bars actions, but the log has no action_mask_ columns, so its "
                 "values may count on barred ones. nfq collect writes those columns."
@@ -59,10 +56,22 @@ class Dataset:
             f"{len(data.episode):,} logged transitions in {episodes:,} {unit}, {held:,} held out"
         )
 
+    def _set_actions(
+        self, head: Enumerated, log: Log, offered: list[str], only_tried: bool
+    ) -> None:
+        """`offered` are the labels that a mask has entries for, whether or not they are kept."""
+        tried = np.unique(match_actions(log, self.spaces))
+        if only_tried and len(tried) < head.width:
+            self.env_actions = tried
+            head = replace(head, actions=[head.actions[x] for x in tried])
+        if len(offered) > head.width:
+            head = replace(head, offered=offered)
+        self.spaces = replace(self.spaces, head=head)
+
     def fit_guard(self) -> Guard | None:
         if not self.is_guarded:
             return None
-        return fqe.fit_behaviour(self.helper, self.data, self.support, self.evidence)
+        return fit_behaviour(self.helper, self.data, self.support, self.evidence)
 
     def training_rows(self, guard: Guard | None) -> tuple[Rows[np.ndarray], np.ndarray]:
         """[1, N] rows, and whether the next row continues each."""

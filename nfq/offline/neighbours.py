@@ -70,7 +70,10 @@ class _Places:
 
 
 def _distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows, and each row's place among them."""
+    """The distinct rows, in a random order, and each row's place among them.
+
+    Sorting one random projection is much faster than sorting whole rows.
+    """
     fingerprints = points @ np.random.default_rng(0).random(points.shape[1])
     _, firsts, places = np.unique(fingerprints.round(9), return_index=True, return_inverse=True)
     return points[firsts], places

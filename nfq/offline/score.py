@@ -10,13 +10,14 @@ from nfq.data import Log
 from nfq.model.continuous import Continuous
 from nfq.model.flat_policy import FlatPolicy
 from nfq.offline import fqe, neighbours
-from nfq.offline.logged import Logged, with_logged_actions
+from nfq.offline.behaviour import fit_behaviour
+from nfq.offline.helper_fits import helper_config
+from nfq.offline.logged import FEW_EPISODES, Logged, with_logged_actions
 from nfq.offline.verdict import ENOUGH_COVERAGE, SAMPLES, SHARED_ERROR, Estimate
 from nfq.update.scaling import horizon
 
 RARE = 0.1  # an action's chance in the log, as a share of the likeliest one's, that is too little
 NEAR = 0.5  # to the logged action: a quarter of an actuator's range
-FEWEST_EPISODES = 10
 
 
 class Resampled(NamedTuple):
@@ -42,7 +43,7 @@ class Resampled(NamedTuple):
 
 def score(config: Config, policy: FlatPolicy, log: Log) -> dict[str, Any]:
     data = Logged.of(log, with_logged_actions(log, policy.spaces), policy.gamma).in_blocks()
-    helper = fqe.helper_config(config.threads, config.fit.engine)
+    helper = helper_config(config.threads, config.fit.engine)
     samples = Resampled.of(data, config.seed)
     returns, unpaid = logged_returns(data)
     logged = returns + unpaid * usual_value(data, policy.gamma)
@@ -62,7 +63,7 @@ def score(config: Config, policy: FlatPolicy, log: Log) -> dict[str, Any]:
             f"The log does not cover the policy's choices: in {1 - coverage:.0%} of its states the "
             "policy takes an action that the log rarely tried there. The estimate may be far off."
         )
-    if len(logged) < FEWEST_EPISODES:
+    if len(logged) < FEW_EPISODES:
         doubts.append(f"With only {len(logged)} episodes, the interval is rough.")
     warnings = log.report.notes + doubts + _untried(policy, data)
     if estimate.high - estimate.value > 0.25 * size:
@@ -124,7 +125,7 @@ def _is_covered(helper: Config, data: Logged, choice: np.ndarray, evidence: int)
     """[N]: whether the log tried actions like the chosen one in states like each row's."""
     if isinstance(data.spaces.head, Continuous):
         return np.square(choice - data.rows.action[0]).mean(1) < NEAR**2
-    usual = fqe.fit_behaviour(helper, data, RARE, evidence).allowed(data.rows.obs[0])
+    usual = fit_behaviour(helper, data, RARE, evidence).allowed(data.rows.obs[0])
     usual &= np.isin(np.arange(usual.shape[1]), data.rows.action)
     return usual[np.arange(len(choice)), choice]
 

@@ -23,9 +23,20 @@ class ModelDynamics(Dynamics):
         objective, actuators = recording.objective, controller.actuators
         self.lags = max(terms.lags, controller.lags, 1)
         window = (self.lags + 1) * controller.row_size
-        sizes = [len(controller.feature_names()), window, window, actuators.width, actuators.width]
-        sizes += [1, 1, 1, terms.linear - 1, len(ensemble.weights), ensemble.weights[0].size]
-        self.size = sum(sizes)
+        sizes = {
+            step.FEATURES: len(controller.feature_names()),
+            step.SEEN: window,
+            step.FELT: window,
+            step.LOAD: actuators.width,
+            step.GAIN: actuators.width,
+            step.MEMBER: 1,
+            step.STEP: 1,
+            step.DOUBT: 1,
+            step.CLIPPED: terms.linear - 1,
+            step.TERMS: len(ensemble.weights),
+            step.CHANGES: ensemble.weights[0].size,
+        }
+        self.size = sum(sizes.values())
 
         cubes = [terms.cubed, np.full_like(terms.cubed, -1)]
         spans = terms.spans if terms.is_nonlinear else terms.spans[:0]
@@ -34,7 +45,7 @@ class ModelDynamics(Dynamics):
             for x in objective.tracked
         ]
         self.parameters = step.Model(
-            ends=np.cumsum([0, *sizes]),
+            ends=np.cumsum([0, *sizes.values()]),
             rows=_doubles(recording.rows),
             after=_doubles(recording.after),
             residuals=_doubles(residuals),
@@ -43,7 +54,10 @@ class ModelDynamics(Dynamics):
             given=_places(objective.given),
             setpoints=_places(objective.setpoints),
             inputs=_places(terms.inputs),
-            scaling=_doubles([terms.mean, terms.spread, terms.low, terms.high]),
+            mean=_doubles(terms.mean),
+            spread=_doubles(terms.spread),
+            least=_doubles(terms.low),
+            most=_doubles(terms.high),
             factors=_places(np.hstack([[terms.first, terms.second], cubes])),
             spans=_doubles(spans),
             weights=_doubles(_span_by_span(ensemble)),
@@ -53,15 +67,16 @@ class ModelDynamics(Dynamics):
             limits=_doubles(objective.limits.astype(np.float32)),
             penalty=float(objective.penalty),
             wariness=wariness,
-            actuators=_doubles(
-                [actuators.low, actuators.high, controller.max_move, objective.wear]
-            ),
+            low=_doubles(actuators.low),
+            high=_doubles(actuators.high),
+            max_move=_doubles(controller.max_move),
+            wear=_doubles(objective.wear),
             matrix=_doubles(controller.matrix),
             offset=_doubles(controller.offset),
         )
 
     def part(self, states: np.ndarray, part: int) -> np.ndarray:
-        """A view."""
+        """A view of one part of each state."""
         return states[:, self.parameters.ends[part] : self.parameters.ends[part + 1]]
 
 

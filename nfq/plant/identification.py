@@ -7,6 +7,7 @@ import numpy as np
 
 from nfq.base import seeding
 from nfq.base.errors import InputError
+from nfq.offline.verdict import SAMPLES
 from nfq.plant.model import Ensemble, Terms, advanced
 from nfq.plant.recording import BLOCKS, Recording
 from nfq.plant.regression import Regression
@@ -20,7 +21,7 @@ HELD_OUT_EVERY = 5  # blocks
 RUNS, RUN_STEPS = 200, 40
 # How much lower a candidate's error must be than that of a simpler one.
 PAYS_FOR_LAGS, PAYS_FOR_PRODUCTS = 0.98, 0.95
-MEMBERS = 8
+MEMBERS = SAMPLES  # each gives a sample of the gain
 
 
 class Candidate(NamedTuple):

@@ -30,7 +30,7 @@ class Terms:
         # Pairs of the signals that matter most come first.
         is_main = [x in objective.watched or x >= len(objective.columns) for x in self.inputs]
         pairs = list(itertools.combinations_with_replacement(range(len(self.inputs)), 2))
-        pairs.sort(key=lambda pair: -is_main[pair[0]] - is_main[pair[1]])
+        pairs.sort(key=lambda pair: sum(is_main[signal] for signal in pair), reverse=True)
         self.first, self.second = np.array(pairs[:MOST_PRODUCTS], int).reshape(-1, 2).T
         self.cubed = np.flatnonzero(is_main)
         # Products are averaged over spans of lags, which lengthen with age.

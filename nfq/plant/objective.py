@@ -91,7 +91,8 @@ class Objective:
 
     def reward(self, costs: Costs) -> np.ndarray:
         tracking = costs.errors @ self.weights
-        return -(tracking + costs.moves @ self.wear + self.penalty * costs.is_outside)
+        penalty = np.where(costs.is_outside, self.penalty, 0.0)
+        return -(tracking + costs.moves @ self.wear + penalty)
 
     def _actuators(self, log: Log) -> Continuous:
         """A limit that is not given is the log's own extreme."""

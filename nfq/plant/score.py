@@ -11,9 +11,11 @@ from nfq.model.labels import key
 from nfq.model.plant_policy import PlantPolicy
 from nfq.model.rows import empty_rows
 from nfq.offline import fqe
+from nfq.offline.helper_fits import helper_config
 from nfq.offline.logged import Logged
 from nfq.offline.score import Resampled, logged_returns, usual_value
-from nfq.offline.verdict import ENOUGH_COVERAGE, SAMPLES, SHARED_ERROR, Estimate
+from nfq.offline.verdict import ENOUGH_COVERAGE, SHARED_ERROR, Estimate
+from nfq.plant.identification import MEMBERS
 from nfq.plant.objective import Costs, Objective
 from nfq.plant.plant import Plant
 from nfq.plant.recording import Recording, read_recording
@@ -45,13 +47,15 @@ def _check_actuators(config: Config, controller: Controller) -> None:
 def score(config: Config, policy: PlantPolicy, plant: Plant) -> dict[str, Any]:
     """Returns and gains are those of an average moment: the mean reward times the horizon."""
     recording, steps_ahead = plant.recording, horizon(policy.gamma)
-    played = replay(plant, policy, np.exp(GAIN_ERROR * np.linspace(-1, 1, SAMPLES)))
+    played = replay(plant, policy, np.exp(GAIN_ERROR * np.linspace(-1, 1, MEMBERS)))
     logged = recording.log.reward[played.steps].astype(float)
     differences = steps_ahead * (played.reward - logged[:, None])
     by_model = Estimate.of(differences.mean(0), _error_of_mean(differences.mean(1), played.run))
     by_fqe, closeness = _by_fqe(config, policy, recording)
     readings = played.rows[..., : len(recording.objective.columns)]
-    coverage = 1 - float(_is_beyond(recording, readings).any(2).mean())
+    low, high = recording.covered
+    is_beyond = (readings < low) | (readings > high)
+    coverage = 1 - float(is_beyond.any(2).mean())
 
     doubts = []
     if coverage < ENOUGH_COVERAGE:
@@ -93,11 +97,6 @@ def _error_of_mean(values: np.ndarray, run: np.ndarray) -> float:
     return float(np.sqrt(np.square(deviations).sum()) / len(values))
 
 
-def _is_beyond(recording: Recording, readings: np.ndarray) -> np.ndarray:
-    low, high = recording.covered
-    return (readings < low) | (readings > high)
-
-
 def _by_fqe(config: Config, policy: PlantPolicy, recording: Recording) -> tuple[Estimate, float]:
     """The gain, and the share of the log in which the policy moves much as the log did."""
     controller, positions = policy.controller, recording.objective.positions
@@ -114,7 +113,7 @@ def _by_fqe(config: Config, policy: PlantPolicy, recording: Recording) -> tuple[
     goes_on = recording.left > 1
     data = Logged(rows.at(None), goes_on, goes_on, stretch, policy.spaces).in_blocks()
 
-    helper = fqe.helper_config(config.threads, config.fit.engine)
+    helper = helper_config(config.threads, config.fit.engine)
     samples = Resampled.of(data, config.seed)
     returns, unpaid = logged_returns(data)
     values = fqe.start_values(helper, config.seed, policy, data, samples.rows)

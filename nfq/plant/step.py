@@ -29,7 +29,10 @@ class Model(NamedTuple):
     setpoints: Ints
     # `Terms`, and the members
     inputs: Ints
-    scaling: Doubles  # [4, inputs]: mean, spread, low and high
+    mean: Doubles
+    spread: Doubles
+    least: Doubles  # what the inputs of products are clipped to, once scaled
+    most: Doubles
     factors: Ints  # [2, products], and after them the inputs that are cubed, with -1 beneath
     spans: Doubles  # [spans, lags + 1]; no spans for a linear model
     weights: Doubles  # [terms, members * measured]
@@ -41,7 +44,10 @@ class Model(NamedTuple):
     penalty: float
     wariness: float
     # `Controller`
-    actuators: Doubles  # [4, actuators]: low, high, the largest move, and wear
+    low: Doubles
+    high: Doubles
+    max_move: Doubles
+    wear: Doubles
     matrix: Doubles
     offset: Doubles
 
@@ -53,27 +59,25 @@ def _part(state: Doubles, model: Model, part: int) -> Doubles:
 
 @kernel
 def _fill_terms(state: Doubles, model: Model) -> None:
-    felt, terms, z = (
-        _part(state, model, FELT),
-        _part(state, model, TERMS),
-        _part(state, model, CLIPPED),
-    )
+    felt, terms = _part(state, model, FELT), _part(state, model, TERMS)
+    clipped = _part(state, model, CLIPPED)
     width, inputs, lags = model.rows.shape[1], len(model.inputs), model.spans.shape[1]
     terms[0] = 1
     for lag in range(lags):
         for at in range(inputs):
-            mean, spread = model.scaling[0, at], model.scaling[1, at]
-            value = (felt[lag * width + model.inputs[at]] - mean) / spread
+            value = (felt[lag * width + model.inputs[at]] - model.mean[at]) / model.spread[at]
             terms[1 + lag * inputs + at] = value
-            z[lag * inputs + at] = min(max(value, model.scaling[2, at]), model.scaling[3, at])
+            clipped[lag * inputs + at] = min(max(value, model.least[at]), model.most[at])
     products = terms[1 + lags * inputs :]
     for at in range(len(products)):
         products[at] = 0
     count = model.factors.shape[1]
     for span in range(len(model.spans)):
         for lag in range(lags):
-            share, row = model.spans[span, lag], z[lag * inputs :]
-            for at in range(count if share else 0):
+            share, row = model.spans[span, lag], clipped[lag * inputs :]
+            if not share:
+                continue
+            for at in range(count):
                 first, second = row[model.factors[0, at]], model.factors[1, at]
                 product = first * row[second] if second >= 0 else first * first * first / 3
                 products[span * count + at] += share * product
@@ -107,7 +111,7 @@ def _doubt(changes: Doubles, model: Model) -> float:
 
 @kernel
 def _cost(model: Model, row: Doubles, after: Doubles) -> float:
-    """But for wear."""
+    """The step's cost, without the actuators' wear."""
     cost, is_outside = 0.0, False
     for at in range(model.tracked.shape[1]):
         other = model.tracked[2, at]
@@ -138,13 +142,13 @@ def advance(state: Doubles, action: Doubles, model: Model, _: Doubles) -> tuple[
     seen, felt = _part(state, model, SEEN), _part(state, model, FELT)
     load, gain = _part(state, model, LOAD), _part(state, model, GAIN)
     member, step = int(state[model.ends[MEMBER]]), int(state[model.ends[STEP]])
-    width, actuators, wear = model.rows.shape[1], model.actuators, 0.0
+    width, wear = model.rows.shape[1], 0.0
     for at in range(len(action)):
         place = width - len(action) + at
         share = np.float32(action[at])  # squared in float32, as by the controller
-        moved = seen[place] + actuators[2, at] * (share * abs(share))
-        moved = min(max(moved, actuators[0, at]), actuators[1, at])
-        wear += actuators[3, at] * abs(moved - seen[place])
+        moved = seen[place] + model.max_move[at] * (share * abs(share))
+        moved = min(max(moved, model.low[at]), model.high[at])
+        wear += model.wear[at] * abs(moved - seen[place])
         logged = model.rows[step, place]
         seen[place], felt[place] = moved, logged + gain[at] * (moved - logged) + load[at]
 
@@ -160,8 +164,9 @@ def advance(state: Doubles, action: Doubles, model: Model, _: Doubles) -> tuple[
         after[place] = min(max(row[place] + change, model.sane[0, place]), model.sane[1, place])
     for place in model.given:
         after[place] = model.after[step, place]
-    for at in range(len(model.setpoints) if len(model.ramps) else 0):
-        after[model.setpoints[at]] = row[model.setpoints[at]] + model.ramps[step, at]
+    if len(model.ramps):
+        for at in range(len(model.setpoints)):
+            after[model.setpoints[at]] = row[model.setpoints[at]] + model.ramps[step, at]
     for place in range(width):
         felt[place] = after[place]
 

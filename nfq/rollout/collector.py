@@ -76,10 +76,8 @@ class Collector:
         even_share, rest = divmod(steps, num_envs)
         turns = np.where(slots % num_envs < rest, even_share + 1, even_share)
         first_rows = np.cumsum(turns) - turns
-        drawn, near = (
-            self._plan(positions, before, explorations),
-            small_noise(self.settings.collect),
-        )
+        drawn = self._plan(positions, before, explorations)
+        near = small_noise(self.settings.collect)
         sheet = Sheet.blank(self.spaces, self.mask.shape[1], drawn, near)
         self.ended = defaultdict(list)
         acting = None if explorations[0].is_uniform else greedy
@@ -140,8 +138,16 @@ class Collector:
             steps = turns.before + done[live] * self.num_envs
             is_new = ~self.running[slots]
             self._start_episodes(slots[is_new], steps[is_new])
-            so_far, left = (self.obs[slots], self.returns[slots]), turns.counts[live] - done[live]
-            ran = compiled.run(greedy, slots, slots, *so_far, left, sheet, at)
+            ran = compiled.run(
+                greedy,
+                slots,
+                greedys_slots=slots,
+                obs=self.obs[slots],
+                returns=self.returns[slots],
+                turns=turns.counts[live] - done[live],
+                sheet=sheet,
+                places=at,
+            )
             self.obs[slots], self.returns[slots] = ran.obs, ran.returns
             self.lengths[slots] += ran.steps - 1
             self._check(ran.outcome, slots, steps + (ran.steps - 1) * self.num_envs, is_reset=False)

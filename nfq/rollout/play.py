@@ -102,7 +102,7 @@ class Player(contextlib.AbstractContextManager["Player"]):
             )
         if policy:
             actions = "continuous" if isinstance(policy.spaces.head, Continuous) else "discrete"
-        takes_images = policy and isinstance(policy.spaces, ImageSpaces)
+        takes_images = policy is not None and isinstance(policy.spaces, ImageSpaces)
         env = dataclasses.replace(env, native=False)
         self.task = task = load_task(env, None, actions, "always" if takes_images else "never")
         self.seed, self.epsilon = seed, epsilon

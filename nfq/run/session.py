@@ -129,8 +129,10 @@ class Session:
                 if on_iteration:
                     self.curves.flush()
                     with signals.allowed():
-                        if on_iteration(records):
-                            break
+                        answer = on_iteration(records)
+                    # A function that only logs may return anything, such as a count of bytes.
+                    if isinstance(answer, bool | np.bool_) and answer:
+                        break
             # The closing evaluation is off the schedule. It stays out of the checkpoint, so that
             # a run with a longer budget later goes on as if it had never stopped.
             self._save_checkpoint()

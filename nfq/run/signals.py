@@ -31,9 +31,11 @@ class Signals:
                 self.previous[number] = signal.signal(number, self._receive)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         for number, handler in self.previous.items():
             signal.signal(number, handler)
+        if self.pending and kind is None:  # it came after the last `allowed` block
+            raise Interrupted(self.pending)
 
     def _receive(self, number: int, _: object) -> None:
         self.pending = number

@@ -4,7 +4,8 @@ import numpy as np
 
 from nfq.base.errors import InputError
 from nfq.config import Config, NetConfig
-from nfq.config.resolve import Facts, evaluation_env, fill_in, prepare, resolve
+from nfq.config.prepare import evaluation_env, prepare
+from nfq.config.resolve import Facts, fill_in, resolve
 from nfq.config.schema import EvalEnvConfig
 from nfq.data import read_log
 from nfq.envs.describe import Images
@@ -49,7 +50,7 @@ class Trainer(Loop):
         super().__init__(settings, Problem(settings, sources), start)
         if isinstance(part := acting_part(self.network), Convolutional):
             self.config.net.conv = list(map(list, part.layers))
-        self.could_be_continuous = config.actions == "auto" and self.spaces.head.stands_for_amounts
+        self.could_be_continuous = config.actions == "auto" and self.spaces.head.is_discretised
 
 
 def _plant_sources(config: Config, source: object, start: Policy | None) -> Sources:

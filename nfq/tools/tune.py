@@ -53,7 +53,7 @@ def merit(config: Config, report: Callable[[int, float], None] = lambda *_: None
 
 @contextlib.contextmanager
 def storage_errors(directory: Path) -> Iterator[None]:
-    """Such as a full disk."""
+    """Turn a failure of the study's database, such as a full disk, into a message."""
     from optuna.exceptions import StorageInternalError
     from sqlalchemy.exc import OperationalError
 
@@ -167,7 +167,7 @@ class Search:
         changes = {
             key: value
             for key, value in flatten(self.winner.to_dict()).items()
-            if ("." in key or key == "init_from") and value != defaults[key]
+            if ("." in key or key in ("actions", "init_from")) and value != defaults[key]
         }
         preset = nest(changes, {})
         text = f"# @package _global_\n# {comment}\n{yaml_files.dump(preset)}"

@@ -31,15 +31,15 @@ class Assessor:
         progress.check_steps[positions] += played.steps
         metrics = _metrics(positions, played)
 
-        is_hopeful = (self._lead(played) >= 0) & ~progress.solved[positions]
-        hopeful = positions[is_hopeful & (played.episodes == episodes)]
+        has_passed = (self._lead(played) >= 0) & ~progress.solved[positions]
+        passed = positions[has_passed & (played.episodes == episodes)]
         # A pass on fewer episodes must be repeated in full, before the costly test is played.
-        if len(short := positions[is_hopeful & (played.episodes < episodes)]):
+        if len(short := positions[has_passed & (played.episodes < episodes)]):
             plan = exactly(episodes)
             played = self.arena.play(progress.last, short, Purpose.CHECK_EPISODE, plan, episodes)
             metrics |= _metrics(short, played)
-            hopeful = np.union1d(hopeful, short[self._lead(played) >= 0])
-        metrics |= self._solve_test(hopeful)
+            passed = np.union1d(passed, short[self._lead(played) >= 0])
+        metrics |= self._solve_test(passed)
 
         for position, found in metrics.items():
             progress.last_length[position] = found["eval/mean_ep_length"]

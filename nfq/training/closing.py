@@ -24,7 +24,7 @@ class Closing(NamedTuple):
 
 
 def close(assessor: Assessor) -> Closing:
-    """It may make the last policy the best one."""
+    """Measure each seed's returns. A last policy that beats the best one takes its place."""
     progress, collect = assessor.progress, assessor.settings.collect
     everyone = np.arange(len(progress.iterations))
 
@@ -33,19 +33,19 @@ def close(assessor: Assessor) -> Closing:
         return assessor.arena.play(policies, positions, purpose, plan)
 
     # The last policy has seen the most data, and the best may owe its place to a lucky check.
-    rivals = np.flatnonzero((progress.best.weights != progress.last.weights).any(1))
-    losers, their_returns = rivals, np.zeros(0)
-    if len(rivals):
-        last = play(progress.last, rivals, Purpose.FINAL_EPISODE)
-        best = play(progress.best, rivals, Purpose.FINAL_EPISODE)
-        wins = last.mean(last.returns) >= best.mean(best.returns)
-        progress.best.put(rivals[wins], progress.last)
-        losers, their_returns = rivals[~wins], last.mean(last.returns)[~wins]
+    differing = np.flatnonzero((progress.best.weights != progress.last.weights).any(1))
+    is_last_worse = np.zeros(len(everyone), bool)
+    last_return = np.zeros(len(everyone))
+    if len(differing):
+        last = play(progress.last, differing, Purpose.FINAL_EPISODE)
+        best = play(progress.best, differing, Purpose.FINAL_EPISODE)
+        last_return[differing] = last.mean(last.returns)
+        is_last_worse[differing] = last_return[differing] < best.mean(best.returns)
+        progress.best.put(differing[~is_last_worse[differing]], progress.last)
 
     best = play(progress.best, everyone, Purpose.REPORT_EPISODE)
     best_return = best.mean(best.returns)
-    last_return = best_return.copy()
-    last_return[losers] = their_returns
+    last_return = np.where(is_last_worse, last_return, best_return)
 
     random_return = np.full(len(everyone), np.nan)
     is_like_random = np.zeros(len(everyone), bool)

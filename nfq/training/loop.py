@@ -14,6 +14,7 @@ import numpy as np
 from nfq.base.errors import InputError
 from nfq.config import Settings
 from nfq.model.actions import Greedy
+from nfq.model.actor_critic import ActorCritic
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.network import Network, Params, unbounded
 from nfq.model.networks import acting_part, is_dense, is_module, make_network
@@ -29,6 +30,7 @@ from nfq.training.problem import Problem
 from nfq.training.progress import Progress
 from nfq.training.stage import Stage
 from nfq.update.fitter import Fitter
+from nfq.update.job import ACTOR_LOSS, LOSS, Q_MAX, Q_MEAN, Q_MIN
 
 # In the network's units, as a multiple of the largest value that the rewards allow.
 DIVERGED_FROM = 1e4
@@ -40,8 +42,14 @@ class Loop:
     def __init__(self, settings: Settings, problem: Problem, start: FlatPolicy | None) -> None:
         self.settings, self.problem, self.spaces = settings, problem, problem.spaces
         self.network = self.make_network()
-        buffer_shape = problem.capacity, problem.mask_width, problem.kept_rows
-        self.fitter = Fitter(settings, self.network, self.spaces, *buffer_shape)
+        self.fitter = Fitter(
+            settings,
+            self.network,
+            self.spaces,
+            capacity=problem.capacity,
+            mask_width=problem.mask_width,
+            kept=problem.kept_rows,
+        )
         self.watch = self.fitter.watch
         self.notes = list(problem.notes)  # for the user
         if is_module(module := acting_part(self.network)) and module.has_dropout:
@@ -121,8 +129,8 @@ class Loop:
             params = params._replace(value_bounds=unbounded(1))
         guard = self.problem.guard
         controller = self.problem.plant.controller if self.problem.plant else None
-        learned = self.spaces, self.network, params, fit.gamma, fit.advantage, guard, controller
-        return PlantPolicy(*learned) if controller else Policy(*learned)
+        kind = PlantPolicy if controller else Policy
+        return kind(self.spaces, self.network, params, fit.gamma, fit.advantage, guard, controller)
 
     @contextlib.contextmanager
     def _at_work(self) -> Iterator[None]:
@@ -148,7 +156,9 @@ class Loop:
     def _highest_returns(self) -> np.ndarray:
         """[P], the most that the rewards seen in training allow an evaluation episode."""
         task, settings = self.problem.task, self.settings
-        if task is not self.problem.eval_task or (task and task.is_metered):  # other rewards count
+        if task is not self.problem.eval_task or (
+            task and task.may_reshape_reward
+        ):  # other rewards count
             return np.full(settings.num_seeds, np.inf)
         return self.fitter.scaler.highest_return(settings.eval.max_steps)
 
@@ -176,7 +186,8 @@ class Loop:
         if self.settings.warm_start and iteration == 0 and is_dense(self.network):
             warm_start.rescale_keeping_values(self.fitter, positions)
         found = self.fitter.fit(positions, iteration)
-        losses, outputs = found[:, 0], found[:, 1:4]
+        losses = found[:, LOSS]
+        outputs = found[:, [Q_MEAN, Q_MIN, Q_MAX]]
         params = self.fitter.averaged.take(positions)
 
         allowed = params.to_outputs(self.fitter.scaler.value_bounds()[positions])
@@ -193,8 +204,8 @@ class Loop:
         for at, (mean, least, most) in enumerate(returns.tolist()):
             values = {"train/q_mean": mean, "train/q_min": least, "train/q_max": most}
             values["train/q_excess"] = float(excess[at])
-            for actor_loss in found[at, 4:].tolist():
-                values["train/actor_loss"] = actor_loss
+            if isinstance(self.network, ActorCritic):
+                values["train/actor_loss"] = float(found[at, ACTOR_LOSS])
                 values["train/critic_loss"] = float(losses[at])
             sound = {"train/loss": float(losses[at]), **values}
             metrics[int(positions[at])] = sound if is_sound[at] else {"train/diverged": 1}
@@ -235,6 +246,7 @@ class Loop:
         metrics: Metrics = {}
         if not len(positions):
             return metrics
+        was_solved = self.progress.solved[positions]
         with self.watch("eval"):
             if self.stage and self.assessor:
                 with self.stage.evaluating():
@@ -244,7 +256,9 @@ class Loop:
                     seed = self.settings.seed + position
                     metrics[position] = self.problem.dataset.judge(self.policy(seed, "last"), seed)
         tag = "eval/mean_reward" if self.assessor else "eval/estimated_return"
-        self.progress.record(positions, np.array([metrics[p][tag] for p in positions.tolist()]))
+        scores = np.array([metrics[position][tag] for position in positions.tolist()])
+        has_just_solved = self.progress.solved[positions] & ~was_solved
+        self.progress.record(positions, scores, has_just_solved)
         return metrics
 
     def _record(self, position: int, *phases: Metrics) -> Record:

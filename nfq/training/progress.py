@@ -32,12 +32,13 @@ class Progress:
     def solved(self) -> np.ndarray:
         return self.solved_at >= 0
 
-    def record(self, positions: np.ndarray, scores: np.ndarray) -> None:
+    def record(
+        self, positions: np.ndarray, scores: np.ndarray, has_just_solved: np.ndarray
+    ) -> None:
         """Score the last policies. A tie goes to the later one, which has seen more data."""
         self.last_score[positions] = scores
         self.evaluated[positions] = self.iterations[positions]
         before = self.best_score[positions]
-        has_just_solved = self.solved_at[positions] == self.steps[positions]
         has_risen = (scores > before) | np.isnan(before) | has_just_solved
         self.since_better[positions] = np.where(has_risen, 0, self.since_better[positions] + 1)
         better = positions[has_risen | (scores == before)]
@@ -45,7 +46,7 @@ class Progress:
         self.best.put(better, self.last)
 
     def params(self, position: int, which: str) -> Params:
-        """A copy of one seed's."""
+        """A copy of one seed's "best" or "last" parameters."""
         if which not in ("best", "last"):
             raise InputError(f'which must be "best" or "last", not {which!r}.')
         has_best = self.evaluated[position] > 0

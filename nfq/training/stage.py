@@ -26,21 +26,22 @@ class Stage:
         self.problem, self.threads = problem, threads
         self.settings = settings = problem.settings
         collect = settings.collect
-        collecting = settings.num_seeds * collect.num_envs if collect.steps else 0
-        evaluating = NATIVE_EVAL_SLOTS if is_batched(eval_task, collect) else GYM_EVAL_SLOTS
+        collect_slots = settings.num_seeds * collect.num_envs if collect.steps else 0
+        eval_count = NATIVE_EVAL_SLOTS if is_batched(eval_task, collect) else GYM_EVAL_SLOTS
         if collect.single:
-            evaluating = 1
-        is_shared = eval_task is task or not collecting
-        first = collecting if is_shared and not collect.single else 0
-        eval_slots = range(first, first + evaluating)
+            eval_count = 1
+        is_shared = eval_task is task or not collect_slots
+        # In shared environments, the slots for evaluation come after those for collecting.
+        first = collect_slots if is_shared and not collect.single else 0
+        eval_slots = range(first, first + eval_count)
+        busy = first if first > 0 else settings.eval.episodes  # how many usually step together
 
         with contextlib.ExitStack() as opened:
-            busy = first or settings.eval.episodes
             eval_envs, self.stepping = self._open(eval_task, eval_slots.stop, busy)
             opened.callback(eval_envs.close)
             envs = eval_envs
             if not is_shared:
-                envs, self.stepping = self._open(task, collecting, collecting)
+                envs, self.stepping = self._open(task, collect_slots, collect_slots)
                 opened.callback(envs.close)
             self.close = opened.pop_all().close
 
@@ -52,7 +53,7 @@ class Stage:
             self._compiled(eval_envs),
         )
         self.collector = None
-        if collecting:
+        if collect_slots:
             self.collector = Collector(
                 settings, problem.spaces, problem.mask_width, envs, self._compiled(envs)
             )

@@ -38,14 +38,16 @@ def start_from(policy: FlatPolicy, fitter: Fitter) -> list[str]:
     weights = np.zeros((1, new.size), np.float32)
     parts = zip(dense_parts(old, params.weights), dense_parts(new, weights), strict=True)
     for part, (theirs, mine) in enumerate(parts):
+        is_actor = isinstance(old, ActorCritic) and part == 0
+        is_critic = part > 0
         layers = [np.c_[matrix[0], bias[0, 0]] for matrix, bias in theirs]  # [out, in + 1]
         others = np.arange(policy.spaces.features, layers[0].shape[1])  # actions, and the bias
-        if part:
+        if is_critic:  # its inputs for the actuators go in this run's order
             others[:-1] = others[actions]
         layers[0] = _taken(layers[0].T, [*inputs, *others], 0).T
         if isinstance(old, Dense) and isinstance(new, Dense):
             layers[-1] = _restated(layers[-1], actions, old.shrink, new.shrink)
-        elif isinstance(old, ActorCritic) and not part:
+        elif is_actor:
             layers[-1] = layers[-1][actions]
         for (matrix, bias), layer in zip(mine, layers, strict=True):
             matrix[0], bias[0, 0] = layer[:, :-1], layer[:, -1]

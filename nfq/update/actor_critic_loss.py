@@ -5,6 +5,7 @@ is fitted to the first critic.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,7 +13,14 @@ from torch import Tensor
 from nfq.model.actor_critic import ActorCritic
 from nfq.model.rows import Rows
 from nfq.update.job import SATURATION_COST
-from nfq.update.loss import Scales, Values, bellman_target
+from nfq.update.loss import Scales, bellman_target
+
+
+class CriticValues(NamedTuple):
+    """Of each row's action."""
+
+    taken: Tensor  # by the first critic
+    by_second: Tensor
 
 
 @dataclass(frozen=True)
@@ -20,9 +28,11 @@ class CriticLoss:
     network: ActorCritic
     largest_slope: float
 
-    def values(self, weights: Tensor, batch: Rows[Tensor]) -> Values:
+    def values(self, weights: Tensor, batch: Rows[Tensor]) -> CriticValues:
         _, *critics = self.network.parts(weights)
-        return Values(*(self.network.value(x, batch.obs, batch.action).float() for x in critics))
+        return CriticValues(
+            *(self.network.value(x, batch.obs, batch.action).float() for x in critics)
+        )
 
     @torch.no_grad()
     def next_value(self, target_weights: Tensor, batch: Rows[Tensor], noise: Tensor) -> Tensor:
@@ -33,10 +43,11 @@ class CriticLoss:
         return torch.minimum(*self.values(target_weights, next_step))
 
     def __call__(
-        self, values: Values, next_value: Tensor, batch: Rows[Tensor], scales: Scales
+        self, values: tuple[Tensor, Tensor], next_value: Tensor, batch: Rows[Tensor], scales: Scales
     ) -> Tensor:
+        by_first, by_second = values
         target = bellman_target(batch, next_value, scales)
-        return self._huber(values.taken - target) + self._huber(values.rival - target)
+        return self._huber(by_first - target) + self._huber(by_second - target)
 
     def _huber(self, error: Tensor) -> Tensor:
         """Half the square, but linear beyond a point, so that a few large errors do not rule."""

@@ -107,7 +107,9 @@ class Fitter:
             slopes[positions] = self._critics_slopes(self.network, positions, size)
         added = int(self.buffer.added[positions[0]])
         newest = int(self.buffer.slots(added - 1, added)[0])
-        job = Job(self.settings, positions, size, iteration, bounds, slopes, newest)
+        job = Job(
+            self.settings, positions, size, iteration, bounds, slopes, newest, self.buffer.kept
+        )
         return self.engine.fit(job)
 
     def _critics_slopes(self, network: ActorCritic, positions: np.ndarray, size: int) -> np.ndarray:

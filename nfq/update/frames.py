@@ -48,7 +48,11 @@ class FrameBuffer(Buffer):
                 self.write(position, first, old[position, _places(part, old)])
 
     def as_stored(self, positions: np.ndarray, new: Rows[np.ndarray]) -> Rows[np.ndarray]:
-        numbers = np.stack([self._store(p, new.at(at)) for at, p in enumerate(positions.tolist())])
+        # Found beforehand, since no row refers to the new frames until `add`.
+        oldest = [self.needed(position).start for position in range(len(self.frames))]
+        numbers = np.stack(
+            [self._store(p, new.at(at), oldest) for at, p in enumerate(positions.tolist())]
+        )
         return new._replace(obs=numbers[:, :, 0], next_obs=numbers[:, :, 1])
 
     def take(self, positions: np.ndarray, numbers: np.ndarray) -> Rows[np.ndarray]:
@@ -60,7 +64,7 @@ class FrameBuffer(Buffer):
 
         return rows._replace(obs=pixels(rows.obs), next_obs=pixels(rows.next_obs))
 
-    def _store(self, position: int, rows: Rows[np.ndarray]) -> np.ndarray:
+    def _store(self, position: int, rows: Rows[np.ndarray], oldest: list[int]) -> np.ndarray:
         """Returns the numbers [N, 2, stack] of the frames in each row's state and next state.
 
         Frames are known by their content, so nothing here needs to know how rows form episodes.
@@ -79,7 +83,7 @@ class FrameBuffer(Buffer):
         # The frames of the rows that these will replace stay too: the last checkpoint needs them.
         count = len(needed) + len(fresh)
         if count > self.frames.shape[1]:
-            self.make_room(count, [self.needed(p) for p in range(len(self.frames))])
+            self.make_room(count, list(map(range, oldest, self.frames_added.tolist())))
         self.write(position, needed.stop, np.reshape(fresh, (-1, width)))
         self.frames_added[position] += len(fresh)
         return np.reshape(numbers, (len(rows.obs), 2, -1))

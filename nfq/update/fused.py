@@ -15,7 +15,7 @@ from nfq.model.network import Network
 from nfq.model.rows import Rows
 from nfq.update import chains, graph, optimizers
 from nfq.update.device import working_on
-from nfq.update.job import Job, Setup, first_moments
+from nfq.update.job import Job, Setup, initial_moments
 from nfq.update.loss import Scales, statistics
 from nfq.update.torch_engine import WORK_PER_THREAD, State, TorchEngine
 
@@ -32,7 +32,7 @@ class Inputs(NamedTuple):
     minibatches: Tensor  # [steps, P, batch_size], or [1, P, size] for a full batch
     schedule: Tensor  # see optimizers.schedule
     new_weights: Tensor  # [k, P, size] where a new network fits each set of targets; else empty
-    first_moments: Tensor
+    initial_moments: Tensor
     scales: Scales
     noise: Tensor  # [P, batch_size, actuators]
     loose: Tensor  # those of `chains.Links` where they are used; else empty
@@ -83,7 +83,7 @@ class FusedEngine(TorchEngine):
             minibatches=self.tensor(minibatches),
             schedule=self.tensor(optimizers.schedule(job)),
             new_weights=self.tensor(self._new_weights(job)),
-            first_moments=self.tensor(first_moments(self.settings, self.network)),
+            initial_moments=self.tensor(initial_moments(self.settings, self.network)),
             scales=self.scales(job, job.positions),
             noise=self.target_noise(job, job.positions),
             loose=self.tensor(links.loose),
@@ -110,7 +110,7 @@ class FusedEngine(TorchEngine):
                 target_weights = (state.average if fit.averaged_target else state.weights).clone()
                 if fit.new_network_for_each_target:
                     state.weights.copy_(inputs.new_weights[step // fit.steps_per_target])
-                    state.moments.copy_(inputs.first_moments)
+                    state.moments.copy_(inputs.initial_moments)
             with self.critics_phase(), self.phase("forward"):
                 if step == 0 or not job.is_full_batch:
                     chunks = self._chunks(job, inputs, step)
@@ -124,20 +124,20 @@ class FusedEngine(TorchEngine):
                 next_value = None if is_chained else next_values[:, span]
                 found = self._add_gradient(weights, inputs, rows, next_value)
                 if step == job.steps - 1:
-                    actors_span = slice(span.start // 2, span.stop // 2)
-                    for result, values, at in zip(
-                        results, found, (span, span, actors_span), strict=False
-                    ):
-                        result[:, at] = values
+                    _keep_for_statistics(results, found, span)
             with self.phase("optimizer"):
                 optimizer.step(step, cast(Tensor, weights.grad))
 
+        self._write_back(state, inputs)
+        return statistics(*results)
+
+    def _write_back(self, state: State, inputs: Inputs) -> None:
+        """Put the fitted seeds back among all the seeds."""
         for everyones, fitted in zip(self.state, state, strict=True):
-            if fit.cuda_graph:
+            if self.settings.fit.cuda_graph:
                 is_going = inputs.is_going.view(-1, *[1] * (fitted.dim() - 1))
                 fitted = torch.where(is_going, fitted, everyones)
             everyones.index_copy_(0, inputs.positions, fitted)
-        return statistics(*results)
 
     def _add_gradient(
         self, weights: Tensor, inputs: Inputs, rows: Rows[Tensor], next_value: Tensor | None
@@ -148,7 +148,8 @@ class FusedEngine(TorchEngine):
             with self.precision():
                 values = self.loss.values(weights, rows)
             if next_value is None:
-                next_value = values.rival.gather(1, inputs.successors)
+                _, best = values
+                next_value = best.gather(1, inputs.successors)
             losses = self.loss(values, next_value, rows, inputs.scales)[:, :count]
         with self.critics_phase(), self.phase("backward"):
             losses.backward(torch.full_like(losses, 1 / count))
@@ -195,3 +196,11 @@ class FusedEngine(TorchEngine):
         return np.array(
             [[job.new_weights(self.network, p, step) for p in job.positions] for step in steps]
         )
+
+
+def _keep_for_statistics(results: list[Tensor], found: list[Tensor], span: slice) -> None:
+    """Each list has the losses, the values taken and, where there is an actor, its losses."""
+    results[0][:, span] = found[0]
+    results[1][:, span] = found[1]
+    if len(found) > 2:  # the actor takes every second row
+        results[2][:, span.start // 2 : span.stop // 2] = found[2]

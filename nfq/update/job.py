@@ -29,7 +29,9 @@ SATURATION_COST = 0.01
 
 NOISE_LIMIT = 2.5  # standard deviations
 
-STATISTICS = ("loss", "q_mean", "q_min", "q_max")  # then the actor's loss, where there is one
+# The columns of what a fit returns. The actor's loss follows the STATISTICS, where there is one.
+LOSS, Q_MEAN, Q_MIN, Q_MAX, ACTOR_LOSS = range(5)
+STATISTICS = 4
 
 
 class Learner(NamedTuple):
@@ -55,11 +57,11 @@ class Learner(NamedTuple):
             value_scale=np.ones(count, np.float32),
             value_bounds=unbounded(count),
         )
-        moments = np.tile(first_moments(settings, network), (count, 1, 1))
+        moments = np.tile(initial_moments(settings, network), (count, 1, 1))
         return cls(params, params.weights.copy(), moments)
 
 
-def first_moments(settings: Settings, network: Network) -> np.ndarray:
+def initial_moments(settings: Settings, network: Network) -> np.ndarray:
     moments = np.zeros((2, network.size), np.float32)
     if settings.optimizer.name == "rprop":
         moments[1] = settings.optimizer.lr
@@ -89,6 +91,7 @@ class Job:
     bounds: np.ndarray  # [P, 2], what a next state's value is clipped to, in the networks' units
     slopes: np.ndarray  # [P], those of `ActorCritic.slope`; 0 where there is no actor
     newest: int = 0  # the number of the row that was added last
+    kept: int = 0  # rows before the ring, which count as the oldest
 
     @property
     def steps(self) -> int:
@@ -99,13 +102,13 @@ class Job:
         return self.iteration * self.steps
 
     @property
-    def pace(self) -> float:
+    def lr_factor(self) -> float:
         """Falls from 1 as gradient steps add up. It slows both the optimizer and the average."""
         return 1 / (1 + self.steps_before / self.settings.fit.anneal_steps)
 
     @property
     def lr(self) -> float:
-        return self.settings.optimizer.lr * self.pace
+        return self.settings.optimizer.lr * self.lr_factor
 
     @property
     def keep(self) -> float:
@@ -113,11 +116,11 @@ class Job:
         return max(1 - self.lr * self.settings.optimizer.weight_decay, 0)
 
     @property
-    def blend(self) -> float:
+    def ema_rate(self) -> float:
         """The share of the new weights in their moving average."""
         if not self.settings.fit.average:
             return 1
-        return (1 - self.settings.fit.average) * self.pace
+        return (1 - self.settings.fit.average) * self.lr_factor
 
     @property
     def batch_size(self) -> int:
@@ -150,7 +153,9 @@ class Job:
         if recency == 1:
             return rng.integers(self.size, size=shape, dtype=np.int32)
         ages = (self.size * rng.random(shape) ** recency).astype(np.int32)
-        return (self.newest - ages) % self.size
+        ring = self.size - self.kept
+        in_ring = self.kept + (self.newest - self.kept - ages) % max(ring, 1)
+        return np.where(ages < ring, in_ring, self.size - 1 - ages)
 
     def target_noise(self, position: int, actuators: int) -> np.ndarray:
         """[batch_size, actuators], for the next action in each place of a minibatch."""

@@ -40,7 +40,7 @@ def bellman_target(batch: Rows[Tensor], next_value: Tensor, scales: Scales) -> T
 
 class Values(NamedTuple):
     taken: Tensor  # of each row's action
-    rival: Tensor  # of the best action there, with no gradient; or the second critic's `taken`
+    best: Tensor  # of the best action there, with no gradient
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,15 @@ class Loss:
         return self.head.best_value(next_q, batch.next_mask)
 
     def __call__(
-        self, values: Values, next_value: Tensor, batch: Rows[Tensor], scales: Scales
+        self, values: tuple[Tensor, Tensor], next_value: Tensor, batch: Rows[Tensor], scales: Scales
     ) -> Tensor:
         """Each row's loss."""
+        taken, best = values
         target = bellman_target(batch, next_value, scales)
         if self.advantage:
             # Advantage learning (Bellemare et al., 2016) widens the gap below the best action.
-            target -= self.advantage * (values.rival - values.taken.detach())
-        return torch.nn.functional.mse_loss(values.taken, target, reduction="none") / 2
+            target -= self.advantage * (best - taken.detach())
+        return torch.nn.functional.mse_loss(taken, target, reduction="none") / 2
 
 
 def statistics(losses: Tensor, taken: Tensor, *actor_losses: Tensor) -> Tensor:

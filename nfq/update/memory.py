@@ -30,7 +30,7 @@ def check_memory(
         "net.hidden": 4 * (12 * num_seeds * network.size + 3 * activations),
         "fit.k": 4 * seeds_at_once * row_numbers,
     }
-    if choice.name != "compiled":  # they keep a minibatch's scaled states, and those that follow
+    if choice.name != "compiled":  # torch holds a minibatch's scaled states and next states
         bytes_by_key["fit.batch_size"] = 8 * seeds_at_once * batch_size * spaces.features
     if settings.device != "cpu":
         from nfq.update.device import free_memory

@@ -13,20 +13,20 @@ from nfq.update.torch_engine import State
 
 
 def schedule(job: Job) -> np.ndarray:
-    """[4, steps]: the rate, epsilon, `keep` and `blend` of each step.
+    """[4, steps]: the rate, epsilon, `keep` and `ema_rate` of each step.
 
     They travel as a tensor so that a CUDA graph can replay with new ones. Adam's two bias
     corrections are folded into the first two.
     """
-    rate, epsilon, keep, blend = (
-        np.full(job.steps, value, float) for value in (job.lr, EPSILON, job.keep, job.blend)
+    rate, epsilon, keep, ema_rate = (
+        np.full(job.steps, value, float) for value in (job.lr, EPSILON, job.keep, job.ema_rate)
     )
     if job.settings.optimizer.name == "adam":
         step = job.steps_before + np.arange(1, job.steps + 1)
         unbias = np.sqrt(1 - ADAM_BETAS[1] ** step)
         rate *= unbias / (1 - ADAM_BETAS[0] ** step)
         epsilon *= unbias
-    return np.array([rate, epsilon, keep, blend], np.float32)
+    return np.array([rate, epsilon, keep, ema_rate], np.float32)
 
 
 class FlatOptimizer:
@@ -36,7 +36,7 @@ class FlatOptimizer:
         self.actor = state.weights[:, :actor_size]  # empty for listed actions
         self.settings, self.state = settings, state
         self.first, self.second = state.moments.unbind(1)
-        self.rate, self.epsilon, self.keep, self.blend = (row.unbind() for row in schedule)
+        self.rate, self.epsilon, self.keep, self.ema_rate = (row.unbind() for row in schedule)
 
     def step(self, step: int, gradient: Tensor) -> None:
         """Overwrites the gradient, since a new tensor of its size costs more than the sums."""
@@ -58,7 +58,7 @@ class FlatOptimizer:
         else:
             weights.addcmul_(gradient, self.rate[step], value=-1)
         self.actor.lerp_(actor_before, 1 - self.settings.fit.actor_rate)
-        self.state.average.lerp_(weights, self.blend[step])
+        self.state.average.lerp_(weights, self.ema_rate[step])
 
     def _root(self, step: int) -> Tensor:
         # An idle weight's mean square sinks to subnormals, whose roots take thirty times as long.

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from nfq.config import Settings
 from nfq.model.network import Network
-from nfq.update.job import Job, first_moments
+from nfq.update.job import Job, initial_moments
 from nfq.update.loss import statistics
 from nfq.update.torch_engine import WORK_PER_THREAD, TorchEngine
 
@@ -45,7 +45,7 @@ class ReferenceEngine(TorchEngine):
                 target_weights = (average if fit.averaged_target else weights).detach().clone()
                 if fit.new_network_for_each_target:
                     weights.data[:] = self.tensor(job.new_weights(self.network, position, step))
-                    moments[:] = self.tensor(first_moments(self.settings, self.network))
+                    moments[:] = self.tensor(initial_moments(self.settings, self.network))
             with self.critics_phase(), self.phase("forward"):
                 # A full batch keeps its rows, and so its targets, until the next target network.
                 if is_new_target or not job.is_full_batch:
@@ -69,7 +69,7 @@ class ReferenceEngine(TorchEngine):
                 weights.mul_(job.keep)
                 optimizer.step()
                 actor.lerp_(actor_before, 1 - fit.actor_rate)
-                average.lerp_(weights, job.blend)
+                average.lerp_(weights, job.ema_rate)
         return statistics(losses, values.taken, *actor_losses)
 
     def _optimizer(self, weights: Tensor, moments: Tensor, job: Job) -> torch.optim.Optimizer:

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import hydra
+import numpy as np
 import pytest
 import yaml
 from helpers import ONCE, ROOT, train
@@ -15,6 +16,7 @@ import nfq
 from nfq.config import compose
 from nfq.config.keys import flatten
 from nfq.config.resolve import Facts, fill_in, resolve
+from nfq.config.saved import ADDED_KEYS, read_config, write_config
 from nfq.run import folder
 
 PRESETS = sorted(path.stem for path in (ROOT / "conf" / "preset").glob("*.yaml"))
@@ -161,3 +163,23 @@ def test_settings_are_frozen_hold_no_null_and_can_be_saved(preset, has_log):
     assert resolve(fill_in(config, settings, facts), facts) == settings
     with pytest.raises(dataclasses.FrozenInstanceError):
         settings.fit.k = 1
+
+
+def test_numpys_numbers_are_saved_as_plain_ones():
+    config = nfq.Config()
+    config.data.where = {"x": [0, np.float64(2.5)]}
+    config.eval.env.kwargs = {"g": np.float32(3)}
+    write_config(Path("config.yaml"), config, [])
+    saved, unsaved = read_config(Path("config.yaml"))
+    assert (saved.data.where, saved.eval.env.kwargs) == ({"x": [0, 2.5]}, {"g": 3})
+    assert not unsaved
+
+
+def test_a_column_in_a_mapping_keeps_its_spelling():
+    assert list(nfq.load_config("plant.track={1e3:a,1_0:b,7:c}").plant.track) == ["1e3", "1_0", "7"]
+
+
+def test_each_key_that_format_1_lacks_has_a_value_for_its_runs():
+    first = yaml.safe_load((ROOT / "tests/saved/format_1/online/config.yaml").read_text())
+    del first["format"], first["unsaved"]
+    assert {*flatten(first), *ADDED_KEYS} == set(flatten(nfq.Config().to_dict()))

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import QUICK, assert_same_checkpoint, finish, start, toy, train
+from helpers import ONCE, QUICK, assert_same_checkpoint, finish, start, toy, train
 from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
 
 import nfq
@@ -94,3 +94,9 @@ def test_tuning_searches_the_users_own_ranges_beside_gamma_and_the_network(cli):
     assert nfq.load_config("preset=search/best.yaml").env.kwargs == {"reward": 2}
     assert "fit.k must be at least 1" in cli("tune", "fit.k=range(0,4)", status=2)
     assert "Unknown key" in cli("tune", "fit.kk=1,2", status=2)
+
+
+def test_the_winners_preset_keeps_continuous_actions(cli):
+    words = "env.id=Pendulum-v1", "actions=continuous", *ONCE
+    cli("tune", *words, "tune.trials=1", "run_dir=search")
+    assert nfq.load_config("preset=search/best.yaml").actions == "continuous"

@@ -7,7 +7,8 @@ import pytest
 
 import nfq
 from nfq.base.errors import InputError
-from nfq.data import describe
+from nfq.config import DataConfig
+from nfq.data import describe, read_log
 from nfq.plant.recording import read_recording
 
 MINUTES = [0, 15, 30, 45, 300, 315]  # across midnight, with a gap
@@ -195,3 +196,33 @@ def test_long_tails_and_rare_rewards_are_kept(read):
     columns = {"rain": rng.lognormal(0, 2, 5000), "action": np.arange(5000) % 2}
     columns["reward"] = np.where(np.arange(5000) == 9, 1e6, 0)
     assert len(read(columns).action) == 4999
+
+
+def valve_log(positions):
+    count = len(positions)
+    clock = np.arange(count)
+    return {"time": clock, "level": clock, "action": positions, "reward": np.ones(count)}
+
+
+def test_a_period_averages_a_valve_in_whole_percent():
+    log = read_log(valve_log([0, 100, 100, 100] * 2 + [0]), DataConfig(period="4s"), "continuous")
+    assert log.action.tolist() == [[75], [75]]
+
+
+def test_a_period_says_that_it_keeps_the_first_of_several_classes(read):
+    log = read(valve_log([0, 1, 1, 1, 1, 1, 1, 1, 0]), period="4s")
+    assert log.action.tolist() == [0, 1]
+    assert "changes within 1 periods" in log.report.notes[0]
+
+
+def test_a_period_drops_an_empty_action():
+    config = DataConfig(period="2s", missing="drop")
+    log = read_log(valve_log([1, 3, 5, np.nan, 2, 4, 6]), config, "continuous")
+    assert log.action.tolist() == [[2], [3]]
+
+
+def test_an_empty_observation_is_taken_from_its_other_cell(read):
+    log = read("x,action,reward,next_x\n3,0,1,4\n,1,1,5\n5,0,1,\n6,1,1,7\n", missing="hold")
+    assert log.obs.ravel().tolist() == [3, 4, 5, 6]
+    assert log.next_obs.ravel().tolist() == [4, 5, 6, 7]
+    assert log.episode.tolist() == [0, 0, 0, 0]

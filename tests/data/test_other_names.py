@@ -102,3 +102,19 @@ def test_a_reward_fn_gets_any_column_and_the_previous_action(read, refusal):
     np.testing.assert_allclose(log.reward, [12, 23.2, 33.7, 56])
     assert log.obs_columns == ["heat"]
     assert "'cost'" in refusal(text, reward_fn=lambda obs, *_: obs["cost"])
+
+
+@pytest.mark.parametrize("flag", ["terminals", "terminations", "terminated"])
+def test_arrays_with_d4rls_names_keep_their_episodes_clock_and_conditions(read, flag):
+    steps = np.arange(6.0)
+    arrays = {"observations": steps[:, None], "actions": steps % 2, "rewards": steps}
+    arrays |= {flag: steps % 2 == 1, "t": steps, "speed": steps}
+    log = read(arrays, time="t", where={"speed": [0, 3]})
+    assert log.obs_columns == ["observations_0", "speed"]
+    assert log.terminated.tolist() == [0, 1, 0, 1]
+    assert log.episode.tolist() == [0, 0, 1, 1]
+
+
+def test_a_label_that_begins_like_a_vector_is_not_taken_for_one(refusal):
+    text = "mode,action,reward\n(1) low,0,1\n(1) high,1,1\n(1) low,0,1\n"
+    assert "data.categorical=[mode]" in refusal(text)

@@ -34,3 +34,10 @@ def test_a_module_in_the_current_folder_replaces_the_column(read, tmp_path, monk
 )
 def test_bad_functions(function, message, oven, refusal):
     assert message in refusal(oven, reward_fn=function)
+
+
+@pytest.mark.parametrize("name", ["next_cost", "cost_next"])
+def test_the_function_finds_the_successor_of_a_column_that_is_not_observed(read, name):
+    text = f"x,next_x,cost,{name},action\n1,2,10,11,0\n5,6,20,21,1\n"
+    log = read(text, obs=["x"], reward_fn=lambda obs, action, next_obs, _: next_obs["cost"])
+    assert log.reward.tolist() == [11, 21]

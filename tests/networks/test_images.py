@@ -15,8 +15,9 @@ from nfq.envs.making import env_maker
 from nfq.model.convolution import Convolution
 from nfq.model.convolutional import Frames
 from nfq.model.network import forward
-from nfq.model.rows import Rows
+from nfq.model.rows import Rows, empty_rows
 from nfq.update.fitter import Fitter
+from nfq.update.frames import FrameBuffer
 
 CATCH = "env.id=pixel_tasks:Catch-v0", "net=cnn"
 STATIC = "env.id=pixel_tasks:Static-v0", "net=cnn", "env.history=2"
@@ -254,3 +255,14 @@ def test_a_quick_atari_reset_depends_on_its_seed_alone():
 
     first, other, again = play(1), play(2), play(1)
     assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+def test_a_ring_that_grows_for_one_seed_keeps_the_first_frames_of_the_others():
+    rows = empty_rows((2, 8), 3, 0, dtype="uint8")
+    rows.obs[:] = rows.next_obs[:] = 7
+    rows.obs[1], rows.next_obs[1] = np.arange(48).reshape(2, 8, 3)  # 16 frames, in a ring of 9
+    buffer, both = FrameBuffer(2, 8, rows.at(0, 0), stack=1), np.arange(2)
+    buffer.add(both, buffer.as_stored(both, rows))
+    stored = buffer.take(both, np.arange(8))
+    assert_array_equal(stored.obs, rows.obs)
+    assert_array_equal(stored.next_obs, rows.next_obs)

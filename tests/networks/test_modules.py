@@ -188,3 +188,9 @@ def test_onnx_gives_the_policys_answers(cli, name, monkeypatch):
     )
     assert_allclose(found[0], expected, atol=1e-4, rtol=1e-3)
     assert str(ROOT).encode() not in Path("policy.onnx").read_bytes()
+
+
+def test_a_recurrent_layer_trains_and_drops_nothing():
+    policy = iterated("net.module=pixel_tasks:recurrent", *ONCE).policy()
+    obs = np.float32([0, 1, 0, -1])
+    assert policy.q_values(obs).tolist() == policy.q_values(obs).tolist()

@@ -22,6 +22,7 @@ from nfq.base.threads import in_threads
 from nfq.data import read_log, write_log
 from nfq.run import folder
 from nfq.run.curves import Curves
+from nfq.run.session import Session
 from nfq.update.compiled import loop
 
 pytestmark = pytest.mark.filterwarnings("ignore:The run goes on as if")
@@ -237,3 +238,20 @@ def test_a_run_may_have_a_name_that_is_not_utf8():
         status, _, err = finish(start(*words, env=env))
         assert status == 0, err
     assert folder.read_config(name).run_dir == name
+
+
+def test_a_signal_during_the_last_save_is_not_lost(monkeypatch):
+    save = Session._save_results
+
+    def interrupted_save(session):
+        signal.raise_signal(signal.SIGINT)
+        return save(session)
+
+    monkeypatch.setattr(Session, "_save_results", interrupted_save)
+    with pytest.raises(KeyboardInterrupt):
+        train(*ONCE, "run_dir=run")
+    assert folder.read_summary("run")["seeds"][0]["best_return"] > 0
+
+
+def test_a_callback_stops_the_run_only_by_true():
+    assert train(*QUICK, "stop.iterations=3", on_iteration=len).summary["iterations"] == 3

@@ -213,6 +213,7 @@ def test_bfloat16_rounds_the_gradient_and_keeps_float32_weights(words, engine):
         ("net.hidden=[512,512]", "fit.precision=bfloat16"),
         STATIC,
         (*STATIC, "net.module=pixel_tasks:convnet"),
+        ("net.module=pixel_tasks:recurrent",),
     ],
 )
 def test_a_gpu_resumes_exactly(words, graphed):

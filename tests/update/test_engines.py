@@ -1,3 +1,5 @@
+import dataclasses
+
 import numba
 import numpy as np
 import pytest
@@ -310,3 +312,7 @@ def test_recency_favours_the_newest_rows_of_a_ring():
     ages = (99 - job.minibatches(0)) % 1000
     assert (ages < 250).mean() == pytest.approx(0.5, abs=0.02)
     assert ages.max() > 990
+
+    beside_a_log = dataclasses.replace(job, newest=599, kept=500).minibatches(0)
+    assert (beside_a_log < 500).mean() == pytest.approx(1 - 0.5**0.5, abs=0.02)
+    assert (beside_a_log >= 850).mean() == pytest.approx(0.25**0.5 - 0.1**0.5, abs=0.02)

@@ -20,7 +20,7 @@ PHASES = "critics", "actor", "optimizer"
 
 
 class ActorCriticEngine(CompiledEngine):
-    columns = len(STATISTICS) + 1
+    columns = STATISTICS + 1
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -61,15 +61,15 @@ class ActorCriticEngine(CompiledEngine):
 
     def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
         nets = self.nets._replace(slope=job.slopes[position])
-        recipe, team = self._recipe(job, position, range(job.steps)), self._team(job, len(members))
-        params = Params(*(array[position] for array in self.learner.params))
+        rule, team = self._rule(job, position, range(job.steps)), self._team(job, len(members))
+        params = self.learner.params.take(position)
         average, moments = self.learner.average[position], self.learner.moments[position]
         rows, batches = self.buffer.of_seed(position), job.minibatches(position)
         noise = job.target_noise(position, self.actuators)
 
         def work(first: int, end: int, thread: int) -> None:
             memory = self.memory[members[thread]]
-            shared = nets, recipe, params, average, moments, rows, batches, noise, team
+            shared = nets, rule, params, average, moments, rows, batches, noise, team
             loop.fit(*shared, first, end, thread, memory)
 
         self._in_parts(work, job.steps, job.batch_size, len(members))

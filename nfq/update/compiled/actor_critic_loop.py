@@ -21,7 +21,7 @@ from nfq.update.compiled.layers import (
     load,
     tanh,
 )
-from nfq.update.compiled.team import Recipe, Team, bellman_target, freeze, take_step
+from nfq.update.compiled.team import Team, UpdateRule, bellman_target, freeze, take_step
 from nfq.update.compiled.vectors import LANES
 from nfq.update.job import SATURATION_COST
 
@@ -91,7 +91,7 @@ def _value_next_states(
 @kernel
 def _add_critics_gradient(
     nets: Nets,
-    recipe: Recipe,
+    rule: UpdateRule,
     params: Params,
     data: Rows[np.ndarray],
     rows: Ints,
@@ -123,7 +123,7 @@ def _add_critics_gradient(
             for lane in range(len(part)):
                 row, next_value = u64(part[lane]), next_values[p * LANES + lane]
                 target = bellman_target(
-                    recipe, params, data.reward[row], data.discount[row], next_value
+                    rule, params, data.reward[row], data.discount[row], next_value
                 )
                 error = q[lane] - target
                 slope = min(max(error, -nets.largest_slope), nets.largest_slope)
@@ -167,10 +167,8 @@ def _add_actors_gradient(
         backward(nets.critic, critic_weights, gradient[:0], critic, ONE)
         input_slopes(nets.critic, critic_weights, features, critic_slopes)
 
-        outputs, slopes = (
-            actor.activations[p, nets.actor.outputs :],
-            actor.slopes[p, nets.actor.outputs :],
-        )
+        outputs = actor.activations[p, nets.actor.outputs :]
+        slopes = actor.slopes[p, nets.actor.outputs :]
         actions, at_actions = panel[features * LANES :], critic_slopes[features * LANES :]
         for i in range(actuators * LANES):
             slopes[i] = 0
@@ -199,7 +197,7 @@ def _lap(ticks: Ints, part: int, since: int) -> int:
 @entry
 def fit(
     nets: Nets,
-    recipe: Recipe,
+    rule: UpdateRule,
     params: Params,
     average: Floats,
     moments: Floats,
@@ -218,14 +216,14 @@ def fit(
     my_rows = slice(2 * (pairs * thread // threads), 2 * (pairs * (thread + 1) // threads))
     next_values = team.next_values[thread]
     gradient, totals = team.gradients[thread], team.totals[thread]
-    followed = average if recipe.averaged_target else params.weights
+    followed = average if rule.averaged_target else params.weights
     tile = len(memory.critic.activations) * LANES
     critics_share, actors_share = f32(1 / batch_size), f32(1 / pairs)
 
     for step in range(first_step, end):
         time = _clock() if len(memory.ticks) else 0
         rows = batches[step % len(batches)][my_rows]
-        is_new_target = step % recipe.steps_per_target == 0
+        is_new_target = step % rule.steps_per_target == 0
         if is_new_target or len(batches) > 1:
             source = followed if is_new_target else team.target_weights
             _value_next_states(
@@ -240,7 +238,7 @@ def fit(
             part, values = rows[first : first + tile], next_values[first:]
             _add_critics_gradient(
                 nets,
-                recipe,
+                rule,
                 params,
                 data,
                 part,
@@ -253,5 +251,5 @@ def fit(
             time = _lap(memory.ticks, 0, time)
             _add_actors_gradient(nets, params, data, part, actors_share, gradient, totals, memory)
             time = _lap(memory.ticks, 1, time)
-        take_step(recipe, step, params.weights, average, moments, team, thread)
+        take_step(rule, step, params.weights, average, moments, team, thread)
         _lap(memory.ticks, 2, time)

@@ -172,7 +172,7 @@ def encode_backward(
         layer = encoder.layers[at]
         units, maps = layer.windows * layer.filters, encoder.maps[p, layer.outputs :]
         for i in range(units * LANES):
-            d[i] *= f32(maps[i] > 0)
+            d[i] = d[i] if maps[i] > 0 else f32(0)
         if encoder.layer_norm:
             normalise_backward(d, maps, units)
         _add_kernels_gradient(encoder, params, p, layer, d, grad[layer.weights :])

@@ -17,7 +17,7 @@ from nfq.update.chains import is_chained
 from nfq.update.compiled import acting, layers, loop
 from nfq.update.compiled.convolutions import Encoder
 from nfq.update.compiled.support import OPTIMIZERS
-from nfq.update.compiled.team import Recipe, Team
+from nfq.update.compiled.team import Team, UpdateRule
 from nfq.update.compiled.vectors import LANES
 from nfq.update.job import STATISTICS, Job, Setup
 
@@ -33,7 +33,7 @@ def threads_for_one_seed(network: Network, batch_size: int) -> int:
 
 
 class CompiledEngine:
-    columns = len(STATISTICS)
+    columns = STATISTICS
     actor_size = 0
 
     def __init__(self, setup: Setup) -> None:
@@ -80,7 +80,7 @@ class CompiledEngine:
 
     def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
         rows = self.buffer.of_seed(position)
-        params = Params(*(array[position] for array in self.learner.params))
+        params = self.learner.params.take(position)
         return self._take_steps(job, position, members, rows, params, range(job.steps))
 
     def _take_steps(
@@ -93,7 +93,7 @@ class CompiledEngine:
         steps: range,
     ) -> list[float]:
         threads = len(members)
-        recipe, team = self._recipe(job, position, steps), self._team(job, threads)
+        rule, team = self._rule(job, position, steps), self._team(job, threads)
         average, moments = self.learner.average[position], self.learner.moments[position]
         batches = job.minibatches(position)
         if job.is_full_batch:
@@ -103,7 +103,7 @@ class CompiledEngine:
             chained, batches = np.zeros(0, bool), batches[steps.start : steps.stop]
 
         def work(first: int, end: int, thread: int) -> None:
-            shared = self.shape, recipe, params, average, moments, rows, batches, chained, team
+            shared = self.shape, rule, params, average, moments, rows, batches, chained, team
             memory = self.scratch[members[thread]], self.encoder(position, members[thread])
             loop.fit(*shared, first, end, thread, *memory)
 
@@ -119,15 +119,15 @@ class CompiledEngine:
             if not self.stopping.is_set():
                 in_threads(functools.partial(work, first, min(first + at_once, steps)), threads)
 
-    def _recipe(self, job: Job, position: int, steps: range) -> Recipe:
+    def _rule(self, job: Job, position: int, steps: range) -> UpdateRule:
         fit = self.settings.fit
-        return Recipe(
+        return UpdateRule(
             steps_per_target=fit.steps_per_target,
             steps_before=job.steps_before + steps.start,
             optimizer=OPTIMIZERS.index(self.settings.optimizer.name),
             lr=job.lr,
             keep=f32(job.keep),
-            blend=f32(job.blend),
+            ema_rate=f32(job.ema_rate),
             advantage=f32(fit.advantage),
             averaged_target=fit.averaged_target,
             lowest=job.bounds[position, 0],

@@ -19,7 +19,7 @@ from nfq.update.compiled.layers import (
     input_slopes,
     load,
 )
-from nfq.update.compiled.team import Recipe, Team, bellman_target, my_part, take_step
+from nfq.update.compiled.team import Team, UpdateRule, bellman_target, my_part, take_step
 from nfq.update.compiled.vectors import LANES
 
 
@@ -88,7 +88,7 @@ def _value_next_states(
 def _add_gradient(
     shape: Shape,
     encoder: Encoder | None,
-    recipe: Recipe,
+    rule: UpdateRule,
     params: Params,
     data: Rows[np.ndarray],
     rows: Ints,
@@ -116,11 +116,9 @@ def _add_gradient(
             best(top, q, actions, data.mask, part)
             if len(chained):
                 before = slice(max(part[0] - 1, 0), part[-1])
-                values, is_chained, tops = (
-                    next_values[before],
-                    chained[before],
-                    top[int(part[0] == 0) :],
-                )
+                values = next_values[before]
+                is_chained = chained[before]
+                tops = top[int(part[0] == 0) :]
                 for i in range(len(values)):
                     values[i] = tops[i] if is_chained[i] else values[i]
             for i in range(actions * LANES):
@@ -129,10 +127,8 @@ def _add_gradient(
                 row = u64(part[lane])
                 at = u64(data.action[row] * LANES + lane)
                 taken, discount = q[at], data.discount[row]
-                target = bellman_target(
-                    recipe, params, data.reward[row], discount, next_values[row]
-                )
-                target -= recipe.advantage * (top[lane] - taken)
+                target = bellman_target(rule, params, data.reward[row], discount, next_values[row])
+                target -= rule.advantage * (top[lane] - taken)
                 error = taken - target
                 slopes[at] = share * error
                 squares += error * error
@@ -154,7 +150,7 @@ def _add_gradient(
 @entry
 def fit(
     shape: Shape,
-    recipe: Recipe,
+    rule: UpdateRule,
     params: Params,
     average: Floats,
     moments: Floats,
@@ -174,15 +170,15 @@ def fit(
     row's state, so that one forward pass serves both.
     """
     gradient, totals = team.gradients[thread], team.totals[thread]
-    followed = average if recipe.averaged_target else params.weights
+    followed = average if rule.averaged_target else params.weights
     share = f32(1 / batches.shape[1])
 
     for step in range(first_step, end):
         at = step % len(batches)
-        is_new_target = step % recipe.steps_per_target == 0
-        reuse = chained if is_new_target and not recipe.averaged_target else chained[:0]
+        is_new_target = step % rule.steps_per_target == 0
+        reuse = chained if is_new_target and not rule.averaged_target else chained[:0]
         if is_new_target:
-            coming = batches[at : at + recipe.steps_per_target]
+            coming = batches[at : at + rule.steps_per_target]
             _value_next_states(
                 shape,
                 encoder,
@@ -202,7 +198,7 @@ def fit(
         _add_gradient(
             shape,
             encoder,
-            recipe,
+            rule,
             params,
             data,
             rows,
@@ -213,4 +209,4 @@ def fit(
             totals,
             scratch,
         )
-        take_step(recipe, step, params.weights, average, moments, team, thread)
+        take_step(rule, step, params.weights, average, moments, team, thread)

@@ -6,7 +6,7 @@ from nfq.model.actions import Greedy, Head, numpy_greedy
 from nfq.model.network import Network, Params, forward_one
 from nfq.model.rows import empty_rows
 from nfq.update.compiled.engine import CompiledEngine
-from nfq.update.job import Job, Setup, first_moments
+from nfq.update.job import Job, Setup, initial_moments
 
 
 class PatternEngine(CompiledEngine):
@@ -20,7 +20,7 @@ class PatternEngine(CompiledEngine):
 
     def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
         fit, rows = self.settings.fit, self.buffer.of_seed(position)
-        params = Params(*(array[position] for array in self.learner.params))
+        params = self.learner.params.take(position)
         # A pattern is a row with one action that ends at once, and pays its target.
         patterns = empty_rows((job.size,), rows.obs.shape[1] + 1, 0)
         patterns.obs[:, :-1] = rows.obs
@@ -37,7 +37,7 @@ class PatternEngine(CompiledEngine):
             patterns.reward[:] = rows.reward + rows.discount * next_value
             if fit.new_network_for_each_target:
                 params.weights[:] = job.new_weights(self.network, position, first)
-                self.learner.moments[position] = first_moments(self.settings, self.network)
+                self.learner.moments[position] = initial_moments(self.settings, self.network)
             steps = range(first, first + fit.steps_per_target)
             statistics = self._take_steps(job, position, members, patterns, with_action, steps)
         return statistics

@@ -11,13 +11,13 @@ from nfq.update.compiled.barrier import wait_for_all
 from nfq.update.compiled.optimizers import descend
 
 
-class Recipe(NamedTuple):
+class UpdateRule(NamedTuple):
     steps_per_target: int
     steps_before: int
     optimizer: int
     lr: float
     keep: f32
-    blend: f32
+    ema_rate: f32
     advantage: f32
     averaged_target: bool
     lowest: f32  # what a next state's value is clipped to
@@ -39,10 +39,10 @@ class Team(NamedTuple):
 
 @inlined
 def bellman_target(
-    recipe: Recipe, params: Params, reward: f32, discount: f32, next_value: f32
+    rule: UpdateRule, params: Params, reward: f32, discount: f32, next_value: f32
 ) -> f32:
-    next_value = recipe.lowest if next_value < recipe.lowest else next_value
-    next_value = recipe.highest if next_value > recipe.highest else next_value
+    next_value = rule.lowest if next_value < rule.lowest else next_value
+    next_value = rule.highest if next_value > rule.highest else next_value
     per_unit = f32(1) / params.value_scale
     scaled_reward = (reward - (f32(1) - discount) * params.value_offset) * per_unit
     return scaled_reward + discount * next_value
@@ -64,7 +64,7 @@ def freeze(followed: Floats, team: Team, thread: int) -> None:
 
 @kernel
 def take_step(
-    recipe: Recipe,
+    rule: UpdateRule,
     step: int,
     all_weights: Floats,
     average: Floats,
@@ -82,16 +82,20 @@ def take_step(
         theirs = my_part(team.gradients[other], team, thread)
         for i in range(len(summed)):
             summed[i] += theirs[i]
-    number = recipe.steps_before + step + 1
-    end = min(max(recipe.actor_size - len(all_weights) * thread // threads, 0), len(weights))
-    for part, rate in (slice(0, end), recipe.actor_rate), (slice(end, len(weights)), f32(1)):
-        mine, keep = weights[part], recipe.keep + (f32(1) - rate) * (f32(1) - recipe.keep)
+    number = rule.steps_before + step + 1
+    first_weight = len(all_weights) * thread // threads
+    actor_end = min(max(rule.actor_size - first_weight, 0), len(weights))
+    actors = slice(0, actor_end), rule.actor_rate
+    others = slice(actor_end, len(weights)), f32(1)
+    for part, rate in actors, others:
+        mine = weights[part]
+        keep = rule.keep + (f32(1) - rate) * (f32(1) - rule.keep)  # a shorter step decays less
         if keep < 1:
             for i in range(len(mine)):
                 mine[i] *= keep
         descend(
-            recipe.optimizer, recipe.lr, rate, number, mine, summed[part], first[part], second[part]
+            rule.optimizer, rule.lr, rate, number, mine, summed[part], first[part], second[part]
         )
     for i in range(len(weights)):
-        averaged[i] = weights[i] + (f32(1) - recipe.blend) * (averaged[i] - weights[i])
+        averaged[i] = weights[i] + (f32(1) - rule.ema_rate) * (averaged[i] - weights[i])
     wait_for_all(team.arrivals, threads)
