@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nfq
 from nfq.base.errors import InputError
 from nfq.data import read_log
+from nfq.run import scoring
 
 BRIEF = "fit.k=10", "fit.gamma=0.5", "stop.iterations=3"
 
@@ -263,3 +264,15 @@ def test_a_logs_policy_takes_rows_by_their_names():
     assert actions.tolist() == policy.predict(np.array([[1, 2], [3, 4]]))[0].tolist()
     with pytest.raises(InputError, match="each of the 3"):
         policy.predict(np.zeros((3, 2)), state)
+
+
+def test_days_that_end_in_cheap_hours_flatter_no_policy():
+    """No action matters, so the gain is 0. But no row shows what follows a day's last hour."""
+    rng, hour = np.random.default_rng(0), np.tile(np.arange(24), 40)
+    log = {"episode": np.arange(960) // 24, "hour": hour, "action": rng.integers(2, size=960)}
+    log["reward"] = np.where((hour > 6) & (hour < 18), -3, -1) + rng.normal(0, 0.1, 960)
+    trainer = iterated("fit.gamma=0.97", "stop.iterations=2", "eval.every=0", dataset=log)
+    result = scoring.score(trainer.config, trainer.policy(), log)
+    low, high = result["gain_interval"]
+    assert low < 0 < high
+    assert "column terminated" in result["warnings"][-1]

@@ -9,7 +9,7 @@ from nfq.config import Config
 from nfq.config.compose import load_config
 from nfq.data import describe, read_log
 from nfq.data.periods import as_period
-from nfq.plant.excitation import find_excitation
+from nfq.plant.excitation import ENOUGH_MOVES, ENOUGH_SHARE, find_excitation
 from nfq.plant.recording import read_recording
 
 AMOUNTS = {True: "enough", False: "too little"}
@@ -70,7 +70,8 @@ def _text(summary: dict[str, Any]) -> str:
     excitation = [
         (
             name,
-            f"{AMOUNTS[x['enough']]}: {x['share']:.1%} of its travel, in {x['moves']:,.0f} moves",
+            f"{AMOUNTS[x['enough']]}: {x['share']:.1%} of their variance ({ENOUGH_SHARE:.0%} is "
+            f"needed), in about {x['moves']:,.0f} moves ({ENOUGH_MOVES} are needed)",
         )
         for name, x in summary.get("excitation", {}).items()
     ]
@@ -92,7 +93,11 @@ def _text(summary: dict[str, Any]) -> str:
             *_section("Observations", columns),
             f"Ignored columns: {', '.join(summary['ignored_columns']) or 'none'}",
             *_section("Actions", actions),
-            *(_section("Movement apart from the feedback", excitation) if excitation else ()),
+            *(
+                _section("Moves that the measurements do not explain", excitation)
+                if excitation
+                else ()
+            ),
             f"\nReward: {_span(*summary['reward_range'])}, sum {summary['reward_sum']:,}",
             *(f"Note: {note}" for note in summary["notes"]),
         ]

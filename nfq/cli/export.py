@@ -1,5 +1,7 @@
 import argparse
 import re
+import sys
+from pathlib import Path
 
 from nfq.base import files
 from nfq.base.errors import InputError
@@ -29,3 +31,6 @@ def main(argv: list[str]) -> None:
     if policy.controller and out.suffix.lower() == ".h":
         inputs = policy.controller.columns
     print(f"Wrote {out}. It takes float32 rows of: {', '.join(inputs):.300}")
+    if policy.controller and Path(args.run).expanduser().is_dir():
+        for doubt in folder.read_summary(args.run).get("model_doubts", ()):
+            print(f"Warning: Do not deploy it. Its log supports no model. {doubt}", file=sys.stderr)

@@ -55,8 +55,8 @@ def unknown_key(key: str, known: Iterable[str]) -> InputError:
     known = list(known)
     leaf = key.rpartition(".")[2]
     close = [name for name in known if name.rpartition(".")[2] == leaf]
-    if not close:
-        close = difflib.get_close_matches(key, known, n=2, cutoff=0.5)
+    close += difflib.get_close_matches(key, known, n=2, cutoff=0.9 if close else 0.5)
+    close = list(dict.fromkeys(close))
     hint = f"Did you mean {' or '.join(close)}?" if close else "See nfq train --help."
     return InputError(f"Unknown key {key}. {hint}")
 

@@ -64,6 +64,9 @@ def dump(values: object) -> str:
 def read(path: Path) -> dict[str, Any]:
     try:
         values = load(path.read_bytes())
+    except yaml.parser.ParserError as error:
+        advice = "Check the indentation, and put quotes around a name that has [ ] { } or a comma."
+        raise InputError(f"Cannot read {path}: {error}\n{advice}") from None
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read {path}: {error}") from None
     if not isinstance(values, dict):

@@ -16,6 +16,7 @@ CLOCK = re.compile(r"(time|timestamp|date|step)(_?[(\[].*[)\]])?")  # a unit may
 OTHER_CLOCK = re.compile(
     r"(date_?time|date/time|t_stamp|time_stamp|ts|time_(ms|s|sec|min|h|utc))(_?\(.*)?"
 )
+DATE_OR_TIME = r"^\s*(\d{1,4}[-./]\w{1,3}[-./](\d\d|\d{4})\b|\d\d?:\d\d)"
 INDEX = re.compile(r"|#|index|unnamed:_\d+|_index_level_\d+_")  # as pandas names one
 STARTS = re.compile(r"episode_starts?|is_first|new_episode")
 # Taken for observations, these would leak the outcome and leave episodes joined.
@@ -160,7 +161,15 @@ def _clocks(table: Table, config: DataConfig, plant: PlantConfig, taken: list[st
     clocks = [name for name in table.header if CLOCK.fullmatch(key(name)) and name not in taken]
     if plant.track and (other := _matching(table, OTHER_CLOCK, config)):
         return [other, *clocks]
+    if plant.track and not clocks:
+        return [name for name in table.header if name and _holds_times(table[name])]
     return clocks
+
+
+def _holds_times(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String:
+        return cells.dtype.is_temporal()
+    return bool(cells.drop_nulls()[:1].str.contains(DATE_OR_TIME).any())
 
 
 def _observations(

@@ -91,6 +91,8 @@ def _read_file(path: Path, config: DataConfig, report: Report) -> Table:
     with path.open("rb") as file:
         start = file.read(4)
     suffix = path.suffix.lower()
+    if suffix in (".yaml", ".yml"):
+        raise InputError(f"{path} holds settings, and is no log. Give it as preset={path}.")
     if suffix == ".npz":
         return read_npz(path, config, report)
     if start == b"\x89HDF":

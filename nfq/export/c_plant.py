@@ -4,7 +4,7 @@ from string import Template
 
 import numpy as np
 
-from nfq.export.c_text import table
+from nfq.export.c_text import numbered_comment, table
 from nfq.export.layers import float32_bounds
 from nfq.model.controller import Controller
 
@@ -93,6 +93,8 @@ def plant_parts(controller: Controller, names: dict[str, str]) -> dict[str, str]
     prefix, (low, high) = names["p"], float32_bounds(controller.actuators)
     tables = table(f"const char *const {prefix}_reading_names[]", controller.columns)
     tables += table(f"const char *const {prefix}_actuator_names[]", controller.actuators.names)
+    tables += numbered_comment("readings", controller.columns)
+    tables += numbered_comment("positions", controller.actuators.names)
     columns = {
         "low": low,
         "high": high,

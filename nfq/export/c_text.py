@@ -1,5 +1,6 @@
 """Values as C writes them."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 
@@ -18,6 +19,12 @@ def literal(value: str | float | Sequence) -> str:
     if isinstance(value, Sequence):
         return "{" + ", ".join(map(literal, value)) + "}"
     return str(int(value)) if isinstance(value, int) else f"{np.float32(value):.8e}f"
+
+
+def numbered_comment(array: str, names: list[str]) -> str:
+    """Only harmless ASCII is kept, so that no name can end the comment or its line."""
+    plain = [re.sub(r"[^\w .%()\[\]/+-]", "_", name, flags=re.ASCII) for name in names]
+    return "".join(f"/* {array}[{at}]: {name} */\n" for at, name in enumerate(plain))
 
 
 def table(declaration: str, values: Sequence) -> str:

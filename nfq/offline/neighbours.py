@@ -21,6 +21,25 @@ QUERIES_AT_ONCE = 256
 
 def start_values(policy: FlatPolicy, data: Logged, weights: np.ndarray) -> np.ndarray:
     """[samples, episodes]: the policy's value at each start. `weights` are [samples, N]."""
+    actions, next_actions = data.choices(policy), data.choices(policy, after=True)
+    return _start_values(data, weights, actions, next_actions, policy.gamma)
+
+
+def loggers_start_values(data: Logged, weights: np.ndarray, gamma: float) -> np.ndarray:
+    """The same for the logged controller. Where the log ends, it acts as in the nearest state."""
+    rows, place = data.rows.at(0), _Places(data)
+    ends = np.flatnonzero(~data.goes_on)
+    sample = np.arange(len(rows.obs))[:: math.ceil(len(rows.obs) / MOST_CELLS)]
+    nearest = _nearest(place.scaled(rows.obs[sample]), place.scaled(rows.next_obs[ends]))[:, 0]
+    next_actions = np.roll(rows.action, -1, axis=0)
+    next_actions[ends] = rows.action[sample[nearest]]
+    return _start_values(data, weights, rows.action, next_actions, gamma)
+
+
+def _start_values(
+    data: Logged, weights: np.ndarray, actions: np.ndarray, next_actions: np.ndarray, gamma: float
+) -> np.ndarray:
+    """Of a controller that takes these actions in each row's state and next state."""
     rows, starts = data.rows.at(0), data.starts
     place = _Places(data)
     # A cell is a distinct pair of state and action.
@@ -29,8 +48,8 @@ def start_values(policy: FlatPolicy, data: Logged, weights: np.ndarray) -> np.nd
     mine = np.flatnonzero(np.isin(cell_of_row, kept))
     cell_of_row = np.searchsorted(kept, cell_of_row[mine])
 
-    after = place(rows.next_obs[mine], data.choices(policy, after=True)[mine])
-    first = place(rows.obs[starts], data.choices(policy)[starts])
+    after = place(rows.next_obs[mine], next_actions[mine])
+    first = place(rows.obs[starts], actions[starts])
     queries, query_of = _distinct(np.vstack([after, first]))
     near = _nearest(cells[kept], queries)
     mix = np.bincount(cell_of_row)[near].astype(float)
@@ -46,7 +65,7 @@ def start_values(policy: FlatPolicy, data: Logged, weights: np.ndarray) -> np.nd
         share = weight / np.bincount(cell_of_row, weight)[cell_of_row]
         rewards = np.bincount(cell_of_row, share * rows.reward[mine])
         discounts, values = share * rows.discount[mine], rewards
-        for _ in range(math.ceil(5 * horizon(policy.gamma))):
+        for _ in range(math.ceil(5 * horizon(gamma))):
             following = at_queries(values)[: len(mine)]
             values, old = rewards + np.bincount(cell_of_row, discounts * following), values
             if np.abs(values - old).max() <= 1e-5 * np.abs(values).max():
@@ -63,9 +82,12 @@ class _Places:
         spread = np.where(data.spaces.is_amount(), obs.std(0), 1)
         self.mean, self.gain = obs.mean(0), 1 / np.where(spread > 0, spread, np.inf)
 
+    def scaled(self, states: np.ndarray) -> np.ndarray:
+        return (states - self.mean) * self.gain
+
     def __call__(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         unit = math.sqrt(0.5) if isinstance(self.head, Enumerated) else 2
-        parts = (states - self.mean) * self.gain, unit * self.head.as_features(actions)
+        parts = self.scaled(states), unit * self.head.as_features(actions)
         return np.hstack(parts, dtype=np.float32)
 
 

@@ -18,6 +18,7 @@ from nfq.update.scaling import horizon
 
 RARE = 0.1  # an action's chance in the log, as a share of the likeliest one's, that is too little
 NEAR = 0.5  # to the logged action: a quarter of an actuator's range
+MOST_UNPAID = 0.05  # share of the discounted time that may lie beyond the episodes' ends unnoted
 
 
 class Resampled(NamedTuple):
@@ -51,6 +52,11 @@ def score(config: Config, policy: FlatPolicy, log: Log) -> dict[str, Any]:
     by_model = neighbours.start_values(policy, data, samples.counts)
     estimate = Estimate.of(samples.means(by_fqe))
     gains = [Estimate.of(samples.means(values - logged)) for values in (by_fqe, by_model)]
+    is_cut_short = unpaid.mean() > MOST_UNPAID
+    if is_cut_short:
+        # What follows the cuts is a guess. One that flatters the policy flatters the logger too.
+        logger = neighbours.loggers_start_values(data, samples.counts, policy.gamma)
+        gains[1] = gains[1].hull(Estimate.of(samples.means(by_model - logger)))
     coverage = float(_is_covered(helper, data, data.choices(policy), config.data.evidence).mean())
     # Where the log does not show the policy's action, both estimates are guesses.
     size = max(abs(estimate.value), float(np.abs(logged).mean()))
@@ -71,11 +77,13 @@ def score(config: Config, policy: FlatPolicy, log: Log) -> dict[str, Any]:
             "The critics disagree widely, so the policy probably leads to states that the log "
             "does not cover. Log some episodes with this policy."
         )
-    if unpaid.mean() > 0.05:
+    if is_cut_short:
         warnings.append(
             "The estimate counts all future steps, but the log's own return stops where its "
             f"episodes were cut, which leaves out {unpaid.mean():.0%} of the discounted time. For "
-            "the gain, that time is filled in at the log's average."
+            "the gain, that time is filled in at the log's average, which gives the log a return "
+            f"of {logged.mean():.4g}. If nothing follows an episode's end, mark its last row in a "
+            "column terminated."
         )
     return {
         "estimate": estimate.value,

@@ -1,4 +1,4 @@
-"""Whether the actuators moved enough, apart from their feedback, for the log to show their effect.
+"""Whether the actuators made enough moves of their own for the log to show their effect.
 
 Where a position follows from the measurements alone, no fit can tell the plant from the controller.
 """
@@ -24,9 +24,9 @@ class Excitation(NamedTuple):
         return self.share >= ENOUGH_SHARE and self.moves >= ENOUGH_MOVES
 
     def advice(self) -> str:
-        how = "hardly moved apart from its feedback" if self.moves else "never moved"
+        how = "only followed the measurements" if self.moves else "never moved"
         if self.share >= ENOUGH_SHARE:
-            how = "made too few moves apart from its feedback"
+            how = "made too few moves that the measurements do not explain"
         return (
             f"{self.actuator!r} {how}, so the log does not show its effect. Log 20 or more steps "
             "in its setpoint, or add small random steps to its position. If a column only repeats "

@@ -67,8 +67,8 @@ class Plant:
         if found.error > USEFUL_ERROR * min(found.error_without_actuators, 1):
             doubts.append(
                 "On held-out blocks, the model predicts hardly better than one that leaves out the "
-                "actuators. Check data.action, plant.given and data.period, and leave out the "
-                "hours with the plant off (data.where)."
+                "actuators. Check data.action, data.time, data.period and plant.given, and leave "
+                "out the hours with the plant off (data.where)."
             )
         effects = self.responses[:, :, : self.horizon].mean(2)
         is_sure = np.abs(effects.mean(1)) > SURE_EFFECT * effects.std(1)

@@ -87,6 +87,7 @@ def score(config: Config, policy: PlantPolicy, plant: Plant) -> dict[str, Any]:
             "policy": _performance(recording.objective, played.reward, played.costs),
             "log": _performance(recording.objective, logged, costs),
             "closeness": closeness,
+            "has_model": not plant.doubts,
         },
     }
 

@@ -49,6 +49,8 @@ def _return_lines(result: dict[str, Any]) -> list[str]:
 
 
 def _plant_lines(result: dict[str, Any]) -> list[str]:
+    if not result["plant"]["has_model"]:
+        return ["The log supports no model, so there is no estimate of this policy's cost."]
     both = [result["plant"][which] for which in ("policy", "log")]
     table = [["For each step", "this policy, in the model", "the log"]]
     table.append(["  cost", *(f"{x['cost']:.4g}" for x in both)])

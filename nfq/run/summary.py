@@ -9,6 +9,7 @@ from nfq.training.loop import Loop
 
 def summarise(loop: Loop) -> dict[str, Any]:
     choice = loop.fitter.choice
+    plant = loop.problem.plant
     return {
         "format": archive.FORMAT,
         "engine": choice.name,
@@ -16,6 +17,7 @@ def summarise(loop: Loop) -> dict[str, Any]:
         "iterations": int(loop.progress.iterations.max()),
         "threshold": _finite(loop.settings.stop.threshold),
         "seconds": {"total": 0.0, "collect": 0.0, "fit": 0.0, "eval": 0.0, **loop.watch.seconds},
+        "model_doubts": plant.doubts if plant else [],
         "seeds": [_seed(loop, position) for position in range(loop.settings.num_seeds)],
     }
 

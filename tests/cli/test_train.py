@@ -58,6 +58,7 @@ def test_every_command_has_help(cli, command):
         ("fit.kk=3", "Did you mean fit.k"),
         ("+fit.kk=3", "Did you mean fit.k"),
         ("gamma=0.9", "Did you mean fit.gamma"),
+        ("action=continuous", "Did you mean data.action or actions"),
         ("fit.k=0", "fit.k must be at least 1"),
         ("fit.k=2.5", "a whole number"),
         ("fit.gamma=1.5", "at most 1"),

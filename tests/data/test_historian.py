@@ -226,3 +226,10 @@ def test_an_empty_observation_is_taken_from_its_other_cell(read):
     assert log.obs.ravel().tolist() == [3, 4, 5, 6]
     assert log.next_obs.ravel().tolist() == [4, 5, 6, 7]
     assert log.episode.tolist() == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("name", ["Zeitstempel", "Local Time", "TimeUTC"])
+def test_a_plants_clock_is_known_by_its_cells(name):
+    newest_first = {name: stamps("%d.%m.%Y %H:%M")[::-1], "y": [5, 4, 3, 2, 1, 0], "u": range(6)}
+    log = read_recording(newest_first, nfq.load_config("data.action=u", "plant.track={y:0}")).log
+    assert log.obs.ravel().tolist() == [0, 1, 2, 4]

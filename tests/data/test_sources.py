@@ -174,3 +174,8 @@ def test_table_libraries_are_optional(oven, refusal, monkeypatch):
     subprocess.run([sys.executable, "-c", code], check=True)
     monkeypatch.setitem(sys.modules, "polars", None)
     assert "'polars>=" in refusal(oven)
+
+
+def test_a_file_of_settings_is_no_log(refusal, tmp_path):
+    (tmp_path / "oven.yaml").write_text("data:\n  action: gas\n")
+    assert "preset=" in refusal(tmp_path / "oven.yaml")

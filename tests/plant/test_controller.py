@@ -193,3 +193,13 @@ def test_nfq_data_says_whether_the_actuators_moved_enough(cli, exchanger):
     words = "data", log_of(exchanger), *Exchanger.words()
     assert "steam  enough" in cli(*words)
     assert json.loads(cli(*words, "--json"))["excitation"]["steam"]["enough"]
+
+
+def test_a_log_that_supports_no_model_gives_no_gain_and_its_export_warns(cli, capsys):
+    rng = np.random.default_rng(0)
+    write_log("noise.csv", {"y */ x": rng.random(1000), "u": rng.random(1000)})
+    words = "data.path=noise.csv", "data.action=u", "plant.track={y */ x:0}", "run_dir=run"
+    assert "Gain" not in cli("train", *words, *BRIEF, "stop.iterations=1")
+    nfq.cli.main(["export", "run", "--out", "noise.h"])
+    assert "Do not deploy" in capsys.readouterr().err
+    assert "/* readings[0]: y _/ x */" in Path("noise.h").read_text()
