@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import traceback
+import warnings
 from collections.abc import Callable
 
 import gymnasium as gym
@@ -57,9 +58,10 @@ def learn(name: str, way: list[str]) -> None:
 
 def resume(name: str, way: list[str]) -> None:
     words = *RUNS[name][0], *way, "fit.k=2", "eval.every=0", "eval.episodes=1"
-    whole = train(*words, "stop.iterations=6").run_dir
-    parts = train(*words, "stop.iterations=3").run_dir
-    nfq.resume(parts, {"stop.iterations": 6})
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # too short to learn
+        whole = train(*words, "stop.iterations=6").run_dir
+        parts = train(*words, "stop.iterations=3").run_dir
+        nfq.resume(parts, {"stop.iterations": 6})
     assert_same_checkpoint(whole, parts)
 
 
