@@ -13,7 +13,8 @@ from nfq.envs.serial import SerialEnvs
 from nfq.envs.task import Task
 
 # What workers must save in one batched step to be worth their messages and their start.
-WORKERS_PAY_FROM = 400e-6
+# The estimate assumes whole cores, and two virtual ones are often the halves of one.
+WORKERS_PAY_FROM = 1e-3
 
 
 class Opened(NamedTuple):
