@@ -1,3 +1,4 @@
+import logging
 import os
 import sys
 
@@ -14,6 +15,12 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
+
+
+@pytest.fixture(autouse=True)
+def own_logging(monkeypatch):
+    """Hydra points the root logger at a test's captured output, which is closed after it."""
+    monkeypatch.setattr(logging.root, "handlers", logging.root.handlers.copy())
 
 
 @pytest.fixture(autouse=True)
