@@ -10,7 +10,6 @@ import sys
 import tempfile
 import time
 import traceback
-import warnings
 from collections.abc import Callable
 
 import gymnasium as gym
@@ -58,10 +57,9 @@ def learn(name: str, way: list[str]) -> None:
 
 def resume(name: str, way: list[str]) -> None:
     words = *RUNS[name][0], *way, "fit.k=2", "eval.every=0", "eval.episodes=1"
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # too short to learn
-        whole = train(*words, "stop.iterations=6").run_dir
-        parts = train(*words, "stop.iterations=3").run_dir
-        nfq.resume(parts, {"stop.iterations": 6})
+    whole = train(*words, "stop.iterations=6").run_dir
+    parts = train(*words, "stop.iterations=3").run_dir
+    nfq.resume(parts, {"stop.iterations": 6})
     assert_same_checkpoint(whole, parts)
 
 

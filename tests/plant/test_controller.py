@@ -55,11 +55,9 @@ def test_training_ends_with_the_verdict_on_a_poor_policy(cli, exchanger):
 
 @pytest.mark.parametrize("position", [58, 62, 70])
 def test_it_takes_over_without_a_bump(exchanger, position):
-    """Holding still is learned, and about one short run in ten is a little off."""
-    policies = [exchanger.policy(seed) for seed in range(3)]
-    for policy in policies:
-        policy.reset(action=[position])
-    assert np.median([abs(policy.act(ROW) - position) for policy in policies]) < 2
+    policy = exchanger.policy()
+    policy.reset(action=[position])
+    assert policy.act(ROW) == pytest.approx([position], abs=2)
 
 
 def test_took_accepts_any_value_and_the_limits_still_hold(exchanger):
