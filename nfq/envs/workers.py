@@ -29,6 +29,7 @@ RESET, STEP, DONE = b"r", b"s", b"."
 ARGUMENTS = {RESET: "seed", STEP: "action"}
 START_SECONDS = 120
 CLOSE_SECONDS = 2
+AWAKE_SECONDS = 0.005
 
 
 def _shared(file: int, envs: SerialEnvs) -> np.ndarray:
@@ -145,13 +146,24 @@ def serve(pipe_file: int, memory: int, parent: int, from_main_thread: int) -> No
         envs: SerialEnvs = pickle.loads(payload)
         mine = _shared(memory, envs)[number::workers]
         with contextlib.closing(envs):
-            while os.write(pipe_file, DONE) and (order := os.read(pipe_file, 1)):
+            while os.write(pipe_file, DONE) and (order := _next_order(pipe_file)):
                 at = mine["wanted"].nonzero()[0]
                 mine["outcome"][at] = envs.run(at, mine[ARGUMENTS[order]][at], order == RESET)
     except Exception as error:
         with contextlib.suppress(OSError):
             os.write(pipe_file, b"!")
             pipe.send(explain(error))
+
+
+def _next_order(pipe_file: int) -> bytes:
+    """Stays awake a little before it blocks: on a virtual machine, a core that sleeps between
+    steps can take so long to wake that the workers run one after another."""
+    poll = select.poll()
+    poll.register(pipe_file, select.POLLIN)
+    deadline = time.monotonic() + AWAKE_SECONDS
+    while not poll.poll(0) and time.monotonic() < deadline:
+        os.sched_yield()
+    return os.read(pipe_file, 1)
 
 
 def _die_with(parent: int, from_main_thread: bool) -> None:
