@@ -90,7 +90,9 @@ def _from_text(cells: pl.Series) -> np.ndarray:
 
 
 def _parse(cells: pl.Series, form: str) -> np.ndarray:
-    times = cells.str.to_datetime(form, strict=False, cache=False)
+    parsed = pl.first().str.to_datetime(form, strict=False, cache=False)
+    # The streaming engine uses every core, where a Series would use one.
+    times = cells.to_frame().lazy().select(parsed).collect(engine="streaming").to_series()
     if times.null_count() > cells.null_count():  # spreadsheets leave out the time at midnight
         times = times.fill_null(cells.str.to_datetime(form.split(" %")[0], strict=False))
     return times.dt.epoch("us").to_numpy() / 1e6
