@@ -90,9 +90,10 @@ def _from_text(cells: pl.Series) -> np.ndarray:
 
 
 def _parse(cells: pl.Series, form: str) -> np.ndarray:
-    parsed = pl.first().str.to_datetime(form, strict=False, cache=False)
+    to_datetime = pl.col("clock").str.to_datetime(form, strict=False, cache=False)
+    query = pl.LazyFrame({"clock": cells}).select(to_datetime)
     # The streaming engine uses every core, where a Series would use one.
-    times = cells.to_frame().lazy().select(parsed).collect(engine="streaming").to_series()
+    times = query.collect(engine="streaming")["clock"]
     if times.null_count() > cells.null_count():  # spreadsheets leave out the time at midnight
         times = times.fill_null(cells.str.to_datetime(form.split(" %")[0], strict=False))
     return times.dt.epoch("us").to_numpy() / 1e6
