@@ -5,10 +5,26 @@ import sys
 import pytest
 from helpers import train
 
+from nfq.base import seeding
 from nfq.cli import main
 
 # Tests import torch before nfq can shorten its spin, and several of them run at once.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--reseed", type=int, default=0, help="give every run other random numbers")
+
+
+def pytest_configure(config):
+    """Another processor's rounding sends a run down another path, as this does."""
+    shift, generator = config.getoption("reseed") * 10**6, seeding.generator
+    seeding.generator = lambda seed, *address: generator(int(seed) + shift, *address)
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("reseed") and item.get_closest_marker("own_seeds"):
+        pytest.skip("--reseed does not reach what it compares with")
 
 
 @pytest.fixture(autouse=True)

@@ -33,7 +33,7 @@ def toy(name):
 
 def start(*words, **options):
     """`nfq WORDS` in a process of its own."""
-    env = {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
+    env = {**os.environ, "PYTHONPATH": str(ROOT / "tests"), "PYTHONUNBUFFERED": "1"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": env}
     return subprocess.Popen([sys.executable, "-m", "nfq", *map(str, words)], **pipes | options)
 

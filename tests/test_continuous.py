@@ -26,6 +26,7 @@ SMALL = "actions=continuous", "net.hidden=[16,16]"
 BRIEF = *SMALL, "fit.gamma=0.5", "eval.every=0", "eval.episodes=1"
 
 
+@pytest.mark.learns
 def test_a_regulator_comes_close_to_riccatis_cost():
     words = "env.id=Regulator-v0", "actions=continuous", "net.hidden=[64,64]", "stop.steps=10000"
     policy = iterated(*words, "eval.every=0").policy(which="last")
@@ -38,6 +39,7 @@ def test_a_regulator_comes_close_to_riccatis_cost():
     )
 
 
+@pytest.mark.learns
 def test_pendulum_swings_up():
     words = "env.id=Pendulum-v1", "actions=continuous", "stop.steps=4000", "eval.every=0"
     assert gymnasium_return(iterated(*words).policy(which="last"), "Pendulum-v1", 10) > -300
@@ -63,6 +65,7 @@ BOXES = [
 
 
 @pytest.mark.parametrize("space", BOXES, ids=["matrix", "scalar", "whole"])
+@pytest.mark.learns
 def test_any_bounded_box_is_learned_in_its_own_units(space):
     # A value far from the best action is checked, so such actions must be tried.
     wide = "collect.epsilon=0.3", "net.hidden=[64,64]"
@@ -89,6 +92,7 @@ def run_c(header, rows, width):
 
 @pytest.mark.parametrize("space", BOXES, ids=["matrix", "scalar", "whole"])
 @pytest.mark.parametrize("gain", [3, 1e4], ids=["inside", "saturated"])
+@pytest.mark.learns
 def test_a_policy_and_its_exports_agree_and_keep_to_the_bounds(cli, space, gain):
     policy = iterated(*SMALL, *ONCE, env_fn=lambda: Valves(space)).policy()
     policy.params.obs_gain[:] = 1
@@ -185,6 +189,7 @@ def plant_log(rows=3000):
     return pd.DataFrame({"x": x, "fan": fan, "valve": valve, "reward": reward, "terminated": 1})
 
 
+@pytest.mark.learns
 def test_an_actor_improves_on_its_log_and_is_scored(cli):
     plant_log().to_csv("log.csv", index=False)
     words = "data.path=log.csv", "data.action=[valve,fan]", "net.hidden=[32,32]", "fit.gamma=0.5"
@@ -204,6 +209,7 @@ def test_an_actor_improves_on_its_log_and_is_scored(cli):
     assert again.value([0.5], [400, 11]) == pytest.approx(policy.value([0.5], [11, 400]), abs=1e-3)
 
 
+@pytest.mark.learns
 def test_an_actor_stays_near_the_logged_actions():
     # More always pays, but where x is negative the log never went above 2.
     rng = np.random.default_rng(0)
@@ -238,6 +244,7 @@ def test_a_log_of_few_levels_is_continuous_only_when_asked():
         read_log(log | {"action": ["a", "b", "c"] * 3}, actions="continuous")
 
 
+@pytest.mark.learns
 def test_a_logs_policy_acts_in_its_environment(cli):
     cli("collect", "toy_envs:Dial-v0", "actions=continuous", "--steps", 500, "--out", "log.csv")
     for run, words in ("alone", ()), ("beside", (toy("Dial"),)):

@@ -23,7 +23,12 @@ def read(name):
     return (ROOT / "docs" / name).read_text()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def with_marks(page):
+    has_claims = re.search(r"^assert ", page.read_text(), re.M)
+    return pytest.param(page, id=page.name, marks=[pytest.mark.learns] if has_claims else [])
+
+
+@pytest.mark.parametrize("page", [with_marks(page) for page in PAGES])
 def test_the_examples_run(cli, page):
     sys.path.insert(0, str(Path.cwd()))
     names = {}

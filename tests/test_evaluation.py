@@ -24,6 +24,7 @@ def brief_closing():
     """In place of conftest's: these tests are about the real budget."""
 
 
+@pytest.mark.learns
 def test_the_best_return_is_not_the_luckiest_check():
     words = toy("Lottery"), *CHEAP, "collect.steps=40", "stop.iterations=60"
     result = train(*words)
@@ -99,6 +100,7 @@ def test_each_purpose_has_episodes_of_its_own():
     assert len(draws) == 3
 
 
+@pytest.mark.learns
 def test_a_run_that_is_no_better_than_random_says_so(recwarn):
     train(toy("Offset"), "stop.iterations=2")
     assert not recwarn.list
@@ -106,6 +108,7 @@ def test_a_run_that_is_no_better_than_random_says_so(recwarn):
         train(toy("Lottery"), *ONCE)
 
 
+@pytest.mark.learns
 def test_values_far_outside_what_the_rewards_allow_give_a_warning():
     words = toy("OneState"), "env.kwargs.reward=-0.001", *ONCE, "fit.scale=false", "fit.gamma=0.5"
     with pytest.warns(RuntimeWarning, match="far outside what the rewards allow"):
@@ -157,6 +160,7 @@ def test_the_last_lines_and_the_report_give_one_median(cli):
     assert " 300 " in cli("report", "run")
 
 
+@pytest.mark.learns
 def test_predict_takes_one_observation_or_a_batch_and_keeps_each_history(tmp_path):
     train(toy("Delayed"), "fit.gamma=0.5", "stop.iterations=4", "env.history=1").policy().save(
         "p.npz"
@@ -185,6 +189,7 @@ def test_predict_agrees_with_act_on_any_batch(env_id):
     np.testing.assert_array_equal(policy.predict(singles[0])[0], expected[0])
 
 
+@pytest.mark.learns
 def test_predict_works_in_stable_baselines3(cartpole):
     evaluation = pytest.importorskip("stable_baselines3.common.evaluation")
     mean, _ = evaluation.evaluate_policy(cartpole.policy(), gym.make("CartPole-v1"), 2, warn=False)

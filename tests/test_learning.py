@@ -24,16 +24,23 @@ def mean_return(policy, env, episodes):
     return total / episodes
 
 
+@pytest.mark.learns
 def test_the_default_solves_gymnasiums_own_cartpole_and_stops(cartpole):
     for seed in cartpole.summary["seeds"]:
         assert seed["steps"] == seed["solved_at"] <= 20_000
         policy = cartpole.policy(seed["seed"])
         assert mean_return(policy, gym.make("CartPole-v1"), 10) > 450
-        # A pole that never falls is worth 1 / (1 - 0.993), and nothing is worth more.
-        assert 115 < policy.q_values(np.zeros(4)).max() <= 142.86
+
+
+@pytest.mark.learns
+def test_a_pole_that_never_falls_comes_to_be_worth_all_its_steps():
+    # Not as soon as it is solved: the actions are ranked rightly long before the values settle.
+    policy = iterated("stop.steps=12000", "stop.solved=false", "eval.every=0").policy(which="last")
+    assert policy.q_values(np.zeros(4)).max() == pytest.approx(1 / (1 - 0.993), rel=0.02)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.learns
 def test_a_chain_reaches_its_exact_values(engine):
     budget = "stop.iterations=8", "fit.steps_per_target=6", "optimizer.weight_decay=0"
     policy = iterated(toy("Chain"), *KNOWN, *budget, f"fit.engine={engine}").policy()
@@ -42,6 +49,7 @@ def test_a_chain_reaches_its_exact_values(engine):
 
 
 @pytest.mark.parametrize("words", [[], ["fit.slack=null", "fit.scale=false"], ["fit.n_step=3"]])
+@pytest.mark.learns
 def test_a_time_limit_bootstraps(words):
     policy = iterated(toy("OneState"), *KNOWN, "stop.iterations=6", *words).policy()
     assert_allclose(policy.q_values([0]), 10, rtol=0.02)
@@ -55,6 +63,7 @@ def test_termination_wins_where_both_flags_are_set():
 
 
 @pytest.mark.parametrize("reward", [0, -3, 1e-20, 1e30])
+@pytest.mark.learns
 def test_data_with_no_variation_trains(reward):
     words = toy("OneState"), f"env.kwargs.reward={reward}", *KNOWN, "stop.iterations=4"
     values = iterated(*words).policy().q_values([0])
@@ -79,6 +88,7 @@ def test_evaluation_does_not_change_the_training():
     assert_array_equal(often.fitter.learner.average, never.fitter.learner.average)
 
 
+@pytest.mark.learns
 def test_units_and_offsets_do_not_change_what_is_learned():
     gain, offset = np.array([1000, 0.001, 8, 1]), np.array([5000, 0, -20, 3])
 
@@ -97,6 +107,7 @@ def test_units_and_offsets_do_not_change_what_is_learned():
 
 
 @pytest.mark.parametrize("engine", FAST_ENGINES)
+@pytest.mark.learns
 def test_a_diverging_seed_is_reported_and_harms_no_other(engine):
     config = nfq.load_config(*QUICK, "num_seeds=2", f"fit.engine={engine}")
     with nfq.Trainer(config) as sound, nfq.Trainer(config) as harmed:
@@ -109,12 +120,14 @@ def test_a_diverging_seed_is_reported_and_harms_no_other(engine):
     assert np.isfinite(harmed.policy(0, "last").q_values(np.zeros(4))).all()
 
 
+@pytest.mark.learns
 def test_divergence_reaches_the_user():
     words = "optimizer=sgd", "optimizer.lr=1e6", "net.activation=relu"
     with pytest.warns(RuntimeWarning, match="Seed 0 diverged"):
         assert train(*QUICK, *words).summary["seeds"][0]["diverged"]
 
 
+@pytest.mark.learns
 def test_a_masked_action_is_never_taken_nor_counted_on():
     policy = iterated(toy("Masked"), *KNOWN, "stop.iterations=15", "eval.every=5").policy(0, "last")
     assert mean_return(policy, gym.make("toy_envs:Masked-v0"), 1) == 5 + 1 + 5 + 1
@@ -123,23 +136,28 @@ def test_a_masked_action_is_never_taken_nor_counted_on():
     assert_allclose(policy.q_values([1])[:2], np.array([0, 1]) + 0.9 * even, rtol=0.03)
 
 
+@pytest.mark.learns
 def test_history_reveals_what_one_observation_hides():
     words, env = (toy("Delayed"), *KNOWN, "stop.iterations=4"), gym.make("toy_envs:Delayed-v0")
     assert mean_return(train(*words, "env.history=1").policy(), env, 20) == 7
     assert mean_return(train(*words).policy(), env, 20) < 5
 
 
+@pytest.mark.filterwarnings("ignore:.*share an object")
+@pytest.mark.learns
 def test_nested_observations_and_multidiscrete_actions_reach_a_loaded_policy():
     policy = train(toy("Nested"), "stop.iterations=4", "eval.every=0").policy()
     assert mean_return(policy, gym.make("toy_envs:Nested-v0"), 30) == 2
 
 
+@pytest.mark.learns
 def test_box_actions_come_from_a_grid():
     policy = train(toy("Dial"), "stop.iterations=4", "eval.every=0").policy()
     assert len(policy.actions) == 25
     assert_array_equal(policy.act([0]), np.float32([1, 0.25]), strict=True)
 
 
+@pytest.mark.learns
 def test_actions_keep_their_offset():
     policy = train(toy("Offset"), *KNOWN, "stop.iterations=2").policy()
     assert (policy.actions, policy.act([0])) == ([-1, 0, 1], -1)
@@ -152,6 +170,7 @@ def test_a_fresh_batch_holds_only_the_latest_rows():
 
 
 @pytest.mark.parametrize("shrink", ["null", 0.5])
+@pytest.mark.learns
 def test_a_run_starts_from_another_runs_values(cartpole, shrink):
     words = f"init_from={cartpole.run_dir}", "optimizer.lr=1e-9", "stop.iterations=1"
     started = iterated(*QUICK, *words, f"net.shrink={shrink}").policy()

@@ -11,11 +11,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nfq
 from nfq.base.errors import InputError
 from nfq.data import read_log
+from nfq.offline.verdict import Estimate
 from nfq.run import scoring
 
 BRIEF = "fit.k=10", "fit.gamma=0.5", "stop.iterations=3"
 
 
+@pytest.mark.learns
 def test_a_solved_problem_gives_its_optimal_policy_and_its_value(cli):
     pd.DataFrame(random_log()).to_csv("log.csv", index=False)
     assert "Score:" in cli("train", "data.path=log.csv", f"fit.gamma={GAMMA}", "run_dir=run")
@@ -31,6 +33,7 @@ def test_a_solved_problem_gives_its_optimal_policy_and_its_value(cli):
     assert result["log_return"] == pytest.approx(discounted.sum() / 400, rel=1e-5)
 
 
+@pytest.mark.learns
 def test_many_examples_are_evidence_whatever_their_share():
     log, best = random_log(shares=(0.66, 0.17, 0.17)), [ACTIONS[a] for a in exact_q().argmax(1)]
     policy = train(f"fit.gamma={GAMMA}", "eval.every=0", dataset=log).policy()
@@ -41,6 +44,7 @@ def test_many_examples_are_evidence_whatever_their_share():
 
 
 @pytest.mark.parametrize(("sign", "verdict"), [(1, "better"), (-1, "worse")])
+@pytest.mark.learns
 def test_the_verdict_on_one_long_episode(cli, sign, verdict):
     """The logger is random, and every state is as good a start as another."""
     log = pd.DataFrame(random_log(1, 6000)).drop(columns="episode")
@@ -58,6 +62,7 @@ def test_the_verdict_on_one_long_episode(cli, sign, verdict):
     assert result["verdict"] == verdict
 
 
+@pytest.mark.learns
 def test_logs_with_other_actions_are_scored_and_trained_on(cli):
     log = pd.DataFrame({"x": [1, 2, 3, 4, 5], "action": [0, 1, 0, 1, 0], "reward": [0, 1, 0, 1, 0]})
     first = train(*BRIEF, "data.support=0", "run_dir=run", dataset=log).policy()
@@ -71,6 +76,7 @@ def test_logs_with_other_actions_are_scored_and_trained_on(cli):
     assert trainer.policy().q_values([3])[0] == pytest.approx(first.q_values([3])[0], abs=0.3)
 
 
+@pytest.mark.learns
 def test_an_action_never_logged_is_never_chosen():
     rng = np.random.default_rng(0)
     action = rng.choice([0, 2, 3], 600)
@@ -81,6 +87,7 @@ def test_an_action_never_logged_is_never_chosen():
     assert_allclose(policy.q_values([0]), [-3, -2, -3], rtol=0.03)
 
 
+@pytest.mark.learns
 def test_an_action_never_logged_is_not_tried_in_the_environment_either():
     log = {"obs": np.arange(10.0)[:, None] % 5, "action": [0, 1] * 5, "reward": [0, -1] * 5}
     result = train(*BRIEF, toy("Offset"), "data.support=0", "eval.episodes=1", dataset=log)
@@ -88,6 +95,7 @@ def test_an_action_never_logged_is_not_tried_in_the_environment_either():
     assert result.summary["seeds"][0]["best_return"] == 0  # -1 would have paid
 
 
+@pytest.mark.learns
 def test_the_guard_bars_an_action_where_the_log_did_not_try_it(cli):
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, 2000)
@@ -105,6 +113,7 @@ def test_the_guard_bars_an_action_where_the_log_did_not_try_it(cli):
 
 
 @pytest.mark.parametrize("shape", [(1000, 10), (200, 4), (100, 1), (3, 1)])
+@pytest.mark.learns
 def test_the_guard_bars_nothing_on_a_random_log(shape):
     rng = np.random.default_rng(0)
     obs, action = rng.normal(size=shape), rng.permutation(shape[0]) % 2
@@ -126,6 +135,7 @@ def test_columns_and_labels_are_matched_by_name_and_not_by_spelling(cli):
         assert again.act(row) == first.act(row)  # which also fills the history
 
 
+@pytest.mark.learns
 def test_a_logs_policy_meets_its_environment_in_any_column_order(cli):
     cli("collect", "toy_envs:Nested-v0", "--steps", 600, "--out", "log.csv")
     log = pd.read_csv("log.csv")
@@ -157,6 +167,7 @@ def test_whole_episodes_are_held_out_and_choose_the_policy():
     assert trainer.progress.best_score[0] >= trainer.progress.last_score[0]
 
 
+@pytest.mark.learns
 def test_history_works_on_a_log(cli):
     cli("collect", "toy_envs:Delayed-v0", "--steps", 800, "--out", "log.csv")
     cli("train", "data.path=log.csv", "data.history=1", *BRIEF, "stop.iterations=10", "run_dir=run")
@@ -176,6 +187,7 @@ def test_a_collected_log_trains_a_policy_for_its_environment(cli, env, suffix):
     assert json.loads(cli("eval", "r", "--json", "--episodes", 2))["mean_length"] >= 1
 
 
+@pytest.mark.learns
 def test_collect_keeps_offsets_follows_a_policy_and_never_overwrites(cli):
     run = train(toy("Offset"), *BRIEF).run_dir
     words = "collect", "toy_envs:Offset-v0", "--steps", 900, "--policy", run, "--epsilon", 0.3
@@ -195,14 +207,16 @@ def test_a_log_stays_in_the_buffer_while_training_goes_on_online(cli):
     assert_array_equal(trainer.fitter.buffer.rows.obs[0, :100], read_log("log.csv").obs)
 
 
+@pytest.mark.learns
 def test_chosen_columns_stay_in_file_order():
     a, b, action = np.random.default_rng(0).integers(2, size=(3, 400))
     log = {"a": a, "b": b, "action": action, "reward": action == a, "terminated": 1 + 0 * a}
-    policy = train(*BRIEF, "data.obs=[b,a]", dataset=log).policy()
+    with pytest.warns(RuntimeWarning, match="file order"):
+        policy = train(*BRIEF, "data.obs=[b,a]", dataset=log).policy()
     assert [policy.act([1, 0]), policy.act([0, 1])] == [1, 0]
-    assert "file order" in read_log(log, nfq.load_config("data.obs=[b,a]").data).report.notes[0]
 
 
+@pytest.mark.learns
 def test_a_policy_is_scored_on_a_log_with_more_actions_than_it_has(cli):
     action, step = np.random.default_rng(0).integers(3, size=900), np.arange(900)
     log = pd.DataFrame({"x": 0, "action": action, "reward": np.array([1, 9, 2])[action]})
@@ -226,6 +240,7 @@ def test_collect_refuses_numbers_too_large(cli, words):
     assert "GB" in message or "too large" in message
 
 
+@pytest.mark.learns
 def test_the_estimated_return_and_the_bellman_error_of_a_known_log():
     # Action 1 pays 3 and action 0 pays 1, each with noise of 0.5, which no Q-function removes.
     rng = np.random.default_rng(0)
@@ -266,6 +281,7 @@ def test_a_logs_policy_takes_rows_by_their_names():
         policy.predict(np.zeros((3, 2)), state)
 
 
+@pytest.mark.learns
 def test_days_that_end_in_cheap_hours_flatter_no_policy():
     """No action matters, so the gain is 0. But no row shows what follows a day's last hour."""
     rng, hour = np.random.default_rng(0), np.tile(np.arange(24), 40)
@@ -275,4 +291,30 @@ def test_days_that_end_in_cheap_hours_flatter_no_policy():
     result = scoring.score(trainer.config, trainer.policy(), log)
     low, high = result["gain_interval"]
     assert low < 0 < high
+    assert result["verdict"] == "unknown"
     assert "column terminated" in result["warnings"][-1]
+
+
+@pytest.mark.parametrize(
+    ("gain", "verdict"),
+    [
+        ((5, 0.1, 9), "better"),
+        ((5, 0, 9), "unknown"),
+        ((5, -0.1, 9), "unknown"),
+        ((-5, -9, 0.1), "unknown"),
+        ((-5, -9, 0), "unknown"),
+        ((-5, -9, -0.1), "worse"),
+    ],
+)
+def test_a_verdict_goes_by_the_ends_of_the_interval(gain, verdict):
+    assert Estimate(*gain).verdict == verdict
+
+
+def test_an_interval_worked_by_hand():
+    # The samples' standard deviation is 3, which with 4 beside it makes 5.
+    samples = 10 + np.array([-1, 1] * 4) * 3 * (7 / 8) ** 0.5
+    assert Estimate.of(samples, 4) == pytest.approx((10, 10 - 5 * 2.365, 10 + 5 * 2.365))
+    assert Estimate(2, 1, 3).hull(Estimate(6, 2, 9)) == (4, 1, 9)
+    assert Estimate(2, 1, 3).widened(0.5) == (2, 0.5, 3.5)
+    assert Estimate(6, 4, 8).stretched_to_half() == (6, 2, 8)
+    assert Estimate(-6, -8, -4).stretched_to_half() == (-6, -8, -2)

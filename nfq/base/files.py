@@ -6,9 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from nfq.base import machine
 from nfq.base.errors import NfqError
 
 AnyPath = str | os.PathLike[str]
+
+
+class FileInUse(NfqError):
+    """Windows lets no one replace a file that another program has open."""
 
 
 @contextlib.contextmanager
@@ -17,6 +22,8 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if machine.IS_WINDOWS and isinstance(error, PermissionError):
+            raise FileInUse(f"Cannot write {path}. Another program may have it open.") from error
         raise NfqError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
@@ -41,9 +48,3 @@ def atomic(path: Path, durable: bool = False) -> Iterator[IO[bytes]]:
 def write_text(path: Path, text: str, durable: bool = False) -> None:
     with atomic(path, durable) as file:
         file.write(text.encode(errors="backslashreplace"))  # a path in it need not be UTF-8
-
-
-def as_argument(path: AnyPath) -> str:
-    """A path that no command will take for an option."""
-    text = os.fspath(path)
-    return os.path.join(os.curdir, text) if text.startswith("-") else text

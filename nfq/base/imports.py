@@ -3,11 +3,11 @@
 import importlib
 import os
 import pkgutil
-import shlex
 import sys
 from types import ModuleType
 from typing import Any
 
+from nfq.base import shell
 from nfq.base.errors import InputError
 
 
@@ -27,7 +27,7 @@ def install_hint(extra: str) -> str:
 
     lines = [line.partition(";") for line in requires("nfq-rl") or ()]
     libraries = [name.strip() for name, _, marker in lines if f"'{extra}'" in marker]
-    command = shlex.join([sys.executable, "-m", "pip", "install", *libraries])
+    command = shell.join(sys.executable, "-m", "pip", "install", *libraries)
     return f"Install the extra {extra} with: {command}"
 
 

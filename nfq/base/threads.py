@@ -2,12 +2,14 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from nfq.base.errors import NfqError
 
 # Multiply-adds in one call of a kernel. Signals wait for its end, about a tenth of a second.
 WORK_PER_CALL = 4_000_000_000
+# How long work that was told to stop is waited for. Windows takes signals only between waits.
+WAIT_SECONDS = 0.2
 
 
 def in_threads(
@@ -41,3 +43,27 @@ def in_threads(
             if stopping:
                 stopping.set()
             raise
+
+
+def in_daemon_threads(work: Callable[[int], None], count: int, stop: Callable[[], None]) -> None:
+    """For work that may never return. A signal or a failure calls `stop`, and leaves it behind."""
+    outcomes: list[Future[None]] = [Future() for _ in range(count)]
+
+    def run(number: int) -> None:
+        try:
+            work(number)
+            outcomes[number].set_result(None)
+        except BaseException as error:
+            outcomes[number].set_exception(error)
+
+    try:
+        for number in range(count):
+            threading.Thread(target=run, args=(number,), daemon=True).start()
+        for outcome in outcomes:
+            while not outcome.done():
+                wait([outcome], WAIT_SECONDS)
+            outcome.result()
+    except BaseException:
+        stop()
+        wait(outcomes, WAIT_SECONDS)
+        raise

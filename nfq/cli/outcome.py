@@ -1,14 +1,13 @@
 """The closing lines of `train` and `resume`."""
 
 import math
-import shlex
 import shutil
 import statistics
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nfq.base.files import as_argument
+from nfq.base import shell
 from nfq.config import Config
 from nfq.run import folder
 
@@ -16,20 +15,18 @@ if TYPE_CHECKING:
     from nfq.run.session import Result
 
 
-def command(program: str, *arguments: object) -> str:
+def command(program: str, *arguments: str | Path) -> str:
     """A line that can be pasted, also where the venv is not activated."""
-    beside = Path(sys.executable).with_name(program)
-    if not beside.exists():
+    found = shutil.which(program, path=Path(sys.executable).parent)  # on Windows, with its .exe
+    if not found:
         module = "tensorboard.main" if program == "tensorboard" else program
-        start = [sys.executable, "-m", module]
-    elif shutil.which(program) == str(beside):
-        start = [program]
-    else:
-        start = [
-            str(beside.relative_to(Path.cwd()) if Path.cwd() in beside.parents[1:] else beside)
-        ]
-    words = [as_argument(x) if isinstance(x, Path) else str(x) for x in arguments]
-    return shlex.join([*start, *words])
+        return shell.join(sys.executable, "-m", module, *arguments)
+    if found == shutil.which(program):
+        return shell.join(program, *arguments)
+    path = Path(found)
+    if Path.cwd() in path.parents[1:]:
+        path = path.relative_to(Path.cwd())
+    return shell.join(str(path), *arguments)
 
 
 def _verdict(summary: dict[str, Any], has_env: bool) -> str:
@@ -71,7 +68,7 @@ def print_outcome(result: "Result") -> None:
         lines.append(f"Evaluate: {command('nfq', 'eval', run)}")
     elif paths := config.data.path:
         paths = paths if isinstance(paths, list) else [paths]
-        lines.append(f"Score:    {command('nfq', 'score', run, *paths)}")
+        lines.append(f"Score:    {command('nfq', 'score', run, *map(str, paths))}")
     print("\n".join(lines), flush=True)
     if config.data.path and not has_env:
         _print_score(result, config)

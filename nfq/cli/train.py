@@ -60,7 +60,7 @@ def main(argv: list[str]) -> None:
 
     compose.store_defaults()
     app = hydra.main(str(compose.conf_dir()), "config", version_base="1.3")(task)
-    with _command_line([*flags, "--", *overrides]), compose.hydra_errors():
+    with _command_line([*flags, "--", *overrides]), _unchecked_help(), compose.hydra_errors():
         _print_config(app) if args.cfg else app()
     if failures:
         raise failures[0]
@@ -149,6 +149,17 @@ def _command_line(arguments: list[str]) -> Iterator[None]:
         yield
     finally:
         sys.argv = argv
+
+
+@contextlib.contextmanager
+def _unchecked_help() -> Iterator[None]:
+    """From Python 3.14, argparse refuses a help that is no string, as one of Hydra 1.3's is."""
+    parser = argparse.ArgumentParser
+    with contextlib.ExitStack() as undo:
+        if check := getattr(parser, "_check_help", None):
+            undo.callback(setattr, parser, "_check_help", check)
+            parser._check_help = lambda *_: None  # type: ignore[attr-defined]
+        yield
 
 
 def _take_module_of_start(config: Config) -> None:

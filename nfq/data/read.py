@@ -1,9 +1,7 @@
 """The way from a source to a Log: tables, then transitions, then rewards."""
 
-import numpy as np
-
-from nfq.base.imports import require
 from nfq.config import DataConfig, PlantConfig
+from nfq.data.library import require_polars
 from nfq.data.log import Log, Report
 from nfq.data.rewards import RewardFunction
 
@@ -20,7 +18,8 @@ def read_log(source: object, config: DataConfig | None = None, actions: str = "a
     function = RewardFunction(config.reward_fn) if config.reward_fn else None
     log = read_transitions(source, config, PlantConfig(), actions)
     log = function.rewarded(log) if function else log
-    if len(log.reward) >= 100 and not (np.ptp(log.reward) or log.terminated.any()):
+    has_signal = (log.reward != log.reward[:1]).any() or log.terminated.any()
+    if len(log.reward) >= 100 and not has_signal:
         log.report.notes.append(
             "Every reward is the same and no episode terminates, so no action is better than "
             "another. If episodes end in failure, mark their last rows in a column terminated."
@@ -30,7 +29,7 @@ def read_log(source: object, config: DataConfig | None = None, actions: str = "a
 
 def read_transitions(source: object, config: DataConfig, plant: PlantConfig, actions: str) -> Log:
     """With rewards of 0, where an objective or a function is to give them."""
-    require("polars", "logs")
+    require_polars()
     from nfq.data.joining import join
     from nfq.data.sources import tables
     from nfq.data.transitions import transitions

@@ -1,12 +1,12 @@
 """From whatever names or holds a log to its tables."""
 
 import os
-import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import polars as pl
 
+from nfq.base import shell
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data.arrays import (
@@ -60,7 +60,7 @@ def _locate(source: object) -> object:
     if not os.path.exists(path):
         where = "" if path.is_absolute() else f" in {Path.cwd()}"
         hint = " Patterns are not expanded: list the files." if "*" in path.name else ""
-        raise InputError(f"There is no file {shlex.quote(str(path))}{where}.{hint}")
+        raise InputError(f"There is no file {shell.quote(str(path))}{where}.{hint}")
     return path
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from nfq.base.errors import InputError
 from nfq.base.imports import require
+from nfq.data.library import require_polars
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".npz")
 SHEET_ROWS = 2**20 - 1  # Excel's limit, less the header
@@ -34,7 +35,7 @@ def check_writable(path: str | os.PathLike, rows: int = 0) -> None:
         if rows > SHEET_ROWS:
             raise InputError(f"{path}: a sheet holds {SHEET_ROWS:,} rows. Use .parquet or .csv.")
     if suffix != ".npz":
-        require("polars", "logs")
+        require_polars()
 
 
 def write_log(path: str | os.PathLike, columns: dict[str, np.ndarray]) -> None:
@@ -87,7 +88,7 @@ def _write(path: Path, suffix: str, columns: dict[str, np.ndarray]) -> None:
     elif suffix == ".xlsx":
         _write_sheet(path, {name: _printable(values) for name, values in columns.items()})
     else:
-        polars = require("polars", "logs")
+        polars = require_polars()
         with path.open("wb") as file:
             if suffix == ".parquet":
                 content = io.BytesIO()  # Polars would report a full disk as an error of its own
@@ -109,7 +110,7 @@ def _printable(values: np.ndarray) -> np.ndarray:
         return values.astype(np.int8)
     if values.dtype != np.float32:
         return values
-    polars = require("polars", "logs")
+    polars = require_polars()
     short = polars.Series(values).cast(polars.String).cast(polars.Float64).to_numpy()
     # Text is read through float64, and 7.038531e-26 does not survive being rounded twice.
     return np.where(short.astype(np.float32) == values, short, values)

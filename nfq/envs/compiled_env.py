@@ -1,10 +1,12 @@
 """A Gymnasium environment around the user's own step function, which nfq can compile."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from nfq.base import seeding
 from nfq.base.errors import EnvError
 from nfq.envs.dynamics import Dynamics
 from nfq.envs.global_random import GlobalRandom
@@ -30,11 +32,18 @@ class CompiledEnv(gym.Env):
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
         super().reset(seed=seed)
         self.state = np.array(self.start(), float).ravel()
+        self._episode_seed = int(self.np_random.integers(2**63) if seed is None else seed) % 2**64
+        self._age = 0
         return self._observation(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        if isinstance(action, Mapping) and isinstance(self.action_space, gym.spaces.Dict):
+            action = [action[name] for name in self.action_space]
         action, parameters = np.array(action, float).ravel(), np.array(self.parameters, float)
-        chance = self.np_random.random(self.chances)
+        self._age += 1
+        chance = np.zeros(0)
+        if self.chances:  # the same numbers as in compiled episodes
+            chance = seeding.uniform(self._episode_seed, np.arange(self.chances), self._age)
         reward, terminated = self.advance(self.state, action, parameters, chance)
         return self._observation(), float(reward), bool(terminated), False, {}
 

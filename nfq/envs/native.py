@@ -20,6 +20,7 @@ from numpy import uint64 as u64
 from nfq.base import seeding
 from nfq.base.errors import EnvError, InputError, explain
 from nfq.base.jit import Bools, Doubles, Floats, Ints, entry, inlined, kernel
+from nfq.base.threads import in_daemon_threads, in_threads
 from nfq.envs.base import Outcome
 from nfq.envs.dynamics import Dynamics
 from nfq.model.actions import Head
@@ -31,10 +32,11 @@ RESULT = types.Tuple((types.float64, types.boolean))
 
 
 class Batch(NamedTuple):
-    """Its arrays have a row for each slot, but for the first two."""
+    """Its arrays have a row for each slot, but for the first three."""
 
     parameters: Any
     values: Doubles  # each listed action; or each actuator's middle, half range, least and most
+    stopping: Bools  # [1], set to end a kernel early
     address: int
     is_continuous: bool
     is_float32: bool  # the type of a continuous action
@@ -59,10 +61,15 @@ class NativeEnvs:
             values = np.array([head.middle, head.half_range, head.low, head.high])
         else:
             values = np.array(head.actions, head.dtype).astype(float).reshape(head.width, -1)
+        self.is_users = not dynamics.advance.__module__.startswith("nfq.")
+        self.compiled = _compile(dynamics, self.is_users)  # it keeps the code in memory
         self.batch = Batch(
             parameters=dynamics.parameters,
             values=values,
-            address=_compile(dynamics.advance, numba.typeof(dynamics.parameters))[0],
+            stopping=np.zeros(1, bool),
+            address=self.compiled.library.get_pointer_to_function(
+                self.compiled.fndesc.llvm_func_name
+            ),
             is_continuous=isinstance(head, Continuous),
             is_float32=head.dtype == "float32",
             states=np.zeros((slots, dynamics.size)),
@@ -85,8 +92,27 @@ class NativeEnvs:
     def step(self, slots: np.ndarray, actions: np.ndarray) -> Outcome:
         reward, terminated = np.zeros(len(slots), np.float32), np.zeros(len(slots), bool)
         actions = np.array(actions, np.float32, order="C").reshape(len(slots), -1)
-        call(_step_all, self.batch, np.array(slots, np.int64), actions, reward, terminated)
+        slots = np.array(slots, np.int64)
+        self.run(lambda _: _step_all(self.batch, slots, actions, reward, terminated))
         return self.outcome(slots, reward, terminated)
+
+    def run(self, stepping: Callable[[int], None], threads: int = 1) -> None:
+        """stepping(thread) calls a kernel, which passes on what the step function raises."""
+
+        def work(thread: int) -> None:
+            try:
+                stepping(thread)
+            except Exception as error:
+                raise EnvError(
+                    f"The environment failed in advance: {type(error).__name__}: {error}\n"
+                    "With env.native=false it runs as plain Python, and the message names the line."
+                ) from error
+
+        if self.is_users:  # it may take any time, and a signal must not wait for it
+            self.batch.stopping[:] = False
+            in_daemon_threads(work, threads, stop=lambda: self.batch.stopping.fill(True))
+        else:
+            in_threads(work, threads)
 
     def outcome(self, slots: np.ndarray, reward: np.ndarray, terminated: np.ndarray) -> Outcome:
         raw = self.batch.states[slots, : self.observed].astype(np.float32)
@@ -98,36 +124,32 @@ class NativeEnvs:
         pass
 
 
-def call(stepping: Callable[..., None], *arguments: object) -> None:
-    """A kernel passes on what the step function raises."""
+def _compile(dynamics: Dynamics, is_users: bool) -> Any:
+    """Numba's CompileResult."""
+    signature = RESULT(VECTOR, VECTOR, numba.typeof(dynamics.parameters), VECTOR)
+    function = getattr(dynamics.advance, "py_func", dynamics.advance)
+    compiled = _users_step(function) if is_users else _own_step(function)
     try:
-        stepping(*arguments)
-    except Exception as error:
-        raise EnvError(
-            f"The environment failed in advance: {type(error).__name__}: {error}\n"
-            "With env.native=false it runs as plain Python, and the message names the line."
-        ) from error
-
-
-@functools.cache
-def _compile(function: Callable[..., object], parameters: types.Type) -> tuple[int, object]:
-    """Its address, and the object that keeps its code in memory."""
-    signature = RESULT(VECTOR, VECTOR, parameters, VECTOR)
-    function = getattr(function, "py_func", function)
-    try:
-        if function.__module__.startswith("nfq."):
-            compiled: Any = entry(function, rounds_like_python=True)
-        else:  # a cache would miss an edit to what it calls or reads in another file
-            compiled = numba.njit(boundscheck=True, error_model="numpy")(function)
         compiled.compile(signature)
     except Exception as error:
+        if not is_users:
+            raise
         raise InputError(
             f"Numba cannot compile {function.__qualname__}, which must be a static method that "
             f"returns (reward, terminated). To run it as plain Python, set env.native=false.\n"
             f"{error!s:.1000}"
         ) from None
-    code = compiled.overloads[signature.args]
-    return code.library.get_pointer_to_function(code.fndesc.llvm_func_name), compiled
+    return compiled.overloads[signature.args]
+
+
+@functools.cache
+def _own_step(function: Callable[..., object]) -> Any:
+    return entry(function, rounds_like_python=True)
+
+
+def _users_step(function: Callable[..., object]) -> Any:
+    """Anew for each run, since Numba freezes the values of the globals that it reads."""
+    return numba.njit(boundscheck=True, error_model="numpy")(function)
 
 
 def _call_at(_: object, address: types.Type, arguments: types.Tuple) -> tuple[Signature, object]:
@@ -172,4 +194,5 @@ def step_slot(batch: Batch, slot: int, action: Floats) -> tuple[float, bool]:
 @entry
 def _step_all(batch: Batch, slots: Ints, actions: Floats, reward: Floats, ended: Bools) -> None:
     for n in range(len(slots)):
-        reward[n], ended[n] = step_slot(batch, slots[n], actions[n])
+        if not batch.stopping[0]:
+            reward[n], ended[n] = step_slot(batch, slots[n], actions[n])

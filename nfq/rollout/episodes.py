@@ -11,9 +11,9 @@ import numpy as np
 from numpy import float32 as f32
 
 from nfq.base.jit import Bools, Doubles, Floats, Ints, entry, inlined
-from nfq.base.threads import WORK_PER_CALL, in_threads
+from nfq.base.threads import WORK_PER_CALL
 from nfq.envs.base import Outcome
-from nfq.envs.native import Batch, NativeEnvs, call, step_slot
+from nfq.envs.native import Batch, NativeEnvs, step_slot
 from nfq.model.actions import Greedy
 from nfq.model.spaces import Spaces
 from nfq.rollout.sheet import Sheet
@@ -106,9 +106,9 @@ class CompiledEpisodes:
             mine = Runs._make(column[ends[thread] : ends[thread + 1]] for column in runs)
             memory = greedy.new_panel(), np.zeros(LANES, np.int32), greedy.new_actions(LANES)
             shared = self.envs.batch, greedy.shape, greedy.stack, storage
-            call(_play, *shared, self.spaces.width, self.spaces.head.width, mine, *memory)
+            _play(*shared, self.spaces.width, self.spaces.head.width, mine, *memory)
 
-        in_threads(play, threads)
+        self.envs.run(play, threads)
         if sheet and not self.envs.batch.is_continuous:
             sheet.rows.action[:] = storage.action[:, 0]
         outcome = self.envs.outcome(slots, runs.reward, runs.terminated)
@@ -140,7 +140,8 @@ def _explore(batch: Batch, storage: Storage, row: int, action: Floats) -> None:
         distance = f32(0)
         for at in range(len(action)):
             noisy = min(max(action[at] + f32(drawn[at]), f32(-1)), f32(1))
-            distance += (noisy - action[at]) ** 2
+            change = noisy - action[at]
+            distance += change * change
             action[at] = noisy
         storage.is_greedy[row] = distance < storage.near
     else:
@@ -202,6 +203,8 @@ def _play(
 
         going = 0
         for lane in range(count):
+            if batch.stopping[0]:
+                return
             run = live[lane]
             slot, obs, action = runs.slots[run], runs.obs[run], actions[lane]
             row = runs.places[run] + runs.steps[run]

@@ -1,13 +1,12 @@
 """A run's checkpoint. Every name in the file is spelt out here, so no refactoring can change it."""
 
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nfq.base import archive
+from nfq.base import archive, shell
 from nfq.base.errors import InputError
 from nfq.model.networks import module_constants
 from nfq.model.policy_file import name_params
@@ -67,7 +66,7 @@ def restore(path: Path, loop: Loop, frame_files: FrameFiles | None = None) -> Re
         if meta.get("log") != _fingerprint(loop):
             raise InputError(
                 "The log has changed since this run began. To train on with other logs, start a "
-                f"new run with init_from={shlex.quote(str(path.parent))}."
+                f"new run with init_from={shell.quote(path.parent)}."
             )
         try:
             return _restore(meta, arrays, loop, frame_files)

@@ -63,7 +63,8 @@ class Curves:
             self.size += len(self.lines[-1])
             self._add_event(record)
         if time.monotonic() > self.flushed + FLUSH_SECONDS:
-            self.flush()
+            with contextlib.suppress(files.FileInUse):  # the lines wait for the next flush
+                self.flush()
 
     def flush(self, durable: bool = False) -> None:
         with files.writing(self.path), open(self.path, "r+b") as file:

@@ -23,7 +23,8 @@ class Display:
         self.trainer, self.verbose = trainer, verbose
         self.bar: tqdm | None = None
         self.printed = -math.inf
-        self.told_of_cap = self.told_of_values = False
+        self.told: set[str] = set()
+        self.told_of_values = False
 
     def __enter__(self) -> None:
         for note in self.trainer.notes:
@@ -77,6 +78,11 @@ class Display:
         else:
             print(text, file=sys.stderr, flush=True)
 
+    def warn_once(self, text: str) -> None:
+        if text not in self.told:
+            self.told.add(text)
+            self.warn(text)
+
     def update(self, records: list[Record]) -> None:
         for record in records:
             if "train/diverged" in record:
@@ -85,10 +91,9 @@ class Display:
                     "stopped for good. In a new run, lower optimizer.lr or raise "
                     "fit.steps_per_target."
                 )
-            if "eval/capped" in record and not self.told_of_cap:
-                self.told_of_cap = True
+            if "eval/capped" in record:
                 cap = self.trainer.settings.eval.max_steps
-                self.warn(f"Evaluation episodes are being cut at eval.max_steps={cap}.")
+                self.warn_once(f"Evaluation episodes are being cut at eval.max_steps={cap}.")
             if record.get("train/q_excess", 0) > FAR_OUTSIDE and not self.told_of_values:
                 self.told_of_values = True
                 self.warn(

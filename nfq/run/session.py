@@ -2,16 +2,15 @@
 
 import contextlib
 import json
-import shlex
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from nfq.base import files
+from nfq.base import files, shell
 from nfq.base.errors import InputError, NfqError
 from nfq.config import Config
 from nfq.config.keys import flatten
@@ -29,6 +28,10 @@ from nfq.training.loop import Record
 from nfq.update.frames import FrameBuffer
 
 TRACED_ITERATIONS = 3
+# For a file that another program has open, when the run has ended.
+WAIT_SECONDS, RETRY_SECONDS = 60, 0.2
+
+Saved = TypeVar("Saved")
 
 OnIteration = Callable[[list[Record]], object]
 
@@ -123,11 +126,11 @@ class Session:
                 self.display.update(records)
                 iterations += 1
                 if time.monotonic() - saved_at >= settings.checkpoint_seconds:
-                    self._save_checkpoint()
-                    self._save_results()
+                    for save in self._save_checkpoint, self._save_results:
+                        self._unless_in_use(save)
                     saved_at = time.monotonic()
                 if on_iteration:
-                    self.curves.flush()
+                    self._unless_in_use(self.curves.flush)
                     with signals.allowed():
                         answer = on_iteration(records)
                     # A function that only logs may return anything, such as a count of bytes.
@@ -135,14 +138,31 @@ class Session:
                         break
             # The closing evaluation is off the schedule. It stays out of the checkpoint, so that
             # a run with a longer budget later goes on as if it had never stopped.
-            self._save_checkpoint()
+            self._once_free(self._save_checkpoint, signals)
             with signals.allowed():
                 records = trainer.finish()
             self.curves.add(records)
             self.display.update(records)
             self.display.compare_with_random()
-            self.curves.flush()
-            return Result(self.run, self._save_results(), self.module)
+            self._once_free(self.curves.flush, signals)
+            return Result(self.run, self._once_free(self._save_results, signals), self.module)
+
+    def _unless_in_use(self, save: Callable[[], object]) -> None:
+        try:
+            save()
+        except files.FileInUse as error:
+            self.display.warn_once(f"{error} The run goes on, and will try again.")
+
+    def _once_free(self, save: Callable[[], Saved], signals: Signals) -> Saved:
+        deadline = time.monotonic() + WAIT_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                return save()
+            except files.FileInUse as error:
+                self.display.warn_once(f"{error} Waiting up to {WAIT_SECONDS} s for it to close.")
+            with signals.allowed():
+                time.sleep(RETRY_SECONDS)
+        return save()
 
     @contextlib.contextmanager
     def _saving_on_failure(self) -> Iterator[None]:
@@ -157,7 +177,7 @@ class Session:
                 outcome = "The run is saved."
             except NfqError:
                 outcome = "The last good checkpoint, if there is one, is kept."
-            name = shlex.quote(files.as_argument(self.run))
+            name = shell.quote(self.run)
             error.add_note(f"{outcome} Continue with: nfq resume {name}")
             raise
 

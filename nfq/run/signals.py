@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import cast
 
+STOPS = "SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"  # the last is Ctrl-Break on Windows
+
 Handler = Callable[[int, FrameType | None], object]
 
 
@@ -25,7 +27,7 @@ class Signals:
         self.previous: dict[int, Handler | int | None] = {}
 
     def __enter__(self) -> "Signals":
-        for number in _numbers("SIGINT", "SIGTERM", "SIGHUP"):
+        for number in _numbers(*STOPS):
             # submitit sets SIGTERM aside, to requeue the job on a signal of its own.
             if number == signal.SIGINT or signal.getsignal(number) == signal.SIG_DFL:
                 self.previous[number] = signal.signal(number, self._receive)
@@ -76,7 +78,7 @@ def keeping_handlers_errors() -> Iterator[None]:
 
     try:
         with contextlib.ExitStack() as undo:
-            for number in _numbers("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGALRM"):
+            for number in _numbers(*STOPS, "SIGUSR1", "SIGUSR2", "SIGALRM"):
                 if callable(handler := signal.getsignal(number)):
                     undo.callback(signal.signal, number, handler)
                     signal.signal(number, carrying(handler))

@@ -1,10 +1,9 @@
 """Starting and resuming a run. Nothing is written until the config and the task are known good."""
 
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from nfq.base import files
+from nfq.base import files, shell
 from nfq.base.errors import InputError
 from nfq.base.files import AnyPath
 from nfq.config import Config, replace
@@ -122,7 +121,7 @@ def _changed_config(run: Path, changes: dict[str, object], objects: list[str]) -
     config = replace(saved, changes)
 
     before = flatten(saved.to_dict())
-    start_anew = f"start a new one with init_from={shlex.quote(str(run))}."
+    start_anew = f"start a new one with init_from={shell.quote(run)}."
     for key, value in flatten(config.to_dict()).items():
         if value != before[key] and not key.startswith((*ADJUSTABLE, *unsaved)):
             raise InputError(
@@ -144,7 +143,7 @@ def _changed_config(run: Path, changes: dict[str, object], objects: list[str]) -
 
 
 def _check_unused(run: Path) -> None:
-    name = shlex.quote(files.as_argument(run))
+    name = shell.quote(run)
     if (run / folder.CONFIG).exists():
         raise InputError(f"{run} holds a run. Choose another run_dir, or use: nfq resume {name}")
     taken: tuple[str, ...] = (

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from nfq.base import forks
 from nfq.base.errors import InputError
 from nfq.base.machine import brief_spinning, cores
 from nfq.config import Settings
@@ -58,6 +59,8 @@ def choose(settings: Settings, network: Network, batch_size: int) -> Choice:
     threads = settings.threads
     if threads == "auto":
         threads = min(engine.useful_threads(settings, network, batch_size), cores())
+    if name != "compiled" and forks.is_inherited("torch"):
+        threads = 1  # OpenMP would wait for the parent's threads
     return Choice(name, engine, threads)
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pytest
 from helpers import QUICK, toy, train
 from machine_task import random_log
 from PIL import Image
@@ -62,6 +63,7 @@ def test_record_writes_a_moving_picture_with_no_display(cli, cartpole, monkeypat
         assert picture.size == (480, 320)
 
 
+@pytest.mark.filterwarnings("ignore:.*initialised with render_mode")
 def test_an_environment_that_cannot_draw_is_named(cli):
     run = train(*QUICK, "env.id=nfq/HillCar-v0", "stop.iterations=1").run_dir
     assert "Cannot draw nfq/HillCar-v0" in cli("record", run, "--out", "it.gif", status=2)

@@ -74,6 +74,7 @@ def test_d4rls_names(read, suffix):
     assert {"infos/qpos", "metadata/version"} <= set(describe(log)["ignored_columns"])
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:minari")  # for what its dataset leaves out
 def test_minaris_labels_and_actuators(read, tmp_path, monkeypatch):
     minari = pytest.importorskip("minari")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))

@@ -1,15 +1,21 @@
 """Whole episodes in compiled code, and the user's own step function."""
 
+import json
+import signal
+import time
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import ONCE, QUICK, assert_same_checkpoint, iterated, train
+from helpers import ONCE, QUICK, assert_same_checkpoint, finish, iterated, start, train
 from numpy.testing import assert_array_equal
 
 import nfq
 from nfq.envs.native import NativeEnvs
 from nfq.rollout import episodes
+from nfq.rollout.exploration import Exploration
 
 
 class Drift(nfq.CompiledEnv):
@@ -80,9 +86,26 @@ def test_whole_episodes_give_what_single_steps_do(words, monkeypatch):
 
 
 @pytest.mark.parametrize("actions", ["discrete", "continuous"])
+def test_compiled_episodes_know_which_actions_explored(actions):
+    words = "env.id=Pendulum-v1", f"actions={actions}", "collect.num_envs=1", "collect.steps=150"
+    with nfq.Trainer(nfq.load_config(*words, "collect.max_epsilon=0.2")) as trainer:
+        greedy = trainer.fitter.greedy(trainer.progress.last, 1)
+        assert trainer.collector.compiled.takes(greedy)
+        exploring = [Exploration(0.5 if actions == "discrete" else 0.2, 1)]
+        rows, follows, _ = trainer.collector.collect(np.array([0]), greedy, 0, exploring)
+    best = greedy(np.zeros(150, int), rows.obs[0], rows.mask[0])
+    # A continuous action counts as the best within 0.15 of the range, which is 2.
+    is_best = np.abs(rows.action[0] - best).ravel() < 0.3
+    assert 0.3 < is_best.mean() < 0.8
+    assert_array_equal(follows[0, :-1], is_best[1:])
+
+
+@pytest.mark.filterwarnings("ignore:.*symmetric and normalized")
+@pytest.mark.parametrize("actions", ["discrete", "continuous"])
 def test_a_users_function_gives_the_same_compiled_and_in_gymnasium(actions):
     check_env(gym.make("Drift-v0").unwrapped)
-    words = DRIFT, *QUICK, f"actions={actions}", "stop.iterations=4", "eval.every=1"
+    words = DRIFT, "env.kwargs.noise=1", *QUICK, f"actions={actions}"
+    words += "stop.iterations=4", "eval.every=1"
     compiled, plain = iterated(*words), iterated(*words, "env.native=false")
     assert compiled.stage.stepping == "batched" != plain.stage.stepping
     assert_same_run(compiled, plain)
@@ -108,3 +131,83 @@ def test_slips_are_named(cli):
     assert "IndexError" in cli("train", DRIFT, "env.kwargs.slip=2", status=1)
     with pytest.raises(nfq.NfqError, match=r"cannot compile Untyped\.advance"):
         iterated(*ONCE, env_fn=Untyped)
+
+
+def test_workers_draw_the_same_chances():
+    words = "env.id=release_envs:Draught-v0", *QUICK, "stop.iterations=2", "eval.every=1"
+    assert_same_run(iterated(*words), iterated(*words, "collect.workers=2"))
+
+
+PRIZE = 1.0
+
+
+class Prize(nfq.CompiledEnv):
+    """Pays for the pump, and ten times as much for the fan."""
+
+    observation_space = gym.spaces.Box(0, 1, (1,))
+    action_space = gym.spaces.Dict(pump=gym.spaces.Discrete(2), fan=gym.spaces.Discrete(2, start=3))
+
+    def start(self):
+        return [0]
+
+    @staticmethod
+    def advance(state, action, parameters, chance):
+        return PRIZE * (action[0] + 10 * action[1]), True
+
+
+gym.register("Prize-v0", Prize)
+
+
+def test_each_run_reads_the_globals_anew(monkeypatch):
+    for prize in 1.0, 7.0:
+        monkeypatch.setitem(globals(), "PRIZE", prize)
+        rewards = iterated(*ONCE, env_fn=Prize).fitter.buffer.of_seed(0).reward
+        assert set(rewards) == {prize * x for x in (30, 31, 40, 41)}
+
+
+def test_dict_actions_mean_the_same_in_gymnasium(cli):
+    action = train("env.id=Prize-v0", *ONCE, "run_dir=run").policy().act([0])
+    played = json.loads(cli("eval", "run", "--episodes=1", "--json"))
+    assert played["mean_return"] == action["pump"] + 10 * action["fan"]
+    env = Prize()
+    env.reset()
+    assert env.step({"fan": 4, "pump": 0})[1] == 40
+
+
+SLOW = """
+import gymnasium as gym, nfq
+
+class Slow(nfq.CompiledEnv):
+    observation_space = action_space = gym.spaces.Box(0, 1, (1,))
+
+    def start(self):
+        return [0.5, 0]
+
+    @staticmethod
+    def advance(state, action, parameters, chance):
+        state[1] += 1
+        if state[1] == 30:
+            print("stalling")
+        turns = 0
+        while state[1] >= 30 and turns != TURNS:
+            state[0] = 3.9 * state[0] * (1 - state[0])
+            turns += 1
+        return 0.0, False
+
+gym.register("Slow-v0", Slow, max_episode_steps=10**6)
+"""
+
+
+@pytest.mark.parametrize("turns", [10**7, -1], ids=["slow", "endless"])
+def test_ctrl_c_does_not_wait_for_a_users_step(turns):
+    Path("slow.py").write_text(SLOW.replace("TURNS", str(turns)))
+    words = "env.id=slow:Slow-v0", "fit.k=1", "collect.steps=40000", "eval.every=0", "run_dir=run"
+    process = start("train", *words, "collect.num_envs=1")
+    while process.stdout.readline() not in ("stalling\n", ""):
+        pass
+    time.sleep(0.05)
+    process.send_signal(signal.SIGINT)
+    status, _, err = finish(process)  # the steps that are left would outlast it
+    assert status == 130
+    assert "The run is saved" in err
+    assert Path("run/checkpoint.npz").exists()

@@ -195,6 +195,7 @@ class Pumps(Toy):
 
 @pytest.mark.parametrize("speeds", [2, 3])
 @pytest.mark.parametrize("form", [np.concatenate, list, tuple])
+@pytest.mark.learns
 def test_a_mask_for_each_dimension(speeds, form):
     result = train(*SHORT, env_fn=lambda: Pumps(speeds, form))
     assert best_return(result) == speeds - 1
@@ -207,6 +208,7 @@ def test_an_ambiguous_mask_is_refused(mask):
         Enumerated([[0, 0], [0, 1], [1, 0], [1, 1]]).read_mask(np.array(mask))
 
 
+@pytest.mark.learns
 def test_a_mask_may_be_a_method():
     class Gate(Toy):
         action_space = spaces.Discrete(3)
@@ -234,6 +236,7 @@ def test_a_mask_may_be_a_method():
 
 
 @pytest.mark.parametrize("suffix", ["csv", "npz"])
+@pytest.mark.learns
 def test_masks_are_logged_and_honoured(cli, suffix):
     cli("collect", "toy_envs:Masked-v0", "--steps", 800, "--out", f"log.{suffix}")
     words = f"data.path=log.{suffix}", "fit.gamma=0.5", "data.support=0", "stop.iterations=6"
@@ -258,6 +261,7 @@ def test_a_logs_masks_follow_its_rows():
         (spaces.Dict(a=spaces.Discrete(2), b=spaces.Discrete(3)), {"a": 1, "b": 2}),
     ],
 )
+@pytest.mark.learns
 def test_a_tuple_or_dict_of_actions(space, best):
     class Vent(Toy):
         action_space = space

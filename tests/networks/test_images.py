@@ -23,6 +23,7 @@ CATCH = "env.id=pixel_tasks:Catch-v0", "net=cnn"
 STATIC = "env.id=pixel_tasks:Static-v0", "net=cnn", "env.history=2"
 
 
+@pytest.mark.learns
 def test_it_learns_to_catch():
     words = "env.kwargs.layout=last", "stop.steps=12000", "eval.every=0"
     policy = iterated(*CATCH, *words).policy(which="last")

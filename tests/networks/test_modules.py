@@ -4,6 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pixel_tasks
@@ -14,6 +15,7 @@ from machine_task import random_log
 from measure import gymnasium_return
 from numpy.testing import assert_allclose
 from torch import nn
+from toy_envs import Toy
 
 import nfq
 
@@ -23,15 +25,31 @@ CONVNET = CATCH, "env.history=1", "net.module=pixel_tasks:convnet"
 STEERED = "env.kwargs.continuous=true", "actions=continuous"
 
 
+@pytest.mark.learns
 def test_a_module_learns_to_catch():
     policy = iterated(CATCH, MLP, "stop.steps=10000", "eval.every=0").policy(which="last")
     assert gymnasium_return(policy, "pixel_tasks:Catch-v0") >= 0.9
 
 
+@pytest.mark.learns
 def test_modules_learn_as_an_actor_and_critics():
-    words = "env.id=Pendulum-v1", "actions=continuous", "stop.steps=4000", "eval.every=0"
-    policy = iterated(*words, MLP, "fit.k=8").policy(which="last")
-    assert gymnasium_return(policy, "Pendulum-v1", 5) > -700  # random play has -1,200
+    class Aim(Toy):
+        """Pays most for the opposite of what it shows."""
+
+        action_space = gym.spaces.Box(-1, 1, (1,))
+
+        def observe(self):
+            self.shown = self.np_random.uniform(-0.8, 0.8, 1)
+            return self.shown
+
+        def outcome(self, action):
+            return -abs(action + self.shown).item(), True
+
+    words = "actions=continuous", "net.hidden=[32]", "stop.steps=1000", "eval.every=0"
+    policy = iterated(*words, MLP, "fit.k=12", "collect.random_steps=400", env_fn=Aim).policy(
+        which="last"
+    )
+    assert_allclose([policy.act([x])[0] for x in (-0.5, 0, 0.5)], [0.5, 0, -0.5], atol=0.2)
 
 
 def test_a_policy_gives_what_the_module_does_with_its_weights():

@@ -30,6 +30,7 @@ def in_charge(policy, rows):
     return operate(Exchanger, policy.act, rows, seed=1)
 
 
+@pytest.mark.learns
 def test_it_beats_the_pi_and_the_score_says_by_how_much(cli, exchanger):
     policy = exchanger.policy()
     log = in_charge(policy, 4000)
@@ -46,6 +47,7 @@ def test_it_beats_the_pi_and_the_score_says_by_how_much(cli, exchanger):
     assert scored["plant"]["policy"]["tracking_error"]["outlet"] == pytest.approx(ours.error, 0.2)
 
 
+@pytest.mark.learns
 def test_training_ends_with_the_verdict_on_a_poor_policy(cli, exchanger):
     words = *Exchanger.words(), *BRIEF, "stop.iterations=1", f"data.path={log_of(exchanger)}"
     printed = cli("train", *words)
@@ -54,6 +56,7 @@ def test_training_ends_with_the_verdict_on_a_poor_policy(cli, exchanger):
 
 
 @pytest.mark.parametrize("position", [58, 62, 70])
+@pytest.mark.learns
 def test_it_takes_over_without_a_bump(exchanger, position):
     policy = exchanger.policy()
     policy.reset(action=[position])
@@ -80,6 +83,7 @@ def test_readings_outside_the_log_are_flagged(exchanger):
             policy.act(row)
 
 
+@pytest.mark.learns
 def test_saving_predicting_and_valuing(exchanger):
     exchanger.policy().save("policy.npz")
     policy, rows = nfq.load_policy("policy.npz"), [ROW, ROW | {"outlet_sp": 68}]
@@ -110,6 +114,7 @@ int main(void) {
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
+@pytest.mark.learns
 def test_the_c_header_keeps_the_history_and_flags(cli, exchanger):
     cli("export", exchanger.run_dir, "--out", "policy.h")
     Path("main.c").write_text(PROGRAM)
@@ -144,6 +149,7 @@ def test_the_report_draws_the_model_and_both_controllers(cli, exchanger):
     assert 'alt="The policy against the log"' in page
 
 
+@pytest.mark.filterwarnings("ignore:Note. The log supports no model")
 def test_two_actuators_and_seeds_resume_exactly():
     log = operate(Mixer, pi_control(Mixer), 1500, seed=0)
     words = *Mixer.words(), *BRIEF, "num_seeds=2"
@@ -156,6 +162,7 @@ def test_two_actuators_and_seeds_resume_exactly():
         nfq.resume(part.run_dir, {"stop.iterations": 5}, dataset=log)
 
 
+@pytest.mark.learns
 def test_init_from_goes_on_with_more_logs(exchanger):
     write_log("more.csv", in_charge(exchanger.policy(), 2000))
     words = f"data.path=[{log_of(exchanger)},more.csv]", f"init_from={exchanger.run_dir}"

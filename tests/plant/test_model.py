@@ -9,6 +9,7 @@ import nfq
 from nfq.base.errors import InputError
 from nfq.plant.envs import ModelEnvs, TrainingEnvs
 from nfq.plant.excitation import find_excitation
+from nfq.plant.identification import identify
 from nfq.plant.model import Ensemble, Terms, advanced
 from nfq.plant.plant import Plant
 from nfq.plant.recording import read_recording
@@ -152,3 +153,15 @@ def test_too_short_a_log_is_refused():
     short = {name: column[:20] for name, column in tank().items()}
     with pytest.raises(InputError, match="supports no model: 19 transitions"):
         Plant(recorded(short, *TANK), None)
+
+
+def test_the_held_out_runs_are_made_by_a_model_that_has_not_seen_them():
+    # The plant is y' = 0.5 y + u, but in every block that is held out the actuator is reversed.
+    u, y = np.random.default_rng(0).normal(size=4001), [0.0]
+    for step in range(4000):
+        y.append(0.5 * y[-1] + (-u[step] if step // 100 % 5 == 2 else u[step]))
+    recording = recorded({"y": y, "sp": 0 * u, "u": u}, *TANK)
+    found = identify(recording)
+    first_steps = 0.5 * recording.rows[found.starts, 0] + recording.rows[found.starts, 2]
+    assert_allclose(found.predicted[:, 0, 0], first_steps, atol=0.15 * np.abs(first_steps).max())
+    assert np.polyfit(first_steps, found.predicted[:, 0, 0], 1)[0] == pytest.approx(1, abs=0.03)

@@ -19,6 +19,7 @@ class Trap:
         return open, ("sprung", "w")
 
 
+@pytest.mark.learns
 def test_the_summary_has_the_promised_fields(cartpole):
     summary = json.loads((cartpole.run_dir / "summary.json").read_text())
     assert summary == cartpole.summary

@@ -25,8 +25,6 @@ from nfq.run.curves import Curves
 from nfq.run.session import Session
 from nfq.update.compiled import loop
 
-pytestmark = pytest.mark.filterwarnings("ignore:The run goes on as if")
-
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_long_compiled_fit_stops_after_the_part_that_is_running(monkeypatch, threads):

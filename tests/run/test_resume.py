@@ -16,8 +16,6 @@ from problems import ENGINES
 import nfq
 from nfq.run import folder
 
-pytestmark = pytest.mark.filterwarnings("ignore:The run goes on as if")
-
 
 def learning(run):
     """The metrics, less the times."""
@@ -66,6 +64,7 @@ def test_an_offline_run_resumes_on_the_same_log_only():
     assert_same_run("whole", "parts")
 
 
+@pytest.mark.learns
 def test_a_best_policy_from_the_closing_evaluation_is_not_lost():
     first = train(*QUICK, "stop.iterations=1", "eval.every=5", "run_dir=run").policy()
     with pytest.warns(RuntimeWarning, match="seed_0/best_at_1.npz"):
@@ -110,6 +109,7 @@ def test_what_cannot_change_or_was_not_saved_is_refused():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.own_seeds
 def test_a_stopped_process_resumes_to_the_same_run(number):
     words = toy("Noisy"), *QUICK, "collect.workers=0"
     process = start("train", *words, "stop.minutes=3", "run_dir=my run", "checkpoint_seconds=0.1")
@@ -151,6 +151,7 @@ def test_a_solve_stands_at_a_lower_threshold_but_not_at_a_higher_one():
     assert not nfq.resume("run", {"stop.reward": 6}).solved
 
 
+@pytest.mark.learns
 def test_init_from_leaves_the_old_runs_bounds_behind():
     train(toy("OneState"), "fit.gamma=0.5", "stop.iterations=2", "run_dir=first")
     words = toy("OneState"), "fit.gamma=0.9", "fit.slack=null", "stop.iterations=20"

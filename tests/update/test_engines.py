@@ -316,3 +316,26 @@ def test_recency_favours_the_newest_rows_of_a_ring():
     beside_a_log = dataclasses.replace(job, newest=599, kept=500).minibatches(0)
     assert (beside_a_log < 500).mean() == pytest.approx(1 - 0.5**0.5, abs=0.02)
     assert (beside_a_log >= 850).mean() == pytest.approx(0.25**0.5 - 0.1**0.5, abs=0.02)
+
+
+def test_target_noise_has_the_size_that_was_asked_for():
+    settings = {"actions": "continuous", "fit.target_noise": 0.1, "fit.batch_size": None}
+    settings = random_fitter(settings).settings
+    job = Job(settings, np.arange(1), 20_000, 0, np.zeros((1, 2)), np.zeros(1))
+    noise = job.target_noise(0, 2)
+    # A tenth of the range from -1 to 1, cut at 2.5 standard deviations, which takes off 1%.
+    assert_allclose(noise.std(0), 0.198, rtol=0.02)
+    assert np.abs(noise).max() == pytest.approx(0.5)
+    assert abs(np.corrcoef(noise.T)[0, 1]) < 0.03
+    assert not np.array_equal(noise, dataclasses.replace(job, iteration=1).target_noise(0, 2))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_target_noise_reaches_the_targets(engine):
+    # The actor gives 0, and both critics are the action. So each target is its row's noise.
+    rows = empty_rows((1, 4000), 1, 0)._replace(action=np.zeros((1, 4000, 1), np.float32))
+    rows.discount[:] = 1
+    settings = {**PLAIN, "net.hidden": [], "fit.k": 1, "fit.engine": engine, "fit.huber": 0}
+    fitter = make_fitter(settings | {"fit.target_noise": 0.1}, rows, 1)
+    fitter.learner.params.weights[0] = fitter.learner.average[0] = [0, 0, 0, 1, 0, 0, 1, 0]
+    assert fit(fitter)[0, 0] == pytest.approx(0.198**2, rel=0.1)

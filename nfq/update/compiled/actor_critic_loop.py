@@ -8,7 +8,7 @@ from numba import types
 from numpy import float32 as f32
 from numpy import uint64 as u64
 
-from nfq.base.jit import Floats, Ints, entry, kernel
+from nfq.base.jit import Floats, Ints, entry, inlined, kernel
 from nfq.model.network import Params
 from nfq.model.rows import Rows
 from nfq.update.compiled.layers import (
@@ -45,6 +45,11 @@ class Memory(NamedTuple):
     actor: Scratch
     critic: Scratch
     ticks: Ints  # [3], of the critics, the actor and the optimizer; empty where nothing is timed
+
+
+@inlined
+def _square(x: f32) -> f32:
+    return x * x  # for `**`, Numba compiles a loop
 
 
 @kernel
@@ -177,9 +182,10 @@ def _add_actors_gradient(
             for actuator in range(actuators):
                 at = u64(actuator * LANES + lane)
                 distance = actions[at] - data.action[u64(part[lane]), u64(actuator)]
-                penalty += f32(SATURATION_COST) * outputs[at] ** 2 + nets.pull * distance**2
+                penalty += f32(SATURATION_COST) * _square(outputs[at])
+                penalty += nets.pull * _square(distance)
                 at_action = at_actions[at] + nets.slope * nets.pull * distance
-                at_output = at_action * (f32(1) - actions[at] ** 2)
+                at_output = at_action * (f32(1) - _square(actions[at]))
                 slopes[at] = share * (at_output + nets.slope * f32(SATURATION_COST) * outputs[at])
             totals[4] += share * (nets.slope * penalty / 2 - panel[nets.critic.outputs + lane])
     backward(nets.actor, actor_weights, gradient, actor, panels)

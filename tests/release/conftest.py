@@ -1,0 +1,9 @@
+import pytest
+
+
+def pytest_collection_modifyitems(items):
+    """The users' programs are never edited, so what they expect is said here."""
+    for item in items:
+        if item.path.name.startswith("test_users_"):
+            item.add_marker(pytest.mark.filterwarnings("ignore:Note. "))
+            item.add_marker(pytest.mark.learns)
