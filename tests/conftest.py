@@ -67,3 +67,10 @@ def cli(capsys):
 def cartpole(tmp_path_factory):
     """The default run, for two seeds. Tests must not change it."""
     return train("num_seeds=2", f"run_dir={tmp_path_factory.mktemp('cartpole')}")
+
+
+@pytest.fixture
+def brief_tuning(monkeypatch):
+    """For a test of a plant that does not ask how good its controller is."""
+    monkeypatch.setattr("nfq.plant.tuning.MOST_ROUNDS", 2)
+    monkeypatch.setattr("nfq.plant.score.MEMBERS", 8)

@@ -217,9 +217,11 @@ def test_an_actor_stays_near_the_logged_actions():
     action = np.where(x < 0, rng.uniform(0, 2, 2000), rng.uniform(0, 10, 2000))
     log = {"x": x, "action": action, "reward": action, "terminated": np.ones(2000)}
     words = "net.hidden=[16,16]", "fit.gamma=0.5", "stop.iterations=6"
-    near = iterated(*words, dataset=log).policy().act([-1])
-    assert isinstance(near, float)
-    assert 1 < near < 2.5
+    trainer = iterated(*words, "num_seeds=7", dataset=log)
+    near = [trainer.policy(seed).act([-1]) for seed in range(7)]
+    assert isinstance(near[0], float)
+    # The logger's mean is 1, and the pull lets the actor go a tenth of the range further.
+    assert np.median(near) == pytest.approx(2, abs=0.5)
     assert iterated(*words, "data.support=0", dataset=log).policy().act([-1]) > 5
 
 

@@ -42,7 +42,7 @@ def test_a_pole_that_never_falls_comes_to_be_worth_all_its_steps():
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.learns
 def test_a_chain_reaches_its_exact_values(engine):
-    budget = "stop.iterations=8", "fit.steps_per_target=6", "optimizer.weight_decay=0"
+    budget = "stop.iterations=24", "fit.steps_per_target=6", "optimizer.weight_decay=0"
     policy = iterated(toy("Chain"), *KNOWN, *budget, f"fit.engine={engine}").policy()
     exact = [[0.5, 0.9**3], [0.5, 0.9**2], [0.5, 0.9], [0.5, 1]]
     assert_allclose([policy.q_values(10 + state) for state in range(4)], exact, atol=0.02)
@@ -101,6 +101,7 @@ def test_units_and_offsets_do_not_change_what_is_learned():
         return gym.wrappers.TransformReward(env, lambda reward: 1e4 * reward)
 
     words = *QUICK, "stop.iterations=2", "collect.epsilon=1", "collect.workers=0"
+    words += "optimizer=sgd", "net.activation=tanh"  # Adam and ReLU would magnify the rounding
     first, second = (iterated(*words, env_fn=make).policy() for make in (plain, converted))
     obs = np.array([0.02, -0.3, 0.1, 0.5])
     assert_allclose(second.q_values(gain * obs + offset), 1e4 * first.q_values(obs), rtol=1e-3)

@@ -11,7 +11,7 @@ import numpy as np
 from nfq.base.errors import InputError
 from nfq.base.files import atomic
 
-FORMAT = 2
+FORMAT = 3
 
 
 def save(

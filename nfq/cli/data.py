@@ -10,7 +10,8 @@ from nfq.config.compose import load_config
 from nfq.data import describe, read_log
 from nfq.data.periods import as_period
 from nfq.plant.excitation import ENOUGH_MOVES, ENOUGH_SHARE, find_excitation
-from nfq.plant.recording import read_recording
+from nfq.plant.recording import TooFewRows, read_recording
+from nfq.run.plant_words import response_lines
 
 AMOUNTS = {True: "enough", False: "too little"}
 
@@ -43,12 +44,22 @@ def main(argv: list[str]) -> None:
 def _describe(source: object, config: Config) -> dict[str, Any]:
     if not config.plant.track:
         return describe(read_log(source, config.data, config.actions))
+    from nfq.plant.score import describe_responses  # they import Numba
+    from nfq.plant.study import Study
+
     recording = read_recording(source, config)
-    summary, found = describe(recording.log), find_excitation(recording)
+    summary = describe(recording.log)
+    summary["responses"] = {}
+    try:
+        study = Study(recording)
+    except TooFewRows as error:
+        excitation, summary["notes"] = find_excitation(recording), [*summary["notes"], str(error)]
+    else:
+        excitation, summary["notes"] = study.excitation, study.notes
+        summary["responses"] = {} if study.doubts else describe_responses(study)
     summary["excitation"] = {
-        x.actuator: {"share": x.share, "moves": x.moves, "enough": x.is_enough} for x in found
+        x.actuator: {"share": x.share, "moves": x.moves, "enough": x.is_enough} for x in excitation
     }
-    summary["notes"] += [x.advice() for x in found if not x.is_enough]
     return summary
 
 
@@ -70,11 +81,14 @@ def _text(summary: dict[str, Any]) -> str:
     excitation = [
         (
             name,
-            f"{AMOUNTS[x['enough']]}: {x['share']:.1%} of their variance ({ENOUGH_SHARE:.0%} is "
+            f"{AMOUNTS[x['enough']]}: {x['share']:.1%} of their variance ({ENOUGH_SHARE:.1%} is "
             f"needed), in about {x['moves']:,.0f} moves ({ENOUGH_MOVES} are needed)",
         )
         for name, x in summary.get("excitation", {}).items()
     ]
+    responses = []
+    if summary.get("responses"):
+        responses = ["", *response_lines(summary["responses"], summary["period"])]
     columns = [
         (name, ", ".join(summary["categories"][name]) + " (categorical)")
         if name in summary["categories"]
@@ -98,6 +112,7 @@ def _text(summary: dict[str, Any]) -> str:
                 if excitation
                 else ()
             ),
+            *responses,
             f"\nReward: {_span(*summary['reward_range'])}, sum {summary['reward_sum']:,}",
             *(f"Note: {note}" for note in summary["notes"]),
         ]

@@ -7,6 +7,7 @@ from nfq.base import files
 from nfq.base.errors import InputError
 from nfq.cli.arguments import add_policy_choice, output_path
 from nfq.export.c_header import to_c
+from nfq.export.c_plant import VERDICTS
 from nfq.export.onnx_model import to_onnx
 from nfq.run import folder
 
@@ -31,6 +32,8 @@ def main(argv: list[str]) -> None:
     if policy.controller and out.suffix.lower() == ".h":
         inputs = policy.controller.columns
     print(f"Wrote {out}. It takes float32 rows of: {', '.join(inputs):.300}")
+    if policy.controller and policy.verdict != "better":
+        print(f"Warning: The verdict is {VERDICTS[policy.verdict or 'none']}.", file=sys.stderr)
     if policy.controller and Path(args.run).expanduser().is_dir():
         for doubt in folder.read_summary(args.run).get("model_doubts", ()):
             print(f"Warning: Do not deploy it. Its log supports no model. {doubt}", file=sys.stderr)

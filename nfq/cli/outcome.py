@@ -78,7 +78,8 @@ def _print_score(result: "Result", config: Config) -> None:
     """That of `nfq score`, on the training log."""
     from nfq.run import scoring
 
-    scored = scoring.score(config, result.policy(), config.data.path)
+    scored = result._scores.get(folder.best_seed(result.summary))
+    scored = scored or scoring.score(config, result.policy(), config.data.path)
     print(scoring.in_words(scored), flush=True)
     for warning in scored["warnings"]:
         if warning not in scored["notes"]:

@@ -88,13 +88,13 @@ CONTINUOUS_FIXED_BATCH = replace(CONTINUOUS, batch_share=1.0, offline_iterations
 # A model's steps cost little, and come in batches.
 PLANT = replace(
     CONTINUOUS,
-    hidden=(64, 64),
+    hidden=(32, 32),
     anneal_steps=10_000,
     steps_per_target=16,
     collect_steps=1024,
     num_envs=64,
     epsilon_steps=10_000,
-    online_steps=150_000,
+    online_steps=60_000,
     n_step=1,
     recency=1.0,
     actor_rate=1.0,

@@ -35,6 +35,7 @@ LEARNING_RATES = {"rmsprop": 1e-3, "rprop": 1e-2, "sgd": 0.25}
 SLACK = 0.1
 MOST_RANDOM_STEPS = 5000
 PLANT_HORIZONS = 1.5  # of plant.horizon, over which rewards count
+PLANT_CHECK_EVERY = 6  # iterations
 EPISODE_CAPS = (1000, 10_000)
 
 T = TypeVar("T")
@@ -250,6 +251,8 @@ def _eval(config: Config, facts: Facts, stop: StopSettings, steps: int) -> EvalS
     every: int | Auto = "auto"
     if config.eval.every is not None:
         every = config.eval.every
+    elif facts.horizon and config.plant.margin is not None:
+        every = PLANT_CHECK_EVERY
     elif facts.is_continuous and not steps:
         # An estimate is too rough to choose among an actor's policies, so the last one stands.
         every = 10 if facts.has_env else 0

@@ -56,6 +56,8 @@ ADDED_KEYS: dict[str, object] = {
     "plant.penalty": 10.0,
     "plant.max_move": None,
     "plant.horizon": None,
+    "plant.min_dwell": None,
+    "data.shift": {},
 }
 # Keys that an older run may have set beyond today's upper limit, which then serves as well.
 CAPPED_KEYS = (
@@ -87,6 +89,8 @@ def read_config(path: Path) -> SavedConfig:
     archive.check_format(path, version)
     unsaved = list(values.pop("unsaved", ()))
     settings = ADDED_KEYS | flatten(values)
+    if version < 3 and any(key.startswith("plant.track") and x for key, x in settings.items()):
+        settings["plant.margin"] = None  # it was trained in another model
     for key in CAPPED_KEYS:
         if isinstance(value := settings.get(key), int | float):
             settings[key] = min(value, all_fields()[key].metadata.get("at_most", LARGEST_COUNT))

@@ -179,6 +179,7 @@ class DataConfig(Section):
     where: dict[str, Any] = field(default_factory=dict)  # column -> [low, high], or one value
     literal: bool = False  # look for no gaps, wild values, blocks of time or other names
     evidence: int = setting(2500, at_least=0)  # rows that lift the guard from an action; 0: none do
+    shift: dict[str, int] = field(default_factory=dict)  # column -> rows to move it down; up if < 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -202,6 +203,9 @@ class PlantConfig(Section):
     penalty: float = setting(10.0, at_least=0)  # for a step outside a limit
     max_move: float | dict[str, float] | None = setting(None, above=0)
     horizon: int | None = setting(None, at_least=2, at_most=500)  # steps that a move plays out for
+    # How wrong the model may be. null is only for resuming the runs of format 2.
+    margin: float | None = setting(1.0, at_least=0, at_most=10)
+    min_dwell: int | None = setting(None, at_least=1, at_most=10**4)  # rows between switches
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,4 +1,4 @@
-"""Gaps, dropouts, data.where and data.period: from a historian's rows to evenly spaced ones.
+"""From a historian's rows to evenly spaced ones: gaps, shifts, dropouts, data.where and periods.
 
 Each step counts what it does. Wherever rows are missing, the row before is marked as a break.
 """
@@ -46,13 +46,14 @@ class Cleaner:
         if seconds is not None and pace:
             self._mark_gaps(seconds, pace, ends)
 
+        unmatched = self._shift(ends | table.breaks)
         if config.missing != "refuse":
             self._empty_dropouts()
         if columns.is_plant:
             self._read_switches()
         if config.missing == "hold":
             self._hold(ends | table.breaks)
-        kept = self._drop_rows()
+        kept = self._drop_rows(unmatched)
 
         if config.period:
             if seconds is None or not pace:
@@ -196,7 +197,17 @@ class Cleaner:
             self.table[name] = pl.DataFrame({"cell": column, **beside}).select(filled).to_series()
             self.report.filled[name] += column.null_count() - self.table[name].null_count()
 
-    def _drop_rows(self) -> np.ndarray:
+    def _shift(self, ends: np.ndarray) -> np.ndarray:
+        """Returns the mask of the rows whose new cell would come from beyond a gap or an end."""
+        table, rows = self.table, np.arange(len(self.table))
+        stretch, unmatched = np.roll(ends, 1).cumsum(), np.zeros(len(table), bool)
+        for wanted, shift in self.config.shift.items():
+            name, sources = table.need(wanted, "data.shift"), (rows - shift).clip(0, len(rows) - 1)
+            table[name] = table[name].gather(sources)
+            unmatched |= (sources != rows - shift) | (stretch[sources] != stretch)
+        return unmatched
+
+    def _drop_rows(self, unmatched: np.ndarray) -> np.ndarray:
         """Returns the mask of the rows that stay."""
         table, columns = self.table, self.columns
         kept = np.ones(len(table), bool)
@@ -210,6 +221,7 @@ class Cleaner:
                     "Check data.where and data.missing, or choose the columns with data.obs."
                 )
 
+        drop(unmatched, "left with no cell by data.shift")
         for wanted, condition in self.config.where.items():
             name = table.need(wanted, "data.where")
             drop(~self._meets(name, condition), f"outside data.where for {name!r}")

@@ -170,7 +170,7 @@ def to_c(policy: Policy, prefix: str = "nfq") -> str:
     names = {"p": prefix, "P": prefix.upper()}
     head, guard = policy.spaces.head, policy.guard
     if policy.controller:
-        parts = plant_parts(policy.controller, names)
+        parts = plant_parts(policy.controller, policy.verdict, names)
     elif isinstance(head, Continuous):
         parts = _actuators(head, names)
     else:

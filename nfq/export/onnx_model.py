@@ -8,6 +8,7 @@ import numpy as np
 from nfq.export.layers import float32_bounds
 from nfq.export.onnx_graph import IR_VERSIONS, PLAIN_OPSET, TORCHS_OPSET, Graph
 from nfq.export.onnx_networks import add_network
+from nfq.export.onnx_plant import add_move
 from nfq.model.continuous import Continuous
 from nfq.model.enumerated import Enumerated
 from nfq.model.networks import acting_part, is_module
@@ -25,6 +26,7 @@ def to_onnx(policy: Policy) -> bytes:
     if isinstance(head, Continuous):
         outputs = _actuators(node, policy, head)
         described["actuators"] = head.names
+        described |= {"verdict": policy.verdict} if policy.controller else {}
     else:
         outputs = _choice(node, policy, head)
         described["actions"] = head.actions
@@ -44,11 +46,7 @@ def _actuators(node: Graph, policy: Policy, head: Continuous) -> list["ValueInfo
     action = add_network(node, policy.network, policy.params)
     if controller := policy.controller:
         head = controller.actuators
-        last = node(
-            "Gather", "obs", np.arange(len(controller.columns), controller.row_size), axis=1
-        )
-        share = node("Mul", action, node("Abs", action))
-        action = node("Add", last, node("Mul", share, controller.max_move))
+        action = add_move(node, controller, action)
     else:
         action = node("Add", node("Mul", action, head.half_range), head.middle)
     low, high = float32_bounds(head)

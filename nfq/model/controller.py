@@ -1,68 +1,85 @@
-"""What stands between a plant and its networks: features from past rows, and moves to positions.
+"""What stands between a plant and its network: features from readings, and moves from actions.
 
-A row is the plant's columns, then its actuators' positions. A window is [lags + 1, row], newest
-first. In its newest row the actuators still stand where they were last put.
+Arrays are [lanes, ...], for many plants side by side. A controller itself has no state. That is in
+a *memory*, a named tuple of such arrays, with at least `readings` and `positions`.
 """
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from nfq.model.alarm import Alarm
 from nfq.model.continuous import Continuous
 
 
 @dataclass(eq=False)
-class Controller:
+class Controller(ABC):
     columns: list[str]
     period: float | None  # in seconds, where the log had a clock
     actuators: Continuous  # in the log's units, between their limits
     max_move: np.ndarray  # [actuators]
-    # A gap is the distance of a measurement from its setpoint or limit, now or some steps ahead if
-    # the actuators stay put. Each is linear in the newest row and in the changes before it.
-    gap_names: list[str]
-    horizon: int  # the most steps ahead
-    matrix: np.ndarray  # [gaps, (lags + 1) * row]
-    offset: np.ndarray  # [gaps]
+    horizon: int  # the rows over which a move plays out
     covered: np.ndarray  # [2, columns], the least and the most that count as covered by the log
+    # A gap is the distance of a measurement from its setpoint or limit, now or some steps ahead if
+    # the actuators stay put.
+    gap_names: list[str]
+    alarm: Alarm | None = field(default=None, kw_only=True)
 
     @property
-    def row_size(self) -> int:
-        return len(self.columns) + self.actuators.width
+    @abstractmethod
+    def read(self) -> list[int]:
+        """The columns that it depends on. `readings` below hold only these."""
 
-    @property
-    def lags(self) -> int:
-        return self.matrix.shape[1] // self.row_size - 1
+    @abstractmethod
+    def feature_names(self) -> list[str]:
+        """They begin with the readings and the last positions."""
+
+    @abstractmethod
+    def start(self, readings: np.ndarray, positions: np.ndarray) -> Any:
+        """The memory of plants that have been at rest."""
+
+    @abstractmethod
+    def observe(self, memory: Any, readings: np.ndarray) -> Any:
+        """The memory one row on. The actuators have stood at `memory.positions`."""
+
+    @abstractmethod
+    def features(self, memory: Any) -> np.ndarray: ...
+
+    @abstractmethod
+    def move(self, memory: Any, action: np.ndarray) -> np.ndarray:
+        """The positions for the network's actions, which run from -1 to 1."""
+
+    @abstractmethod
+    def action_for(self, memory: Any, positions: np.ndarray) -> np.ndarray:
+        """The inverse of `move`, or the nearest action."""
+
+    def inputs(self, memory: Any) -> np.ndarray:
+        """What the alarm's probes are linear in."""
+        raise NotImplementedError
+
+    def follow(self, memory: Any, readings: np.ndarray, positions: np.ndarray) -> Any:
+        """`observe` with the actuators at those positions, or `start` where there is no memory."""
+        if memory is None:
+            return self.start(readings, positions)
+        return self.observe(memory._replace(positions=positions), readings)
 
     @property
     def moves(self) -> Continuous:
-        """The networks' actions."""
+        """The network's actions."""
         width = self.actuators.width
         return Continuous([-1.0] * width, [1.0] * width, [width], self.actuators.names)
 
-    def feature_names(self) -> list[str]:
-        positions = [f"last {name}" for name in self.actuators.names]
-        squashed = [f"{name}, squashed" for name in self.gap_names]
-        return [*self.columns, *positions, *self.gap_names, *squashed]
-
-    def features(self, windows: np.ndarray) -> np.ndarray:
-        """[N, lags + 1 or more, row] -> [N, features] float32."""
-        newest = windows[:, 0]
-        changes = windows[:, : self.lags] - windows[:, 1 : self.lags + 1]
-        gaps = np.hstack([newest, changes.reshape(len(windows), -1)]) @ self.matrix.T + self.offset
-        # Beside a change of setpoint, a steady error would be too small for a network to see.
-        squashed = gaps / (1 + np.abs(gaps))
-        return np.hstack([newest, gaps, squashed], dtype=np.float32)
-
-    def move(self, positions: np.ndarray, action: np.ndarray) -> np.ndarray:
-        """An action runs from -1 to 1. Its square allows both fine moves and large ones."""
-        moved = positions + self.max_move * (action * np.abs(action))
+    def within_limits(self, positions: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        moved = positions + np.minimum(np.maximum(moves, -self.max_move), self.max_move)
         return np.fmin(np.fmax(moved, self.actuators.low), self.actuators.high)
 
-    def action_for(self, positions: np.ndarray, moved: np.ndarray) -> np.ndarray:
-        """The inverse of `move`, or the nearest action."""
-        share = ((moved - positions) / np.where(self.max_move > 0, self.max_move, 1)).clip(-1, 1)
+    def signed_root(self, moves: np.ndarray) -> np.ndarray:
+        """The action a whose a * abs(a) is that share of `max_move`."""
+        share = (moves / np.where(self.max_move > 0, self.max_move, 1)).clip(-1, 1)
         return (np.sign(share) * np.sqrt(np.abs(share))).astype(np.float32)
 
     def is_outside(self, readings: np.ndarray) -> np.ndarray:
-        """[..., columns]."""
+        """[..., columns], of all the columns."""
         return (readings < self.covered[0]) | (readings > self.covered[1])

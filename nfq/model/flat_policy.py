@@ -21,6 +21,7 @@ class FlatPolicy:
     advantage: float = 0.0
     guard: Guard | None = None
     controller: Controller | None = None  # a plant's
+    verdict: str | None = None  # on a plant's policy, where its run has judged it
 
     def choose(self, states: np.ndarray, mask: np.ndarray = NO_MASK) -> np.ndarray:
         """[N, features] -> the best actions, in the form that rows hold them."""

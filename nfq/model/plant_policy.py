@@ -1,50 +1,69 @@
 """A plant's policy, as users call it."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nfq.base.errors import InputError
+from nfq.model.alarm import QUIET, Watch
 from nfq.model.batches import histories, unbatch_rows
 from nfq.model.controller import Controller
 from nfq.model.labels import SWITCHES, in_column_order, spelling_key
 from nfq.model.policy import Policy
 
-Window = np.ndarray  # see `Controller`
+
+class History(NamedTuple):
+    """Of some plants side by side."""
+
+    readings: np.ndarray  # [lanes, columns], the newest
+    memory: Any  # the controller's
+    watch: Watch | None  # the alarm's, where there is one
+
+    def at(self, positions: np.ndarray) -> "History":
+        return self._replace(memory=self.memory._replace(positions=positions))
 
 
 class PlantPolicy(Policy):
     """Takes a dict of the log's columns at each step, and returns the actuators' positions."""
 
     controller: Controller
-    _window: Window | None = None  # up to the last `act`, with the positions that it chose
+    _history: History | None = None  # up to the last `act`, with the positions that it chose
     _positions: np.ndarray | None = None  # those given to `reset`
 
     @property
     def outside(self) -> list[str]:
         """The columns whose readings in the last `act` lay outside what the log covered."""
-        if self._window is None:
+        if self._history is None:
             return []
-        columns = self.controller.columns
-        is_outside = self.controller.is_outside(self._window[0, : len(columns)])
-        return [name for name, flag in zip(columns, is_outside, strict=True) if flag]
+        is_outside = self.controller.is_outside(self._history.readings[0])
+        return [
+            name for name, flag in zip(self.controller.columns, is_outside, strict=True) if flag
+        ]
+
+    @property
+    def alarm(self) -> str | None:
+        """Why the caller should fall back to another controller. It stays until `reset`."""
+        watch, alarm = self._history and self._history.watch, self.controller.alarm
+        return (
+            alarm.reasons[watch.cause[0]] if alarm and watch and watch.cause[0] != QUIET else None
+        )
 
     def reset(self, action: object = None) -> None:
         """`action` is where the actuators stand. Without it, it is their mean in training."""
         self._positions = None if action is None else self.controller.actuators.read(action)
-        self._window = None
+        self._history = None
 
     def act(self, obs: object, action_mask: object = None) -> Any:
         self.spaces.head.read_mask(action_mask)
-        self._window = self._acted(self._with_row(obs, self._window))
-        return self._shaped(self._window)
+        self._history = self.acted(self._with_row(obs, self._history))
+        return self._shaped(self._history)
 
     def took(self, action: object) -> None:
-        if self._window is None:
+        if self._history is None:
             self.reset(action)
         else:
-            self._positions_in(self._window)[:] = self.controller.actuators.read(action)
+            self._history = self._history.at(self.controller.actuators.read(action)[None])
 
     def predict(
         self,
@@ -58,49 +77,58 @@ class PlantPolicy(Policy):
         rows = unbatch_rows(self.controller.columns, obs)
         observations = [obs] if rows is None else rows
         pasts = histories(state, episode_start, len(observations))
-        windows = tuple(map(self._acted, map(self._with_row, observations, pasts)))
-        actions = np.array([self._shaped(window) for window in windows])
-        return (actions[0] if rows is None else actions), windows
+        found = tuple(map(self.acted, map(self._with_row, observations, pasts)))
+        actions = np.array([self._shaped(history) for history in found])
+        return (actions[0] if rows is None else actions), found
 
     def value(self, obs: object, action: object) -> float:
-        controller, window = self.controller, self._with_row(obs, self._window)
-        positions = self._positions_in(window)
-        move = controller.action_for(positions, controller.actuators.read(action))
-        return float(self.value_of(controller.features(window[None]), move[None])[0])
+        controller, memory = self.controller, self._with_row(obs, self._history).memory
+        move = controller.action_for(memory, controller.actuators.read(action)[None])
+        return float(self.value_of(controller.features(memory), move)[0])
 
     def flatten(self, obs: object) -> np.ndarray:
-        return self.controller.features(self._with_row(obs, self._window)[None])[0]
+        return self.controller.features(self._with_row(obs, self._history).memory)[0]
 
-    def _acted(self, window: Window) -> Window:
-        positions = self._positions_in(window)
-        action = self.choose(self.controller.features(window[None]))[0]
-        positions[:] = self.controller.move(positions, action)
-        return window
+    def observed(
+        self, past: History | None, readings: np.ndarray, positions: np.ndarray
+    ) -> History:
+        """With no past, the plants are taken to have been at rest."""
+        controller, alarm = self.controller, self.controller.alarm
+        read = readings[:, controller.read]
+        memory = controller.follow(past and past.memory, read, positions)
+        if not alarm:
+            return History(readings, memory, None)
+        if past and past.watch:
+            return History(
+                readings, memory, alarm.observe(past.watch, read, controller.inputs(memory))
+            )
+        return History(readings, memory, alarm.start(read))
 
-    def _shaped(self, window: Window) -> Any:
-        positions = self._positions_in(window)
+    def acted(self, history: History) -> History:
+        return history.at(self.positions_for(history.memory))
+
+    def positions_for(self, memory: Any) -> np.ndarray:
+        return self.controller.move(memory, self.choose(self.controller.features(memory)))
+
+    def _shaped(self, history: History) -> Any:
+        positions = history.memory.positions[0]
         return positions.copy() if self.controller.actuators.shape else positions.item()
 
-    def _with_row(self, obs: object, past: Window | None) -> Window:
-        """With no past, the plant is taken to have been at rest."""
-        controller, readings = self.controller, self._readings(obs)
-        if past is not None:
-            return np.vstack([np.append(readings, past[0, len(readings) :]), past[:-1]])
-        positions = self._positions
+    def _with_row(self, obs: object, past: History | None) -> History:
+        positions = past.memory.positions[0] if past else self._positions
         if positions is None:
-            positions = self.params.obs_mean[0, len(readings) : controller.row_size]
-        return np.tile(np.append(readings, positions), (controller.lags + 1, 1))
+            first = len(self.controller.read)
+            positions = self.params.obs_mean[0, first : first + self.controller.actuators.width]
+        return self.observed(past, self._readings(obs)[None], positions.astype(float)[None])
 
     def _readings(self, obs: Any) -> np.ndarray:
+        """Rounded to float32, as in the log and in C."""
         columns = self.controller.columns
         values = in_column_order(obs, columns)
         if len(values) != len(columns):
             raise InputError(f"An observation needs {columns!r:.300}, but has {values!r:.300}.")
-        return np.array([_number(name, x) for name, x in zip(columns, values, strict=True)])
-
-    def _positions_in(self, window: Window) -> np.ndarray:
-        """A view of the newest positions."""
-        return window[0, len(self.controller.columns) :]
+        numbers = [_number(name, x) for name, x in zip(columns, values, strict=True)]
+        return np.array(numbers, np.float32).astype(float)
 
 
 def _number(name: str, value: Any) -> float:

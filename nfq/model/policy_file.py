@@ -8,8 +8,12 @@ import numpy as np
 from nfq.base import archive
 from nfq.base.errors import InputError
 from nfq.model.actions import Head
-from nfq.model.continuous import Continuous
-from nfq.model.controller import Controller
+from nfq.model.controller_file import (
+    read_actuators,
+    read_controller,
+    write_actuators,
+    write_controller,
+)
 from nfq.model.enumerated import Enumerated
 from nfq.model.flat_policy import FlatPolicy
 from nfq.model.guard import Guard
@@ -34,15 +38,9 @@ def write_policy(path: Path, policy: FlatPolicy) -> None:
         meta["guard"]["enough"] = guard.enough
         arrays |= name_params(guard.params, "guard/")
     if controller := policy.controller:
-        meta["plant"] = {"columns": controller.columns, "gaps": controller.gap_names}
-        meta["plant"] |= {"horizon": controller.horizon, "period": controller.period}
-        meta["plant"] |= _write_head(controller.actuators)
-        arrays |= {
-            "plant/max_move": controller.max_move,
-            "plant/matrix": controller.matrix,
-            "plant/offset": controller.offset,
-            "plant/covered": controller.covered,
-        }
+        meta["plant"], controllers_arrays = write_controller(controller)
+        meta["verdict"] = policy.verdict
+        arrays |= controllers_arrays
     archive.save(path, "policy", meta, arrays)
 
 
@@ -62,9 +60,10 @@ def read_policy(path: Path, trust: Trust) -> FlatPolicy:
             enough = meta["guard"].get("enough", 1.0)
             guard = Guard(guard_network, guard_params, meta["guard"]["support"], enough)
         spaces = _read_spaces(meta["spaces"])
-        controller = _read_controller(meta["plant"], arrays) if "plant" in meta else None
+        controller = read_controller(meta["plant"], arrays) if "plant" in meta else None
         gamma, advantage = meta["gamma"], meta["advantage"]
-        return FlatPolicy(spaces, network, params, gamma, advantage, guard, controller)
+        verdict = meta.get("verdict")
+        return FlatPolicy(spaces, network, params, gamma, advantage, guard, controller, verdict)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:
@@ -107,20 +106,6 @@ def _read_params(arrays: Mapping[str, np.ndarray], prefix: str, network: Network
     )
 
 
-def _read_controller(saved: Json, arrays: Mapping[str, np.ndarray]) -> Controller:
-    return Controller(
-        columns=saved["columns"],
-        period=saved.get("period"),
-        actuators=_read_actuators(saved),
-        max_move=arrays["plant/max_move"],
-        gap_names=saved["gaps"],
-        horizon=saved["horizon"],
-        matrix=arrays["plant/matrix"],
-        offset=arrays["plant/offset"],
-        covered=arrays["plant/covered"],
-    )
-
-
 def _write_spaces(spaces: Spaces) -> Json:
     if isinstance(spaces, ImageSpaces):
         image = {"shape": spaces.shape, "dtype": spaces.dtype}
@@ -157,8 +142,7 @@ def _write_head(head: Head) -> Json:
             "action_keys": head.keys,
             "offered_actions": head.offered,
         }
-    actuators = {"low": head.low, "high": head.high, "shape": head.shape, "names": head.names}
-    return {"actuators": actuators, "action_dtype": head.dtype}
+    return write_actuators(head)
 
 
 def _read_head(saved: Json) -> Head:
@@ -166,9 +150,4 @@ def _read_head(saved: Json) -> Head:
         return Enumerated(
             saved["actions"], saved["action_dtype"], saved["action_keys"], saved["offered_actions"]
         )
-    return _read_actuators(saved)
-
-
-def _read_actuators(saved: Json) -> Continuous:
-    low, high, shape, names = (saved["actuators"][key] for key in ("low", "high", "shape", "names"))
-    return Continuous(low, high, shape, names, saved["action_dtype"])
+    return read_actuators(saved)

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nfq.plant.recording import Recording
-from nfq.plant.regression import Regression
 
 LAGS = 4
-ENOUGH_SHARE, ENOUGH_MOVES = 0.02, 8
+ENOUGH_SHARE, ENOUGH_MOVES = 0.005, 2
 
 
 class Excitation(NamedTuple):
@@ -48,7 +47,7 @@ def _of(recording: Recording, actuator: int) -> Excitation:
     is_free = (rows[:, actuator] > rows[:, actuator].min()) & (
         rows[:, actuator] < rows[:, actuator].max()
     )
-    steps = recording.steps[recording.age >= lags]
+    steps = recording.steps[recording.rows_at_work >= lags]
     smooth = steps[is_free[steps] & is_free[steps - 1]]
     steps = smooth if len(smooth) > len(steps) / 2 else steps
     moves = rows[steps, actuator] - rows[steps - 1, actuator]
@@ -56,19 +55,11 @@ def _of(recording: Recording, actuator: int) -> Excitation:
         return Excitation(objective.names[actuator], 0.0, 0.0)
     gain = np.divide(1, rows.std(0), out=np.zeros(rows.shape[1]), where=rows.std(0) > 0)
     gain[objective.setpoints] = 0
-    mean = rows.mean(0)
-
-    def known(part: np.ndarray) -> np.ndarray:
-        windows = (recording.windows(part, lags) - mean) * gain
-        windows[:, 0, actuator] = 1  # the move itself gives way to a constant
-        return windows.reshape(len(part), -1)
-
-    def move(part: np.ndarray) -> np.ndarray:
-        return (rows[part, actuator] - rows[part - 1, actuator])[:, None]
-
-    weights = Regression(recording, steps, known, move).solve(1e-9)
-    parts = np.array_split(steps, len(steps) // 4096 + 1)
-    squares = np.concatenate([np.square(move(x) - known(x) @ weights) for x in parts])
+    windows = (recording.windows(steps, lags) - rows.mean(0)) * gain
+    windows[:, 0, actuator] = 1  # the move itself gives way to a constant
+    known = windows.reshape(len(steps), -1)
+    weights = np.linalg.lstsq(known.T @ known, known.T @ moves, rcond=1e-12)[0]
+    squares = np.square(moves - known @ weights)
     count = squares.sum() ** 2 / (np.square(squares).sum() or 1)
     return Excitation(
         objective.names[actuator], float(squares.sum() / np.square(moves).sum()), float(count)

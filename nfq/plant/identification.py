@@ -1,155 +1,146 @@
-"""Chooses and fits the model. Candidates are judged on runs of many steps in held-out blocks."""
+"""Fits the model that a controller is trained in, and the other forms that judge it."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from nfq.base import seeding
-from nfq.base.errors import InputError
-from nfq.offline.verdict import SAMPLES
-from nfq.plant.model import Ensemble, Terms, advanced
-from nfq.plant.recording import BLOCKS, Recording
-from nfq.plant.regression import Regression
+from nfq.model.curve import Curve
+from nfq.plant import armax, nonlinear
+from nfq.plant.armax import Armax, Orders
+from nfq.plant.model import Model, Output
+from nfq.plant.recording import Recording, TooFewRows
+from nfq.plant.valves import Valve
 
-LAGS = 1, 2, 4, 8, 16, 32
-MOST_TERMS = 700
-ROWS_FOR_A_TERM = 8
-LINEAR_RIDGE = 1e-7
-PRODUCT_RIDGES = 1e-6, 1e-4, 1e-2
-HELD_OUT_EVERY = 5  # blocks
-RUNS, RUN_STEPS = 200, 40
-# How much lower a candidate's error must be than that of a simpler one.
-PAYS_FOR_LAGS, PAYS_FOR_PRODUCTS = 0.98, 0.95
-MEMBERS = SAMPLES  # each gives a sample of the gain
+MOST_LAGS = 36
+ROWS_FOR_A_WEIGHT = 8
+# The share of a measurement's one-step error that another column must explain, to be read at all.
+LOAD_PAYS = 0.01
+MOST_LOADS = 4  # such columns, for one measurement
+SCREENED_LAGS = 24
+BY_LUCK = 15  # twice the log of a likelihood ratio. Logs of pure noise reach about 10.
 
 
-class Candidate(NamedTuple):
-    terms: Terms
-    regression: Regression
-    ridge: np.ndarray
-    error: float = np.inf  # on the held-out runs, as a share of the error of predicting no change
+def identify(recording: Recording, columns: list[int]) -> Model:
+    """With an output for each measurement that has a cost, and for each of those columns."""
+    actuators = recording.positions.T
+    valves, curves = (Valve(),) * len(actuators), tuple(map(Curve.straight, actuators))
+    model = Model(recording, _lags(recording), valves, curves)
+    watched = recording.objective.watched
+    for column in watched:
+        model = model.with_output(_linear(model, column))
+        model = _with_loads(model, column)
+    for actuator in range(len(actuators)):
+        answers = [_answer(model, model.output(column), actuator) for column in watched]
+        if max(answers):
+            model = nonlinear.improve(model, actuator, watched[int(np.argmax(answers))])
+    if len(watched) > 1:  # some were fitted before the valves and the curves were known
+        for output in model.outputs:
+            dynamics = armax.search(model.series(output), model.lags, output.dynamics)
+            model = model.with_output(replace(output, dynamics=dynamics))
+    for column in sorted(set(columns) - {output.column for output in model.outputs}):
+        model = model.with_output(_linear(model, column))
+    return model
 
 
-@dataclass
-class Identified:
-    ensemble: Ensemble
-    error: float  # as in `Candidate`
-    error_without_actuators: float
-    starts: np.ndarray  # [runs], the first steps of the held-out runs
-    predicted: np.ndarray  # [runs, steps, watched], by a model that has not seen them
-
-
-def identify(recording: Recording, stream: int = 0) -> Identified:
-    """Each `stream` draws other members."""
-    test = _HeldOutRuns(recording)
-    linear = [test.judged(x) for x in _linear_candidates(recording)]
-    least = min(candidate.error for candidate in linear)
-    best = next(x for x in linear if PAYS_FOR_LAGS * x.error <= least)  # the one of fewest lags
-    curved = [test.judged(x) for x in _nonlinear_candidates(recording, best.terms.lags)]
-    rival = min(curved, key=lambda x: x.error, default=best)
-    if rival.error < PAYS_FOR_PRODUCTS * best.error:
-        best = rival
-
-    # The Bayesian bootstrap: each member gives the blocks weights of its own.
-    rng = seeding.generator(stream, seeding.Purpose.LOG, 3)
-    weightings = rng.exponential(size=(MEMBERS, BLOCKS))
-    members = [best.regression.solve(best.ridge, weights) for weights in weightings]
-    ensemble = Ensemble(recording, best.terms, np.stack(members, 1))
-    blind = test.judged(_without_actuators(recording, linear[-1]))
-    return Identified(ensemble, best.error, blind.error, test.starts, test.run(best))
-
-
-def _usable(recording: Recording, terms: Terms) -> np.ndarray | None:
-    """The steps with a full window, if those are most of the log and enough for the terms."""
-    steps = recording.steps[recording.age >= terms.lags]
-    count = terms(recording.windows(recording.steps[:1], terms.lags)).shape[1]
-    has_enough = len(steps) >= max(ROWS_FOR_A_TERM * count, len(recording.steps) / 3)
-    is_simplest = terms.lags == LAGS[0] and not terms.is_nonlinear
-    return steps if has_enough and (count <= MOST_TERMS or is_simplest) else None
-
-
-def _regression(recording: Recording, terms: Terms, steps: np.ndarray) -> Regression:
-    measured = recording.objective.measured
-    return Regression(
-        recording,
-        steps,
-        lambda part: terms(recording.windows(part, terms.lags)),
-        lambda part: (recording.after[part] - recording.rows[part])[:, measured],
+def _lags(recording: Recording) -> int:
+    """As many as leave most of the rows, and enough of them."""
+    inputs = recording.objective.actuators.width + 1
+    for lags in MOST_LAGS, 24, 16, 8, 4, 2:
+        rows = (recording.rows_at_work >= lags).sum()
+        weights = armax.MOST_POLES + armax.NOISE_ORDER + inputs * lags
+        if rows >= max(ROWS_FOR_A_WEIGHT * weights, recording.works.sum() / 2):
+            return lags
+    if rows >= 2 * weights:
+        return lags
+    stretches = int((recording.age == 0).sum())
+    raise TooFewRows(
+        f"The log supports no model: {len(recording.steps):,} transitions in {stretches:,} "
+        "unbroken stretches are too few. Give a longer log, or one with fewer breaks "
+        "(data.missing=hold)."
     )
 
 
-def _linear_candidates(recording: Recording) -> list[Candidate]:
-    found = []
-    for lags in LAGS:
-        terms = Terms(recording, lags, is_nonlinear=False)
-        if (steps := _usable(recording, terms)) is not None:
-            ridge = np.full(terms.linear, LINEAR_RIDGE)
-            found.append(Candidate(terms, _regression(recording, terms, steps), ridge))
-    if not found:
-        stretches = int((recording.age == 0).sum())
-        raise InputError(
-            f"The log supports no model: {len(recording.steps):,} transitions in {stretches:,} "
-            f"unbroken stretches are too few for {len(recording.objective.names)} columns. Give a "
-            "longer log, fewer columns (data.obs), or fewer breaks (data.missing=hold)."
-        )
-    return found
+def _linear(model: Model, column: int) -> Output:
+    curve = Curve.straight(model.recording.rows[:, column])
+    return _refitted(model, Output(column, curve, Armax.blank(0)))
 
 
-def _nonlinear_candidates(recording: Recording, lags: int) -> list[Candidate]:
-    found = []
-    for tried in (x for x in LAGS if lags / 2 <= x <= 2 * lags):
-        terms = Terms(recording, tried, is_nonlinear=True)
-        if (steps := _usable(recording, terms)) is not None:
-            regression = _regression(recording, terms, steps)
-            is_linear = np.arange(regression.squares.shape[1]) < terms.linear
-            ridges = (np.where(is_linear, LINEAR_RIDGE, ridge) for ridge in PRODUCT_RIDGES)
-            found += [Candidate(terms, regression, ridge) for ridge in ridges]
-    return found
+def _refitted(model: Model, output: Output) -> Output:
+    return replace(output, dynamics=armax.search(model.series(output), model.lags))
 
 
-def _without_actuators(recording: Recording, linear: Candidate) -> Candidate:
-    is_actuator = np.array(linear.terms.inputs) >= len(recording.objective.columns)
-    is_barred = np.append(False, np.tile(is_actuator, linear.terms.lags + 1))
-    return linear._replace(ridge=np.where(is_barred, 1e9, linear.ridge))
+def _answer(model: Model, output: Output, actuator: int) -> float:
+    """How much worse the one-step error is where that actuator is taken never to move."""
+    series = model.series(output)
+    series.inputs[:, actuator] = 0
+    return float(np.log(output.dynamics.loss(series) / output.dynamics.loss(model.series(output))))
 
 
-class _HeldOutRuns:
-    """From a logged window, a model runs on with the logged actuators and given columns alone."""
+def has_effect(model: Model, actuator: int) -> bool:
+    """Whether a tracked column answers it by more than the best of many dead times would by luck."""
+    for target in model.recording.objective.tracked:
+        output = model.output(target.column)
+        series, dynamics = model.series(output), output.dynamics
+        without = armax.fit(series, dynamics.orders.with_taps(actuator, armax.NO_EFFECT), dynamics)
+        if series.counted.sum() * np.log(without.loss(series) / dynamics.loss(series)) > BY_LUCK:
+            return True
+    return False
 
-    def __init__(self, recording: Recording) -> None:
-        self.recording, self.watched = recording, recording.objective.watched
-        self.is_fitted = np.arange(BLOCKS) % HELD_OUT_EVERY != HELD_OUT_EVERY // 2
-        held_out = recording.steps[~self.is_fitted[recording.block]]
-        block_ends = np.searchsorted(recording.block, recording.block[held_out], "right")
-        room = np.minimum(recording.left[held_out], block_ends - held_out)
-        self.length = min(RUN_STEPS, int(np.median(room)) if len(room) else 1)
-        starts = held_out[room >= self.length]
-        # Where it can, a run begins with as long a past as any candidate reads.
-        if len(starts):
-            starts = starts[
-                recording.age[starts] >= min(LAGS[-1], np.median(recording.age[starts]))
-            ]
-        self.starts = starts[:: len(starts) // RUNS + 1]
-        self.truth = recording.after[self.starts[:, None] + np.arange(self.length)][
-            ..., self.watched
-        ]
 
-    def run(self, candidate: Candidate) -> np.ndarray:
-        recording, positions = self.recording, self.recording.objective.positions
-        weights = candidate.regression.solve(candidate.ridge, self.is_fitted.astype(float))
-        model = Ensemble(recording, candidate.terms, weights[:, None])
-        windows, predicted = recording.windows(self.starts, candidate.terms.lags), []
-        for steps in self.starts + np.arange(self.length)[:, None]:
-            windows[:, 0, positions] = recording.rows[steps, positions]
-            rows = model.following(windows, steps, model.changes(windows)[:, 0])
-            windows = advanced(windows, rows)
-            predicted.append(rows[:, self.watched])
-        return np.stack(predicted, 1)
+def _with_loads(model: Model, column: int) -> Model:
+    """Adds the columns that pay, one at a time, the most promising first."""
+    objective = model.recording.objective
+    others = sorted({*objective.measured, *objective.given_loads} - set(objective.watched))
+    for _ in range(min(MOST_LOADS, len(others))):
+        output = model.output(column)
+        errors = model.innovations(output)
+        promises = [_promise(model, output, errors, other) for other in others]
+        if max(promises) < LOAD_PAYS / 2:
+            break
+        other = others.pop(int(np.argmax(promises)))
+        if other in objective.given or not any(_linear(model, other).dynamics.orders.taps):
+            larger = _refitted(model, replace(output, loads=(*output.loads, other)))
+            if model.loss(larger) < (1 - LOAD_PAYS) * model.loss(output):
+                model = model.with_output(larger)
+    return model
 
-    def judged(self, candidate: Candidate) -> Candidate:
-        at_start = self.recording.rows[self.starts][:, None, self.watched]
-        unchanged = np.square(self.truth - at_start).mean((0, 1))
-        missed = np.square(self.truth - self.run(candidate)).mean((0, 1))
-        shares = np.divide(missed, unchanged, out=np.ones_like(missed), where=unchanged > 0)
-        return candidate._replace(error=float(np.sqrt(shares.mean())))
+
+def _promise(model: Model, output: Output, errors: np.ndarray, other: int) -> float:
+    """The share of the innovations that a column's past changes explain, beyond luck."""
+    values, rows = model.recording.rows[:, other], model.counted.sum()
+    changes = np.diff(values, prepend=values[0])
+    x = armax.lagged(changes, range(min(SCREENED_LAGS, model.lags)))
+    x = armax.whitened(x, output.dynamics.c, model.counted)
+    products = x.T @ errors
+    explained = armax.solve(x.T @ x, products) @ products / (errors @ errors + 1e-300)
+    return float(explained - 2 * x.shape[1] / rows)
+
+
+def other_forms(model: Model) -> list[Model]:
+    """For the verdict. The first has more poles, and a looser dead time. The others assume no dead
+    time at all, so they are rough, and are kept only where they fit the log better."""
+
+    def looser(orders: Orders) -> Orders:
+        taps = [range(max(x.start - 2, 0), min(x.stop + 2, model.lags)) for x in orders.taps]
+        return Orders(orders.poles + 1, tuple(taps), orders.noise + 1)
+
+    def free(poles: int, noise: int) -> Callable[[Orders], Orders]:
+        return lambda orders: Orders(poles, (range(model.lags),) * len(orders.taps), noise)
+
+    def form(change: Callable[[Orders], Orders]) -> Model:
+        found = model
+        for output in model.outputs:
+            orders = change(output.dynamics.orders)
+            near = output.dynamics if orders.noise else None
+            dynamics = armax.fit(model.series(output), orders, near, steps=6)
+            found = found.with_output(replace(output, dynamics=dynamics))
+        return found
+
+    rough = map(form, [free(model.lags, 0), free(min(6, model.lags), 3)])
+    return [form(looser), *(x for x in rough if _akaike(x) < _akaike(model))]
+
+
+def _akaike(model: Model) -> float:
+    rows, outputs = model.counted.sum(), map(model.output, model.recording.objective.watched)
+    return sum(rows * np.log(model.loss(x)) + 2 * x.dynamics.orders.size for x in outputs)

@@ -1,95 +1,79 @@
-"""An ensemble of models of a plant. Each predicts the measurements' next change from past rows.
+"""A plant's model: each actuator's valve and curve, linear dynamics, and each sensor's curve."""
 
-A member is a weighted sum of terms. The linear terms are the past rows, which makes an ARX model.
-The nonlinear ones are their products, which give a valve its curve and a gain its dependence on
-the operating point. Setpoints are never terms: they reach the plant only through the actuators.
-"""
-
-import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nfq.model.curve import Curve, along
+from nfq.plant import armax
+from nfq.plant.armax import Armax, Series
 from nfq.plant.recording import Recording
-
-MOST_PRODUCTS = 60
-TAIL = 0.0005  # of the log's rows. A product stops growing beyond them, as a polynomial would not.
+from nfq.plant.valves import Valve
 
 
-class Terms:
-    """All are in standard deviations of the log."""
+@dataclass(frozen=True)
+class Output:
+    """One measurement. Its inputs are the actuators, and then `loads`."""
 
-    def __init__(self, recording: Recording, lags: int, is_nonlinear: bool) -> None:
-        objective, self.lags, self.is_nonlinear = recording.objective, lags, is_nonlinear
-        spread = recording.rows.std(0)
-        self.inputs = [x for x in np.flatnonzero(spread).tolist() if x not in objective.setpoints]
-        self.mean, self.spread = recording.rows.mean(0)[self.inputs], spread[self.inputs]
-        ends = np.quantile(recording.rows[:, self.inputs], [TAIL, 1 - TAIL], axis=0)
-        self.low, self.high = (ends - self.mean) / self.spread
-
-        # Pairs of the signals that matter most come first.
-        is_main = [x in objective.watched or x >= len(objective.columns) for x in self.inputs]
-        pairs = list(itertools.combinations_with_replacement(range(len(self.inputs)), 2))
-        pairs.sort(key=lambda pair: sum(is_main[signal] for signal in pair), reverse=True)
-        self.first, self.second = np.array(pairs[:MOST_PRODUCTS], int).reshape(-1, 2).T
-        self.cubed = np.flatnonzero(is_main)
-        # Products are averaged over spans of lags, which lengthen with age.
-        edges = np.unique(np.geomspace(1, lags + 2, 9).round().astype(int) - 1)
-        spans = (edges[:-1, None] <= np.arange(lags + 1)) & (np.arange(lags + 1) < edges[1:, None])
-        self.spans = spans / spans.sum(1, keepdims=True)
-        self.linear = 1 + (lags + 1) * len(self.inputs)  # how many terms come before the products
-
-    def __call__(self, windows: np.ndarray) -> np.ndarray:
-        """[N, lags + 1 or more, row] -> [N, terms]."""
-        z = (windows[:, : self.lags + 1, self.inputs] - self.mean) / self.spread
-        terms = [np.ones((len(z), 1)), z]
-        if self.is_nonlinear:
-            z = np.minimum(np.maximum(z, self.low), self.high)
-            main = z[..., self.cubed]
-            terms.append(self.spans @ (z[..., self.first] * z[..., self.second]))
-            terms.append(self.spans @ (main * main * main / 3))
-        return np.hstack([x.reshape(len(z), -1) for x in terms])
+    column: int
+    curve: Curve  # from a reading to the scale on which the plant is linear
+    dynamics: Armax
+    loads: tuple[int, ...] = ()  # columns that affect it, and that the actuators do not affect
 
 
-@dataclass
-class Ensemble:
+@dataclass(frozen=True)
+class Model:
     recording: Recording
-    terms: Terms
-    weights: np.ndarray  # [terms, members, measured]
+    lags: int  # the most past rows that any of its forms may read
+    valves: tuple[Valve, ...]
+    curves: tuple[Curve, ...]  # from each stem's position to its effect
+    outputs: tuple[Output, ...] = ()
 
     @property
-    def members(self) -> int:
-        return self.weights.shape[1]
+    def counted(self) -> np.ndarray:
+        return self.recording.rows_at_work >= self.lags
 
     @property
-    def sane(self) -> np.ndarray:
-        """[2, row]. Far beyond the log no model means anything, and an unstable one overflows."""
-        lowest, highest = self.recording.lowest, self.recording.highest
-        return np.array([lowest - (highest - lowest), highest + (highest - lowest)])
+    def after_setpoint_steps(self) -> np.ndarray:
+        """The rows in which the actuators move for a reason other than the loads. Or else all."""
+        recording = self.recording
+        setpoints = recording.rows[:, recording.objective.setpoints]
+        has_stepped = np.diff(setpoints, axis=0, prepend=setpoints[:1]).any(1)
+        last_step = np.maximum.accumulate(np.where(has_stepped, recording.steps, -self.lags))
+        rows = self.counted & (recording.steps - last_step < self.lags)
+        return rows if rows.any() else self.counted
 
-    def changes(self, windows: np.ndarray) -> np.ndarray:
-        """[N, members, measured]."""
-        flat = self.terms(windows) @ self.weights.reshape(len(self.weights), -1)
-        return flat.reshape(len(windows), self.members, -1)
+    def stems(self) -> np.ndarray:
+        """[steps, actuators], in the log."""
+        commands = self.recording.positions.T
+        return np.column_stack(list(map(Valve.stems, self.valves, commands)))
 
-    def residuals(self) -> np.ndarray:
-        """[steps, members, measured]: the noise and the disturbances, as each member sees them."""
-        recording, measured = self.recording, self.recording.objective.measured
-        parts = np.array_split(recording.steps, len(recording.steps) // 2048 + 1)
-        predicted = [self.changes(recording.windows(steps, self.terms.lags)) for steps in parts]
-        return (recording.after - recording.rows)[:, None, measured] - np.concatenate(predicted)
+    def effects(self) -> np.ndarray:
+        return along(list(self.curves), self.stems())
 
-    def following(self, windows: np.ndarray, steps: np.ndarray, change: np.ndarray) -> np.ndarray:
-        """[N, row]: the measurements after a change, the log's given columns, and the positions."""
-        recording, objective = self.recording, self.recording.objective
-        after = windows[:, 0].copy()
-        after[:, objective.measured] += change
-        after[:, objective.given] = recording.after[steps[:, None], objective.given]
-        ends = self.sane[:, objective.measured]
-        after[:, objective.measured] = after[:, objective.measured].clip(*ends)
-        return after
+    def output(self, column: int) -> Output:
+        return next(output for output in self.outputs if output.column == column)
 
+    def with_output(self, output: Output) -> "Model":
+        by_column = {x.column: x for x in (*self.outputs, output)}
+        return replace(self, outputs=tuple(by_column.values()))
 
-def advanced(windows: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """With the rows in front, and without the oldest."""
-    return np.concatenate([rows[:, None], windows[:, :-1]], 1)
+    def series(self, output: Output) -> Series:
+        rows, after = self.recording.rows, self.recording.after
+        known = np.hstack([self.effects(), rows[:, list(output.loads)]])
+        changes = output.curve(after[:, output.column]) - output.curve(rows[:, output.column])
+        return Series(changes, np.diff(known, axis=0, prepend=known[:1]), self.counted)
+
+    def innovations(self, output: Output) -> np.ndarray:
+        return output.dynamics.innovations(self.series(output))
+
+    def units(self, output: Output) -> np.ndarray:
+        """[steps]: the change in the reading for a change of 1 on the linear scale."""
+        return 1 / output.curve.slopes[output.curve.piece(self.recording.rows[:, output.column])]
+
+    def errors(self, output: Output) -> np.ndarray:
+        """[steps], the one-step errors of the reading."""
+        return self.units(output) * self.innovations(output)
+
+    def loss(self, output: Output) -> float:
+        return armax.mean_square(self.errors(output), self.counted)

@@ -76,6 +76,10 @@ class Objective:
         return [Target(at, None, limit) for at, limit in limits if np.isfinite(limit)]
 
     @property
+    def given_loads(self) -> list[int]:
+        return [column for column in self.given if column not in self.setpoints]
+
+    @property
     def watched(self) -> list[int]:
         """The measurements that have a cost."""
         return sorted({target.column for target in [*self.tracked, *self.bounds]})

@@ -1,52 +1,59 @@
-"""The log's own setpoints, disturbances and noise, played again with the policy in charge.
+"""The whole log played again with another controller in charge, in several members and cases."""
 
-With the logged positions a member gives back the log exactly, since it adds its own residuals. So
-only the effect of the policy's departures rests on the model.
-"""
-
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from nfq.model.plant_policy import PlantPolicy
-from nfq.plant.objective import Costs
-from nfq.plant.plant import Plant
+from nfq.plant.margin import Case
+from nfq.plant.simulator import Control, Runs, Simulator
+from nfq.plant.study import Study
 
-LONGEST_RUN = 1000
-MOST_STEPS = 60_000
-
-
-class Replayed(NamedTuple):
-    """Each column is [steps, members, ...]."""
-
-    steps: np.ndarray  # those of the log, in order
-    run: np.ndarray  # [steps], the number of each one's run
-    rows: np.ndarray
-    reward: np.ndarray
-    costs: Costs
+RUN_HORIZONS, RUN_STEPS = 12, (600, 1200)  # long enough for a slow oscillation to grow
 
 
-def replay(plant: Plant, policy: PlantPolicy, gains: np.ndarray) -> Replayed:
-    """Member m answers the policy's departures from the log `gains[m]` times as strongly."""
-    from nfq.plant.envs import ModelEnvs  # it imports Numba
+def run_starts(study: Study) -> np.ndarray:
+    return study.recording.run_starts(int(np.clip(RUN_HORIZONS * study.horizon, *RUN_STEPS)))
 
-    recording, members = plant.recording, len(gains)
-    length = min(LONGEST_RUN, max(len(recording.steps) // 20, 4 * plant.horizon))
-    starts = recording.steps[recording.age % length == 0]
-    starts = starts[:: len(recording.steps) // MOST_STEPS + 1]
-    member = np.tile(np.arange(members), len(starts))
-    slots: np.ndarray = np.arange(len(member))
-    envs = ModelEnvs(plant.ensemble, plant.residuals, policy.controller, len(slots), length)
-    envs.begin(slots, starts.repeat(members), member)
-    envs.gain[:] = gains[member, None]
 
-    found = []
-    while len(slots):
-        steps = envs.at[slots].astype(int)
-        reward, costs = envs.advance(slots, policy.choose(envs.features[slots].astype(np.float32)))
-        found.append((steps, slots // members, envs.seen[slots, 1], reward, *costs))
-        slots = slots[envs.batch.ages[slots] < envs.batch.limits[slots]]
-    columns = [np.concatenate(parts) for parts in zip(*found, strict=True)]
-    order = np.argsort(columns[0], kind="stable").reshape(-1, members)
-    steps, run, rows, reward, *parts = (column[order] for column in columns)
-    return Replayed(steps[:, 0], run[:, 0], rows, reward, Costs(*parts))
+def replay(
+    study: Study, simulator: Simulator, control: Control, variants: Sequence[tuple[int, Case]]
+) -> np.ndarray:
+    """[variants, runs], each run's total cost. A variant is a member and a case."""
+    starts = run_starts(study)
+    members, cases = (np.repeat(column, len(starts), 0) for column in zip(*variants, strict=True))
+    runs = Runs(np.tile(starts, len(variants)), members, cases.astype(float))
+    length = int(np.diff(starts, append=len(study.recording.steps)).max())
+    with np.errstate(all="ignore"):
+        return simulator.play(runs, length, control).reshape(len(variants), -1)
+
+
+def recorded(study: Study, simulator: Simulator, control: Control) -> tuple[np.ndarray, np.ndarray]:
+    """[steps, row] as in the log, and the rows after them. It plays the model's first member."""
+    recording, starts = study.recording, run_starts(study)
+    lengths = np.diff(starts, append=len(recording.steps))
+    rows, after = recording.rows.copy(), recording.after.copy()
+    lanes = np.arange(len(starts))
+    simulator.open(len(lanes))
+    simulator.begin(
+        lanes, Runs(starts, 0 * lanes, np.tile(np.array(Case(), float), (len(lanes), 1)))
+    )
+    for step in range(lengths.max()):
+        now, is_live = simulator.lanes.rows.copy(), step < lengths
+        now[:, recording.objective.positions] = control(simulator.lanes.rows, simulator.lanes.steps)
+        simulator.step(lanes, now[:, recording.objective.positions])
+        rows[starts[is_live] + step] = now[is_live]
+        after[starts[is_live] + step] = simulator.lanes.rows[is_live]
+    return rows, after
+
+
+def in_charge(study: Study, policy: PlantPolicy) -> Control:
+    controller, memory = policy.controller, None
+    places = [study.used.index(column) for column in controller.read]
+
+    def control(rows: np.ndarray, _: np.ndarray) -> np.ndarray:
+        nonlocal memory
+        memory = controller.follow(memory, rows[:, places], rows[:, len(study.used) :].copy())
+        return policy.positions_for(memory)
+
+    return control

@@ -1,37 +1,39 @@
-"""A plant's policy against the logged controller, by the model and by fitted Q evaluation."""
+"""A plant's policy against the logged controller, in other models than it was trained in."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from nfq.base import machine
 from nfq.base.errors import InputError
 from nfq.config import Config
 from nfq.model.controller import Controller
 from nfq.model.labels import key
 from nfq.model.plant_policy import PlantPolicy
-from nfq.model.rows import empty_rows
-from nfq.offline import fqe
-from nfq.offline.helper_fits import helper_config
-from nfq.offline.logged import Logged
-from nfq.offline.score import Resampled, logged_returns, usual_value
 from nfq.offline.verdict import ENOUGH_COVERAGE, SHARED_ERROR, Estimate
-from nfq.plant.identification import MEMBERS
-from nfq.plant.objective import Costs, Objective
-from nfq.plant.plant import Plant
+from nfq.plant import bands, margin
+from nfq.plant.identification import other_forms
+from nfq.plant.margin import AS_SLOW_AS_LOGGED, Case
 from nfq.plant.recording import Recording, read_recording
-from nfq.plant.replay import Replayed, replay
+from nfq.plant.replay import in_charge, recorded, replay, run_starts
+from nfq.plant.simulator import Control, Simulator
+from nfq.plant.study import Study
 from nfq.update.scaling import horizon
 
-# The members share their form, and so their faults. Each is also made this much too strong or weak.
-GAIN_ERROR = 0.2
-CLOSE_MOVE = 0.1  # an action, from -1 to 1, for which the logged one can stand in
+MEMBERS, FEW_MEMBERS = 32, 8
+CLEARLY_WORSE = -0.05  # the gain in a stressed case
+STRESS_QUANTILE = 0.25  # of its members
+CLOSE_MOVE = 0.1  # of the largest move
+MUCH_TRAVEL = 8  # times the log's
 
 
-def plant_for(config: Config, policy: PlantPolicy, source: object) -> Plant:
-    """With other members than those that the policy was trained in."""
+def study_for(config: Config, policy: PlantPolicy, source: object) -> Study:
     recording = read_recording(source, config, like=policy.controller)
     _check_actuators(config, policy.controller)
-    return Plant(recording, policy.controller.horizon, stream=1)
+    with machine.one_blas_thread():
+        return Study(recording, policy.controller.read)
 
 
 def _check_actuators(config: Config, controller: Controller) -> None:
@@ -44,100 +46,183 @@ def _check_actuators(config: Config, controller: Controller) -> None:
             raise InputError(f"The limits of {name!r} are built into the policy. Train it anew.")
 
 
-def score(config: Config, policy: PlantPolicy, plant: Plant) -> dict[str, Any]:
-    """Returns and gains are those of an average moment: the mean reward times the horizon."""
-    recording, steps_ahead = plant.recording, horizon(policy.gamma)
-    played = replay(plant, policy, np.exp(GAIN_ERROR * np.linspace(-1, 1, MEMBERS)))
-    logged = recording.log.reward[played.steps].astype(float)
-    differences = steps_ahead * (played.reward - logged[:, None])
-    by_model = Estimate.of(differences.mean(0), _error_of_mean(differences.mean(1), played.run))
-    by_fqe, closeness = _by_fqe(config, policy, recording)
-    readings = played.rows[..., : len(recording.objective.columns)]
-    low, high = recording.covered
-    is_beyond = (readings < low) | (readings > high)
-    coverage = 1 - float(is_beyond.any(2).mean())
+class Judge:
+    """Its gains are shares of the logged controller's cost."""
 
-    doubts = []
-    if coverage < ENOUGH_COVERAGE:
-        doubts.append(
-            f"For {1 - coverage:.0%} of the time, the policy leaves the range of the log."
-        )
-    gain = by_model
-    # Fitted Q evaluation knows only the moves that the log made.
-    if closeness >= ENOUGH_COVERAGE and (by_fqe.high < gain.low or by_fqe.low > gain.high):
-        gain = gain.hull(by_fqe)._replace(value=gain.value)
-    log_return = steps_ahead * float(logged.mean())
-    gain = gain.widened(SHARED_ERROR * abs(log_return))
-    costs = Costs(*(column[played.steps] for column in recording.costs))
+    def __init__(self, study: Study) -> None:
+        self.study, self.cases = study, margin.cases(study.margin, study.dead_time)
+        most_late = max((case.late for case in self.cases.values()), default=0)
+        with machine.one_blas_thread():
+            forms = other_forms(study.model)
+            count = 2 * max(MEMBERS // len(forms) // 2, FEW_MEMBERS // 2)
+            factors = [bands.draw_factors(form, count, 1 + at) for at, form in enumerate(forms)]
+        self.simulators = [Simulator(*pair, most_late) for pair in zip(forms, factors, strict=True)]
+        # The pairs of members lie on either side of it.
+        self.likeliest = Simulator(forms[0], np.sqrt(factors[0][:1] * factors[0][1:2]))
+        costs = -study.recording.log.reward.astype(float)
+        self.logged = np.add.reduceat(costs, run_starts(study))
+        self.size = abs(self.logged.sum()) or 1.0
+
+    def gain(self, make_control: Callable[[], Control]) -> Estimate:
+        costs = []
+        for simulator in self.simulators:
+            variants = [(member, Case()) for member in range(simulator.member_count)]
+            variants += [(member, AS_SLOW_AS_LOGGED) for member in range(2)]
+            costs.append(replay(self.study, simulator, make_control(), variants))
+        savings = (self.logged - np.nan_to_num(np.vstack(costs), nan=1e30)) / self.size
+        low, value, high = np.quantile(savings.sum(1), [0.025, 0.5, 0.975]).tolist()
+        # Another stretch of time would have had other loads and setpoints.
+        by_run = np.median(savings, 0) - value * self.logged / self.size
+        luck = 2 * float(np.sqrt(np.square(by_run).sum()))
+        low, high = value - np.hypot(value - low, luck), value + np.hypot(high - value, luck)
+        gain = Estimate(value, float(low), float(high)).widened(SHARED_ERROR)
+        return gain if self.study.recording.function else gain._replace(high=min(gain.high, 1.0))
+
+    def stress(self, make_control: Callable[[], Control]) -> dict[str, float]:
+        """In each case, the logged controller suffers too."""
+        if not self.cases:
+            return {}
+        logged = self._stressed_logger
+        gains = (logged - self._stressed(make_control())) / np.where(logged, np.abs(logged), 1)
+        gains = np.quantile(np.nan_to_num(gains, nan=-1e30), STRESS_QUANTILE, 1)
+        return dict(zip(self.cases, gains.tolist(), strict=True))
+
+    @functools.cached_property
+    def _stressed_logger(self) -> np.ndarray:
+        return self._stressed(self.study.logger.control())
+
+    def _stressed(self, control: Control) -> np.ndarray:
+        """[cases, members], total costs."""
+        variants = [(member, case) for case in self.cases.values() for member in range(FEW_MEMBERS)]
+        costs = replay(self.study, self.simulators[0], control, variants)
+        return costs.sum(1).reshape(len(self.cases), -1)
+
+    @functools.cached_property
+    def pid(self) -> dict[str, Any]:
+        recording, pid = self.study.recording, self.study.pid
+        objective, gain = recording.objective, self.gain(lambda: pid.control(recording))
+        settings = {
+            name: {
+                "tracks": objective.names[objective.tracked[pid.pairs[at]].column],
+                "proportional_gain": float(pid.gain[at]),
+                "integral_time": float(pid.integral_time[at]),
+                "derivative_time": float(pid.derivative_time[at]),
+            }
+            for at, name in enumerate(objective.actuators.names)
+        }
+        return {"settings": settings, "gain": gain}
+
+
+def score(judge: Judge, policy: PlantPolicy) -> dict[str, Any]:
+    """Returns and gains are those of an average moment: the mean reward times the horizon."""
+    study, recording = judge.study, judge.study.recording
+    with machine.one_blas_thread():
+        gain = judge.gain(lambda: in_charge(study, policy))
+        stress = judge.stress(lambda: in_charge(study, policy))
+        rows, after = recorded(study, judge.likeliest, in_charge(study, policy))
+        pid = judge.pid
+    performance = {
+        "policy": _performance(recording, rows, after),
+        "log": _performance(recording, recording.rows, recording.after),
+    }
+    low, high = study.whole.covered[:, study.used]
+    readings = rows[:, : len(study.used)]
+    coverage = 1 - float(((readings < low) | (readings > high)).any(1).mean())
+    objections = _objections(coverage, stress)
+    if study.doubts or study.faults:  # then the models may all be wrong alike
+        gain = gain._replace(low=min(gain.low, -abs(gain.high)))
+    verdict = "unknown" if objections and gain.verdict == "better" else gain.verdict
+    if study.doubts or study.faults:
+        verdict = "unknown"
+
+    log_return = horizon(policy.gamma) * float(recording.log.reward.mean(dtype=float))
+    unit = abs(log_return) or horizon(policy.gamma) / len(recording.steps)
+
+    def in_returns(shares: Estimate) -> Estimate:
+        return Estimate(*(unit * share for share in shares))
+
+    gain, pids_gain = in_returns(gain), in_returns(pid["gain"])
     return {
         "estimate": log_return + gain.value,
         "interval": [log_return + gain.low, log_return + gain.high],
         "log_return": log_return,
         "gain": gain.value,
         "gain_interval": [gain.low, gain.high],
-        "verdict": "unknown" if doubts or plant.doubts else gain.verdict,
-        "gain_by": {"fqe": by_fqe._asdict(), "model": by_model._asdict()},
+        "verdict": verdict,
+        "gain_by": {"model": gain._asdict()},
+        "stress": {case: unit * share for case, share in stress.items()},
+        "pid": {
+            "settings": pid["settings"],
+            "gain": pids_gain.value,
+            "gain_interval": [pids_gain.low, pids_gain.high],
+        },
+        "responses": describe_responses(study),
         "gamma": policy.gamma,
         "coverage": coverage,
-        "episodes": int((recording.age == 0).sum()),
-        "transitions": len(recording.steps),
-        "warnings": plant.notes + doubts + _limits_warning(played, costs),
-        "notes": recording.log.report.notes,
+        "episodes": int((study.whole.age == 0).sum()),
+        "transitions": len(study.whole.steps),
+        "warnings": study.notes + objections + _cautions(**performance),
+        "notes": study.whole.log.report.notes,
         "plant": {
-            "policy": _performance(recording.objective, played.reward, played.costs),
-            "log": _performance(recording.objective, logged, costs),
-            "closeness": closeness,
-            "has_model": not plant.doubts,
+            **performance,
+            "closeness": _closeness(recording, rows),
+            "has_model": not study.doubts,
+            "period": recording.period,
+            "objections": objections,
         },
     }
 
 
-def _error_of_mean(values: np.ndarray, run: np.ndarray) -> float:
-    """Its standard error, where only whole runs are independent."""
-    deviations = np.bincount(run, values - values.mean())
-    return float(np.sqrt(np.square(deviations).sum()) / len(values))
-
-
-def _by_fqe(config: Config, policy: PlantPolicy, recording: Recording) -> tuple[Estimate, float]:
-    """The gain, and the share of the log in which the policy moves much as the log did."""
-    controller, positions = policy.controller, recording.objective.positions
-    rows = empty_rows((len(recording.steps),), policy.spaces.features, 0, policy.spaces.head)
-    for steps in np.array_split(recording.steps, len(recording.steps) // 4096 + 1):
-        before = recording.windows_before(steps, controller.lags)
-        moved = recording.windows(steps, controller.lags)
-        rows.obs[steps] = controller.features(before)
-        rows.action[steps] = controller.action_for(before[:, 0, positions], moved[:, 0, positions])
-        after = np.concatenate([recording.after[steps, None], moved], 1)
-        rows.next_obs[steps] = controller.features(after)
-    rows.reward[:], rows.discount[:] = recording.log.reward, policy.gamma
-    stretch = np.cumsum(recording.age == 0) - 1
-    goes_on = recording.left > 1
-    data = Logged(rows.at(None), goes_on, goes_on, stretch, policy.spaces).in_blocks()
-
-    helper = helper_config(config.threads, config.fit.engine)
-    samples = Resampled.of(data, config.seed)
-    returns, unpaid = logged_returns(data)
-    values = fqe.start_values(helper, config.seed, policy, data, samples.rows)
-    gains = samples.means(values - returns - unpaid * usual_value(data, policy.gamma))
-    is_close = np.abs(data.choices(policy) - rows.action).max(1) < CLOSE_MOVE
-    return Estimate.of(gains), float(is_close.mean())
-
-
-def _performance(objective: Objective, reward: np.ndarray, costs: Costs) -> dict[str, Any]:
-    """Each is a mean for one step."""
+def describe_responses(study: Study) -> dict[str, dict[str, dict[str, float | None]]]:
+    objective = study.recording.objective
     tracked = [objective.names[target.column] for target in objective.tracked]
-    actuators = objective.actuators.names
-    errors = costs.errors.reshape(-1, len(tracked)).mean(0).tolist()
-    moves = costs.moves.reshape(-1, len(actuators)).mean(0).tolist()
+    return {
+        actuator: {name: response._asdict() for name, response in zip(tracked, row, strict=True)}
+        for actuator, row in zip(objective.actuators.names, study.responses, strict=True)
+    }
+
+
+def _objections(coverage: float, stress: dict[str, float]) -> list[str]:
+    """Why a policy that gains in the model is still not called better."""
+    found = [
+        f"With {case}, the policy costs {1 - gain:.2f} times what the logged controller would."
+        for case, gain in stress.items()
+        if gain < CLEARLY_WORSE
+    ]
+    if coverage < ENOUGH_COVERAGE:
+        found.append(f"For {1 - coverage:.0%} of the time, the policy leaves the range of the log.")
+    return found
+
+
+def _performance(recording: Recording, rows: np.ndarray, after: np.ndarray) -> dict[str, Any]:
+    """Each is a mean for one step."""
+    objective = recording.objective
+    reward, costs = recording.reward(recording.steps, rows[recording.log.previous], rows, after)
+    tracked = [objective.names[target.column] for target in objective.tracked]
     return {
         "cost": -float(reward.mean()),
-        "tracking_error": dict(zip(tracked, errors, strict=True)),
-        "travel": dict(zip(actuators, moves, strict=True)),
+        "tracking_error": dict(zip(tracked, costs.errors.mean(0).tolist(), strict=True)),
+        "travel": dict(zip(objective.actuators.names, costs.moves.mean(0).tolist(), strict=True)),
         "outside_limits": float(costs.is_outside.mean()),
     }
 
 
-def _limits_warning(played: Replayed, logged: Costs) -> list[str]:
-    if played.costs.is_outside.mean() <= 1.5 * logged.is_outside.mean() + 0.001:
-        return []
-    return ["The policy is outside plant.limits more than the log was. Raise plant.penalty."]
+def _closeness(recording: Recording, rows: np.ndarray) -> float:
+    """The share of the rows in which the policy moves much as the log did."""
+    departures = rows[:, recording.objective.positions] - recording.positions
+    differences = np.abs(departures - departures[recording.log.previous])
+    return float((differences <= CLOSE_MOVE * recording.largest_moves).all(1).mean())
+
+
+def _cautions(policy: dict[str, Any], log: dict[str, Any]) -> list[str]:
+    found = [
+        f"{name!r} travels {travel / log['travel'][name]:.0f} times as far as in the log, which "
+        "does not show how it takes that. Raise plant.wear, or lower plant.max_move."
+        for name, travel in policy["travel"].items()
+        if travel > MUCH_TRAVEL * log["travel"][name] > 0
+    ]
+    if policy["outside_limits"] > 1.5 * log["outside_limits"] + 0.001:
+        found.append(
+            "The policy is outside plant.limits more than the log was. Raise plant.penalty."
+        )
+    return found

@@ -8,6 +8,8 @@ import numpy as np
 
 from nfq.base import archive, shell
 from nfq.base.errors import InputError
+from nfq.model.controller import Controller
+from nfq.model.controller_file import read_controller, write_controller
 from nfq.model.networks import module_constants
 from nfq.model.policy_file import name_params
 from nfq.run.frame_files import FrameFiles
@@ -40,6 +42,9 @@ class Checkpoint(NamedTuple):
         if loop.collector:
             arrays["replay/actions"] = np.concatenate(loop.collector.actions)
             arrays["replay/ends"] = np.cumsum([len(past) for past in loop.collector.actions])
+        if plant := loop.problem.plant:  # on another processor, tuning it again would give another
+            meta["plant"], controllers_arrays = write_controller(plant.controller)
+            arrays |= controllers_arrays
         frames = []
         if isinstance(buffer := loop.fitter.buffer, FrameBuffer):
             frames = [buffer.needed(position) for position in range(loop.settings.num_seeds)]
@@ -59,6 +64,11 @@ class Checkpoint(NamedTuple):
 class Restored(NamedTuple):
     metrics_size: int  # the bytes of metrics.jsonl that the checkpoint covers
     lost_episodes: int  # running ones that did not repeat themselves
+
+
+def saved_controller(path: Path) -> Controller | None:
+    with archive.opened(path, "checkpoint") as (meta, arrays):
+        return read_controller(meta["plant"], arrays) if "plant" in meta else None
 
 
 def restore(path: Path, loop: Loop, frame_files: FrameFiles | None = None) -> Restored:

@@ -70,6 +70,12 @@ class Display:
         if self.bar is not None:
             self.bar.close()
 
+    def say(self, text: str) -> None:
+        if self.bar is not None:
+            self.bar.write(text)
+        elif self.verbose:
+            print(text, flush=True)
+
     def warn(self, text: str) -> None:
         if not self.verbose:
             warnings.warn(text, RuntimeWarning, stacklevel=2)
@@ -113,7 +119,8 @@ class Display:
 
     def compare_with_random(self) -> None:
         closing, settings = self.trainer.closing, self.trainer.settings
-        if not (closing and closing.is_like_random.any()):
+        # A plant's policy is judged against the logged controller.
+        if self.trainer.problem.plant or not (closing and closing.is_like_random.any()):
             return
         poor = closing.is_like_random
         who = "The best policy is"
@@ -124,7 +131,7 @@ class Display:
             "fit.gamma that fits the task's horizon, env.history if the observation hides "
             "something, or nfq tune"
         )
-        if self.trainer.problem.plant or not self.trainer.collector:
+        if not self.trainer.collector:
             advice = "a longer or more varied log, another fit.gamma, or other columns"
         self.warn(
             f"{who} no better than random play, as far as its episodes can tell: a return of "

@@ -87,6 +87,15 @@ def read_metrics(run: AnyPath) -> list[dict[str, Any]]:
         raise InputError(f"{path} is damaged: not every line is JSON.") from None
 
 
+def best_seed(summary: dict[str, Any], which: str = "best") -> int:
+    def merit(entry: dict[str, Any]) -> tuple[bool, float]:
+        scores = (entry.get(f"{which}_{kind}") for kind in ("return", "estimate", "check"))
+        score = next((score for score in scores if score is not None), -math.inf)
+        return which == "best" and entry.get("verdict") == "better", score
+
+    return int(max(summary["seeds"], key=merit)["seed"])
+
+
 def load_policy(
     run_dir: AnyPath,
     seed: int | None = None,
@@ -104,15 +113,10 @@ def load_policy(
         raise InputError(f'which must be "best" or "last", not {which!r}.')
     if Path(run_dir).expanduser().is_file():
         return Policy.load(run_dir, trust_code=trust_code, module=module)
-    seeds = {entry["seed"]: entry for entry in read_summary(run_dir)["seeds"]}
-
-    def merit(seed: int) -> float:
-        entry = seeds[seed]
-        scores = (entry.get(f"{which}_{kind}") for kind in ("return", "estimate", "check"))
-        return next((score for score in scores if score is not None), -math.inf)
-
+    summary = read_summary(run_dir)
+    seeds = [entry["seed"] for entry in summary["seeds"]]
     if seed is None:
-        seed = max(seeds, key=merit)
+        seed = best_seed(summary, which)
     if seed not in seeds:
         raise InputError(f"{run_dir} has the seeds {min(seeds)} to {max(seeds)}, not {seed}.")
     path = seed_dir(find(run_dir), seed) / f"{which}.npz"

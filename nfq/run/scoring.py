@@ -10,7 +10,7 @@ from nfq.model.images import ImageSpaces
 from nfq.model.plant_policy import PlantPolicy
 from nfq.model.policy import Policy
 from nfq.offline import score as offline
-from nfq.plant import score as plant
+from nfq.run.plant_words import plant_lines
 
 VERDICTS = {
     "better": "better than the logged controller",
@@ -23,7 +23,9 @@ def score(config: Config, policy: Policy, source: object) -> dict[str, Any]:
     if isinstance(policy.spaces, ImageSpaces):
         raise InputError("A policy that takes images cannot be scored on a log. Use nfq eval.")
     if isinstance(policy, PlantPolicy):
-        return plant.score(config, policy, plant.plant_for(config, policy, source))
+        from nfq.plant import score as plant  # it imports Numba
+
+        return plant.score(plant.Judge(plant.study_for(config, policy, source)), policy)
     if config.plant.track:
         raise InputError("The keys under plant are for a policy that was trained with plant.track.")
     actions = "continuous" if isinstance(policy.spaces.head, Continuous) else config.actions
@@ -31,8 +33,11 @@ def score(config: Config, policy: Policy, source: object) -> dict[str, Any]:
 
 
 def in_words(result: dict[str, Any]) -> str:
-    lines = _plant_lines(result) if "plant" in result else _return_lines(result)
-    return "\n".join([*lines, f"Verdict: {VERDICTS[result['verdict']]}."])
+    lines = plant_lines(result) if "plant" in result else _return_lines(result)
+    verdict = VERDICTS[result["verdict"]]
+    if result["verdict"] == "unknown" and result["gain_interval"][0] > 0 and "plant" in result:
+        verdict = "unknown. " + " ".join(result["plant"]["objections"]).removesuffix(".")
+    return "\n".join([*lines, f"Verdict: {verdict}."])
 
 
 def _return_lines(result: dict[str, Any]) -> list[str]:
@@ -46,23 +51,3 @@ def _return_lines(result: dict[str, Any]) -> list[str]:
         f"  the gain                {with_interval(result['gain'], *result['gain_interval'])}",
         f"The log covers the policy's choice in {result['coverage']:.0%} of its states.",
     ]
-
-
-def _plant_lines(result: dict[str, Any]) -> list[str]:
-    if not result["plant"]["has_model"]:
-        return ["The log supports no model, so there is no estimate of this policy's cost."]
-    both = [result["plant"][which] for which in ("policy", "log")]
-    table = [["For each step", "this policy, in the model", "the log"]]
-    table.append(["  cost", *(f"{x['cost']:.4g}" for x in both)])
-    for kind, title in ("tracking_error", "error in"), ("travel", "travel of"):
-        for name in both[0][kind]:
-            table.append([f"  {title} {name}", *(f"{x[kind][name]:.4g}" for x in both)])
-    table.append(["  time outside limits", *(f"{x['outside_limits']:.2%}" for x in both)])
-    width = max(len(row[0]) for row in table)
-    lines = [f"{name:<{width}}  {ours:>25}  {theirs:>9}" for name, ours, theirs in table]
-
-    gain, (low, high), size = result["gain"], result["gain_interval"], abs(result["log_return"])
-    if not size:
-        return [*lines, f"Gain: {gain:.4g} (95% interval {low:.4g} to {high:.4g})."]
-    interval = f"95% interval {low / size:+.1%} to {high / size:+.1%}"
-    return [*lines, f"Gain: {gain / size:+.1%} of the log's cost ({interval})."]

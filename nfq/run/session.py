@@ -41,6 +41,7 @@ class Result:
     run_dir: Path
     summary: dict[str, Any]  # the same as summary.json
     _module: str | ModuleFn | None = field(default=None, repr=False, compare=False)
+    _scores: dict[int, dict[str, Any]] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def solved(self) -> bool:
@@ -60,6 +61,7 @@ class Session:
         first = trainer.settings.seed
         self.seeds = range(first, first + trainer.settings.num_seeds)
         self.metrics_size = 0
+        self.scores: dict[int, dict[str, Any]] = {}  # of each seed's best policy, for a plant
         self.module = trainer.settings.net.module
         self.frame_files = None
         if isinstance(trainer.fitter.buffer, FrameBuffer):
@@ -144,8 +146,15 @@ class Session:
             self.curves.add(records)
             self.display.update(records)
             self.display.compare_with_random()
+            if trainer.problem.plant:
+                from nfq.run.plant_runs import judge_seeds
+
+                self.display.say("Judging it in other models ...")
+                with signals.allowed():
+                    self.scores = judge_seeds(trainer, trainer.problem.plant.study)
             self._once_free(self.curves.flush, signals)
-            return Result(self.run, self._once_free(self._save_results, signals), self.module)
+            summary = self._once_free(self._save_results, signals)
+            return Result(self.run, summary, self.module, self.scores)
 
     def _unless_in_use(self, save: Callable[[], object]) -> None:
         try:
@@ -187,11 +196,16 @@ class Session:
 
     def _save_results(self) -> dict[str, Any]:
         for seed in self.seeds:
+            best = self.trainer.policy(seed, "best")
             for which in "best", "last":
-                path = folder.seed_dir(self.run, seed) / f"{which}.npz"
-                self.trainer.policy(seed, which).save(path)
+                policy = self.trainer.policy(seed, which)
+                if seed in self.scores and np.array_equal(
+                    policy.params.weights, best.params.weights
+                ):
+                    policy.verdict = self.scores[seed]["verdict"]
+                policy.save(folder.seed_dir(self.run, seed) / f"{which}.npz")
         if self.trainer.settings.profile:
             files.write_text(self.run / folder.TRACE, json.dumps(self.trainer.watch.trace()))
-        summary = summarise(self.trainer)
+        summary = summarise(self.trainer, self.scores)
         files.write_text(self.run / folder.SUMMARY, json.dumps(summary, indent=1) + "\n")
         return summary

@@ -1,6 +1,6 @@
 """Starting and resuming a run. Nothing is written until the config and the task are known good."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from nfq.base import files, shell
@@ -11,6 +11,7 @@ from nfq.config.keys import flatten
 from nfq.config.saved import write_config
 from nfq.envs.task import EnvFn
 from nfq.run import folder
+from nfq.run.checkpoint import saved_controller
 from nfq.run.session import OnIteration, Result, Session
 from nfq.run.signals import keeping_handlers_errors
 from nfq.run.trainer import Trainer
@@ -63,7 +64,10 @@ def train(
     run = Path(config.run_dir).expanduser() if config.run_dir else None
     if run:
         _check_unused(run)
-    with keeping_handlers_errors(), Trainer(config, env_fn, dataset) as trainer:
+    with (
+        keeping_handlers_errors(),
+        Trainer(config, env_fn, dataset, _say=_sayer(verbose)) as trainer,
+    ):
         if run:
             with files.writing(run):
                 run.mkdir(parents=True, exist_ok=True)
@@ -90,11 +94,17 @@ def resume(
     with keeping_handlers_errors(), folder.locked(run):
         config = _changed_config(run, dict(changes or {}), _given(env_fn, dataset))
         restoring = (run / folder.CHECKPOINT).exists()
-        with Trainer(config, env_fn, dataset, _restoring=restoring) as trainer:
+        controller = saved_controller(run / folder.CHECKPOINT) if restoring else None
+        options = {"_restoring": restoring, "_controller": controller, "_say": _sayer(verbose)}
+        with Trainer(config, env_fn, dataset, **options) as trainer:  # type: ignore[arg-type]
             session = Session(trainer, run, verbose)
             session.restore()
             saved = write_config(run / folder.CONFIG, trainer.config, _given(env_fn, dataset))
             return session.train(saved, on_iteration)
+
+
+def _sayer(verbose: bool) -> Callable[[str], None]:
+    return lambda text: print(text, flush=True) if verbose else None
 
 
 def _check_callback(on_iteration: object) -> None:

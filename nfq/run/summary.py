@@ -7,9 +7,13 @@ from nfq.base import archive
 from nfq.training.loop import Loop
 
 
-def summarise(loop: Loop) -> dict[str, Any]:
+def summarise(loop: Loop, scores: dict[int, dict[str, Any]]) -> dict[str, Any]:
     choice = loop.fitter.choice
     plant = loop.problem.plant
+    seeds = [_seed(loop, position) for position in range(loop.settings.num_seeds)]
+    for entry in seeds:
+        score = scores.get(entry["seed"], {})
+        entry |= {name: score.get(name) for name in ("verdict", "gain", "gain_interval")}
     return {
         "format": archive.FORMAT,
         "engine": choice.name,
@@ -18,7 +22,7 @@ def summarise(loop: Loop) -> dict[str, Any]:
         "threshold": _finite(loop.settings.stop.threshold),
         "seconds": {"total": 0.0, "collect": 0.0, "fit": 0.0, "eval": 0.0, **loop.watch.seconds},
         "model_doubts": plant.doubts if plant else [],
-        "seeds": [_seed(loop, position) for position in range(loop.settings.num_seeds)],
+        "seeds": seeds,
     }
 
 

@@ -1,5 +1,7 @@
 """The loop as users make it: from a config, whose environment, log and first policy it loads."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nfq.base.errors import InputError
@@ -13,14 +15,14 @@ from nfq.envs.loading import load_task
 from nfq.envs.task import EnvFn, Task
 from nfq.model.actor_critic import ActorCritic
 from nfq.model.continuous import Continuous
+from nfq.model.controller import Controller
 from nfq.model.convolutional import Convolutional
 from nfq.model.images import ImageSpaces
 from nfq.model.networks import acting_part, dense_part, is_module
 from nfq.model.policy import Policy
-from nfq.plant.plant import Plant
-from nfq.plant.recording import read_recording
+from nfq.model.regulator import Regulator
 from nfq.run.folder import load_policy
-from nfq.training.loop import Loop
+from nfq.training.loop import Loop, Record
 from nfq.training.problem import Problem, Sources
 
 
@@ -34,6 +36,10 @@ class Trainer(Loop):
         dataset: object = None,
         *,
         _restoring: bool = False,  # a checkpoint will follow, so init_from need not exist
+        _controller: Controller | None = None,  # a plant's, from that checkpoint
+        _say: Callable[[str], None] = lambda _: (
+            None
+        ),  # for what takes long before the first iteration
     ) -> None:
         config = prepare(config, has_env_fn=env_fn is not None, has_dataset=dataset is not None)
         start = None if _restoring else _start(config)
@@ -41,7 +47,9 @@ class Trainer(Loop):
         if source is not None and config.net.conv and not config.net.module:
             raise InputError("net=cnn takes images from an environment, and cannot use a log.")
         if config.plant.track:
-            sources = _plant_sources(config, source, start)
+            from nfq.run.plant_runs import plant_sources  # it imports Numba
+
+            sources, start = plant_sources(config, source, start, _controller, _say)
         else:
             sources = _sources(config, source, env_fn, start)
         facts = _facts(sources)
@@ -52,13 +60,14 @@ class Trainer(Loop):
             self.config.net.conv = list(map(list, part.layers))
         self.could_be_continuous = config.actions == "auto" and self.spaces.head.is_discretised
 
+    def finish(self) -> list[Record]:
+        records, plant = super().finish(), self.problem.plant
+        if plant and isinstance(plant.controller, Regulator):
+            from nfq.run.plant_runs import keep_law_unless_beaten
 
-def _plant_sources(config: Config, source: object, start: Policy | None) -> Sources:
-    horizon = config.plant.horizon
-    if start and start.controller:  # or its inputs would change their meaning
-        horizon = horizon or start.controller.horizon
-    plant = Plant(read_recording(source, config), horizon)
-    return Sources(plant.task(is_training=True), plant.task(is_training=False), None, plant)
+            with self._at_work():
+                keep_law_unless_beaten(self)
+        return records
 
 
 def _sources(config: Config, source: object, env_fn: EnvFn | None, start: Policy | None) -> Sources:

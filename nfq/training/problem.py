@@ -1,6 +1,6 @@
 """What a run learns from: an environment, a log, both, or a model fitted to a plant's log."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,11 @@ from nfq.model.guard import Guard
 from nfq.model.images import ImageSpaces
 from nfq.model.rows import Rows, empty_rows
 from nfq.offline.dataset import Dataset
-from nfq.plant.plant import Plant
 from nfq.update.fitter import Fitter
+
+if TYPE_CHECKING:
+    from nfq.plant.format_2.plant import OldPlant
+    from nfq.plant.plant import Plant
 
 RING_ROWS = 100_000
 
@@ -24,7 +27,7 @@ class Sources(NamedTuple):
     task: Task | None
     eval_task: Task | None
     log: Log | None
-    plant: Plant | None  # the tasks are then its model
+    plant: "Plant | OldPlant | None"  # the tasks are then its model
 
 
 class Problem:

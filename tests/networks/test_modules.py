@@ -45,8 +45,8 @@ def test_modules_learn_as_an_actor_and_critics():
         def outcome(self, action):
             return -abs(action + self.shown).item(), True
 
-    words = "actions=continuous", "net.hidden=[32]", "stop.steps=1000", "eval.every=0"
-    policy = iterated(*words, MLP, "fit.k=12", "collect.random_steps=400", env_fn=Aim).policy(
+    words = "actions=continuous", "net.hidden=[32,32]", "stop.steps=1600", "eval.every=0"
+    policy = iterated(*words, MLP, "fit.k=12", "collect.random_steps=1600", env_fn=Aim).policy(
         which="last"
     )
     assert_allclose([policy.act([x])[0] for x in (-0.5, 0, 0.5)], [0.5, 0, -0.5], atol=0.2)

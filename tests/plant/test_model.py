@@ -1,167 +1,264 @@
-"""The objective, the fitted model and the checks on a log, against known answers."""
+"""The fitted model and the checks on a log, against known answers."""
 
+import json
+import re
+
+import loops
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from plants import Exchanger, Mixer, operate, performance, pi_control
+from tanks import TANK, Tank, cost, operate, pi, recorded, thermostat
 
-import nfq
 from nfq.base.errors import InputError
-from nfq.plant.envs import ModelEnvs, TrainingEnvs
+from nfq.data import write_log
+from nfq.model.curve import Curve
+from nfq.plant import armax, bands, margin, recording
 from nfq.plant.excitation import find_excitation
-from nfq.plant.identification import identify
-from nfq.plant.model import Ensemble, Terms, advanced
-from nfq.plant.plant import Plant
-from nfq.plant.recording import read_recording
+from nfq.plant.identification import other_forms
+from nfq.plant.margin import Case
+from nfq.plant.replay import replay
+from nfq.plant.responses import describe
+from nfq.plant.rules import Pid
+from nfq.plant.simulator import Simulator
+from nfq.plant.study import Study
+from nfq.plant.valves import Valve
 
-TANK = "data.action=u", "plant.track={y:sp}"
-
-
-def recorded(columns, *words):
-    return read_recording(columns, nfq.load_config(*words))
-
-
-def tank(rows=4000, setpoint_steps=True, effect=0.2, dither=0):
-    """y' = 0.9 y + effect * u, under a PI, with a noisy sensor."""
-    rng, level, integral, found = np.random.default_rng(0), 0.0, 0.0, []
-    for setpoint in rng.uniform(-5, 5, rows // 50).repeat(50) * setpoint_steps:
-        y = level + rng.normal(0, 0.03)
-        integral = 0.99 * integral + 0.1 * (setpoint - y)
-        u = setpoint - y + integral + rng.normal(0, dither)
-        level = 0.9 * level + effect * u + rng.normal(0, 0.02)
-        found.append((y, setpoint, u))
-    return dict(zip(("y", "sp", "u"), np.array(found).T, strict=True))
+TIME_CONSTANT = -1 / np.log(0.9)
 
 
-def test_the_reward_by_hand():
-    columns = {"y": [1.0, 3, 9], "z": [0.0, 1, 0], "sp": [2.0, 5, 0], "u": [10.0, 16, 0]}
-    words = "plant.track={y:sp,z:2}", "plant.weights={z:10}", "plant.limits={y:[null,8]}"
-    log = recorded(columns, "data.action=u", *words, "plant.wear=0.5", "plant.penalty=100").log
-    assert log.reward.tolist() == [-(1 + 10), -(4 + 20 + 3 + 100)]
+def study(log, *words):
+    return Study(recorded(log, *TANK, *words))
 
 
-def test_the_reward_of_a_long_log():
-    log = operate(Mixer, pi_control(Mixer), 500, seed=0)
-    reward = recorded(log, *Mixer.words()).log.reward
-    assert -reward.mean() == pytest.approx(performance(Mixer, log).cost, rel=0.002)
+@pytest.mark.parametrize("dead_time", [0, 4, 20])
+def test_a_linear_plant_gets_its_own_step_response(dead_time):
+    found = study(operate(pi(0.15, 10), load=0.3, dead_time=dead_time))
+    assert (found.notes, found.model.valves) == ([], (Valve(),))
+    assert found.responses[0][0] == pytest.approx((2, dead_time, TIME_CONSTANT), rel=0.08, abs=0.3)
+
+
+def test_an_integrator_gets_its_slope():
+    (response,) = study(operate(pi(1, 40), keep=1, effect=0.05, dead_time=3)).responses[0]
+    assert response.time_constant is None
+    assert response[:2] == pytest.approx((0.05, 3), rel=0.1)
+
+
+def test_a_response_worked_by_hand():
+    rows = np.arange(1, 601)
+    lag = -3 * -np.expm1(-np.maximum(rows - 7, 0) / 20)
+    assert describe(lag, 8) == pytest.approx((-3, 7, 20), rel=0.01)
+    assert describe(0.5 * np.maximum(rows - 7, 0), 8) == (0.5, 7, None)
+
+
+def test_a_loop_that_mostly_rejects_loads_is_not_mistaken_for_its_controller():
+    logs = (operate(pi(0.25), 14_000, 1, 700, load=1, seed=seed, dead_time=4) for seed in range(5))
+    found = list(map(study, logs))
+    assert not any(x.doubts for x in found)
+    gain, dead_time, _ = np.median([x.responses[0][0] for x in found], 0)
+    assert (gain, dead_time) == (pytest.approx(2, rel=0.2), pytest.approx(4, abs=1))
+
+
+def test_the_innovations_of_a_known_model_are_its_noise():
+    rng = np.random.default_rng(0)
+    u, e = rng.normal(size=(2, 6000))
+    y = np.zeros(6000)
+    for t in range(3, 6000):
+        y[t] = 0.8 * y[t - 1] + 2 * u[t - 3] + 0.3 * (e[t] - 0.6 * e[t - 1])
+    series = armax.Series(y, u[:, None], np.arange(6000) >= 12)
+    model = armax.search(series, 12)
+    assert model.orders.taps[0].start == 3
+    assert_allclose(model.step_response(0, 30)[3:], 10 * (1 - 0.8 ** np.arange(1, 28)), rtol=0.01)
+    assert np.corrcoef(model.innovations(series)[50:], e[50:])[0, 1] > 0.995
+
+
+@pytest.mark.parametrize(("field", "value"), [("backlash", 0.3), ("rate", 0.4)])
+def test_a_valves_fault_is_found(field, value):
+    (valve,) = study(operate(**{field: value}), "plant.limits={u:[-10,10]}").model.valves
+    assert valve == pytest.approx(Valve(**{field: value}), rel=0.15, abs=0.03)
+
+
+def test_a_valve_worked_by_hand():
+    commands = np.array([0, 1, 3, 3, 4, 9, 9, 5, 0.0])
+    assert Valve(backlash=2).stems(commands).tolist() == [0, 0, 2, 2, 3, 8, 8, 6, 1]
+    assert Valve(stiction=1.5).stems(commands).tolist() == [0, 0, 3, 3, 3, 9, 9, 5, 0]
+    assert Valve(rate=2).stems(commands).tolist() == [0, 1, 3, 3, 4, 6, 8, 6, 4]
+
+
+def test_a_valves_curve_is_found():
+    (curve,) = study(operate(swing=3, curve=0.3)).model.curves
+    middles = (curve.knots[1:] + curve.knots[:-1]) / 2
+    assert np.polyfit(middles, np.log(curve.slopes), 1)[0] == pytest.approx(0.3, rel=0.15)
+
+
+def test_a_curve_goes_on_straight_and_has_an_inverse():
+    curve, x = Curve.of_slopes(np.array([0.0, 1, 3]), np.array([2.0, 1])), np.array([-1, 0.5, 2, 5])
+    assert curve(x).tolist() == [-4, -1, 1, 4]
+    assert curve.inverse(curve(x)).tolist() == x.tolist()
+
+
+@pytest.mark.parametrize("words", [["plant.given=[feed]"], []], ids=["given", "undeclared"])
+def test_a_measured_load_is_read_and_other_columns_are_not(words):
+    rng, tank, control, u, rows = np.random.default_rng(0), Tank(dead_time=2), pi(), 0.0, []
+    for setpoint, feed in rng.uniform(-2, 2, (80, 2)).repeat(60, 0):
+        feed += rng.normal(0, 0.2)
+        y, spare = tank.level + rng.normal(0, 0.03, 2)
+        u = control({"y": y, "sp": setpoint}, u)
+        tank.step(u, feed)
+        rows.append((y, setpoint, spare, feed, rng.normal(), u))
+    found = study(
+        dict(zip(["y", "sp", "spare", "feed", "noise", "u"], np.transpose(rows), strict=True)),
+        *words,
+    )
+    assert found.recording.objective.columns == ["y", "sp", "feed"]
+
+
+def test_a_controller_that_reads_a_column_beyond_the_model_gets_no_model():
+    rng, tank, control, u, rows = np.random.default_rng(0), Tank(), pi(), 0.0, []
+    for setpoint in rng.uniform(-1, 1, 40).repeat(100):
+        y, inner = tank.level + rng.normal(0, [0.03, 0.5])
+        u = control({"y": inner, "sp": setpoint}, u)
+        tank.step(u, 0)
+        rows.append((y, setpoint, inner, u))
+    (doubt,) = study(dict(zip(["y", "sp", "inner", "u"], np.transpose(rows), strict=True))).doubts
+    assert "follows a column that the model leaves out" in doubt
+
+
+def exact_simulator(found, most_late=0):
+    return Simulator(found.model, np.ones((1, 1, 1, bands.BANDS)), most_late)
+
+
+def test_the_logged_moves_and_the_fitted_logger_give_back_the_log():
+    found = study(operate(backlash=0.2, dither=0.05), "plant.wear=0.1")
+    log, simulator = found.recording, exact_simulator(found)
+    for control in lambda rows, steps: log.positions[steps], found.logger.control():
+        costs = replay(found, simulator, control, [(0, Case())])
+        assert costs.sum() == pytest.approx(-log.log.reward.sum(), rel=1e-5)
 
 
 @pytest.mark.parametrize(
-    ("word", "message"),
+    ("case", "plant"),
     [
-        ("plant.track={level:sp}", "no column 'level'"),
-        ("plant.track={u:sp}", "plant.track names 'u'"),
-        ("plant.given=[y]", "no effect on it"),
-        ("plant.limits={y:[5,1]}", r"\[low, high\]"),
-        ("plant.limits={y:[5]}", r"\[low, high\]"),
-        ("plant.limits={sp:[0,1]}", "is given"),
-        ("plant.wear={y:1}", "plant.wear names 'y'"),
-        ("plant.max_move=0", "above 0"),
-        ("plant.track={y:null}", "plant.track of 'y'"),
-        ("data.history=2", "Leave out data.history"),
-        ("env.id=CartPole-v1", "Leave out an environment"),
-        ("plant.track={}", "has no column 'reward'.*\n.*plant.track"),
+        (Case(late=3), {"dead_time": 5}),
+        (Case(gain=1.6), {"dead_time": 2, "effect": 0.32}),
+        (Case(backlash=0.05), {"dead_time": 2, "backlash": 1}),
     ],
 )
-def test_mistakes_are_named(word, message):
-    with pytest.raises(InputError, match=message):
-        words = [x for x in TANK if x.split("=")[0] != word.split("=")[0]]
-        nfq.Trainer(nfq.load_config(*words, word), dataset=tank(200))
+def test_another_controller_and_another_case_cost_what_they_really_do(case, plant):
+    found = study(operate(load=0, every=97, dead_time=2), "plant.limits={u:[-10,10]}")
+    retuned = Pid([0], np.array([0.8]), np.array([12.0]), np.zeros(1))
+    controls = found.logger.control(), retuned.control(found.recording)
+    for control, tuning in zip(controls, [(0.5, 10), (0.8, 12)], strict=True):
+        total = replay(found, exact_simulator(found, 3), control, [(0, case)]).sum()
+        assert total / 3999 == pytest.approx(cost(operate(pi(*tuning), load=0, every=97, **plant)), rel=0.07)
 
 
-def test_any_column_name_can_be_typed():
-    words = "plant.track={SAT (°F): Sp (°F), 'AHU: T':5}", "plant.limits.SAT (°F)=[1,null]"
-    plant = nfq.load_config(*words).plant
-    assert plant.track == {"SAT (°F)": "Sp (°F)", "AHU: T": 5}
-    assert plant.limits == {"SAT (°F)": [1, None]}
+def test_the_bands_add_up_and_are_as_sure_as_the_log_allows():
+    signal = np.random.default_rng(0).normal(size=100)
+    assert_allclose(bands.split(signal).sum(0), signal)
+    clear, vague = (
+        study(operate(load=load, swing=swing)).model for load, swing in [(0, 5), (2, 1)]
+    )
+    spreads = [np.log(bands.draw_factors(x, 40, 0))[:, 0, 0, 3].std() for x in (clear, vague)]
+    assert spreads[0] < 0.03 < 0.1 < spreads[1]
+    wrong = clear.outputs[0].dynamics
+    wrong.weights[wrong.orders.poles : wrong.orders.poles + len(wrong.orders.taps[0])] /= 1.25
+    assert np.median(bands.draw_factors(clear, 40, 0)[:, 0, 0, 2:5]) == pytest.approx(
+        1.25, abs=0.05
+    )
 
 
-def test_a_linear_plant_gets_its_own_step_response():
-    plant = Plant(recorded(tank(), *TANK), None)
-    assert not plant.ensemble.terms.is_nonlinear
-    assert not plant.doubts
-    response = plant.responses[0].mean(0)[:, 0]
-    assert_allclose(response / response[-1], 1 - 0.9 ** np.arange(1, 151), atol=0.02)
-    assert plant.horizon in (10, 11, 12)
+def test_the_judges_have_other_forms_than_the_model():
+    model = study(operate(dead_time=3)).model
+    forms = other_forms(model)
+    assert forms and all(
+        x.outputs[0].dynamics.orders != model.outputs[0].dynamics.orders for x in forms
+    )
 
 
-def test_a_curved_valve_gets_a_nonlinear_model_with_its_dead_time():
-    log = operate(Exchanger, pi_control(Exchanger), 10_000, seed=0)
-    plant = Plant(recorded(log, *Exchanger.words()), None)
-    assert plant.ensemble.terms.is_nonlinear
-    response = plant.responses[0].mean(0)[:, 0]
-    assert np.abs(response[:5]).max() < 0.05 * response[-1] < response[7]
-
-
-def test_the_logged_moves_give_back_the_log():
-    plant = Plant(recorded(tank(), *TANK, "plant.wear=0.1"), None)
-    rows, slots = plant.recording.rows, np.arange(8)
-    envs = ModelEnvs(plant.ensemble, plant.residuals, plant.controller, 8, 100)
-    envs.begin(slots, np.full(8, 500), slots)
-    for step in range(500, 600):
-        action = plant.controller.action_for(rows[step - 1, -1:], rows[step, -1:])
-        reward, _ = envs.advance(slots, np.tile(action, (8, 1)))
-        assert_allclose(reward, plant.recording.log.reward[step], atol=1e-4)
-
-
-@pytest.mark.parametrize("is_nonlinear", [False, True])
-def test_the_compiled_step_is_the_models_in_numpy(is_nonlinear):
-    words = "plant.wear=0.1", "plant.limits.y=[null,0.5]"
-    plant, rng = Plant(recorded(tank(), *TANK, *words), None), np.random.default_rng(0)
-    recording, objective, controller = plant.recording, plant.objective, plant.controller
-    terms = Terms(recording, 5, is_nonlinear)
-    weights = rng.normal(0, 0.01, (terms(recording.windows(np.array([9]), 5)).size, 3, 1))
-    ensemble, slots = Ensemble(recording, terms, weights), np.arange(40)
-    residuals = ensemble.residuals()
-    envs = TrainingEnvs(ensemble, residuals, controller, 40, 100)
-    envs.reset(slots, slots)
-    for _ in range(8):
-        action = rng.uniform(-1, 1, (40, 1)).astype(np.float32)
-        steps, members = envs.at.astype(int), envs.member.astype(int)
-        seen, felt, before = envs.seen.copy(), envs.felt.copy(), envs.seen[:, 0].copy()
-        seen[:, 0, -1:] = controller.move(before[:, -1:], action)
-        felt[:, 0, -1:] = seen[:, 0, -1:] + envs.load
-        changes = ensemble.changes(felt)
-        after = ensemble.following(seen, steps, changes[slots, members] + residuals[steps, members])
-        after[:, objective.setpoints] = before[:, objective.setpoints] + envs._ramps()[steps]
-        reward = recording.reward(steps, before, seen[:, 0], after)[0] - 2 * changes.std(1)[:, 0]
-
-        outcome = envs.step(slots, action)
-        assert_allclose(outcome.reward, reward, rtol=1e-5, atol=1e-5)
-        assert_allclose(outcome.raw, controller.features(advanced(seen, after)), 1e-4, 1e-4)
+def test_the_margins_cases():
+    assert margin.cases(0, 10) == {}
+    assert list(margin.cases(1, 2).values()) == [
+        Case(1),
+        Case(0, 1.3),
+        Case(0, 1 / 1.3),
+        Case(0, 1, 0.02),
+    ]
+    assert list(margin.cases(2, 20).values()) == [
+        Case(8),
+        Case(0, 1.6),
+        Case(0, 1 / 1.6),
+        Case(0, 1, 0.04),
+    ]
 
 
 @pytest.mark.parametrize(
     ("options", "is_enough"),
-    [
-        ({}, True),
-        ({"setpoint_steps": False}, False),
-        ({"setpoint_steps": False, "dither": 0.1}, True),
-    ],
+    [({}, True), ({"swing": 0}, False), ({"swing": 0, "dither": 0.1}, True)],
 )
 def test_feedback_alone_is_not_enough(options, is_enough):
-    (found,) = find_excitation(recorded(tank(**options), *TANK))
+    (found,) = find_excitation(recorded(operate(**options), *TANK))
     assert found.is_enough == is_enough
 
 
-@pytest.mark.parametrize("options", [{"setpoint_steps": False}, {"effect": 0}])
-def test_a_log_that_supports_no_model_says_so(options):
-    assert "supports no model" in Plant(recorded(tank(**options), *TANK), None).notes[0]
-
-
-def test_too_short_a_log_is_refused():
-    short = {name: column[:20] for name, column in tank().items()}
+def test_a_log_that_supports_no_model_says_so():
+    assert "supports no model. 'u' only followed" in study(operate(swing=0)).notes[0]
+    noise = dict(zip(("y", "sp", "u"), np.random.default_rng(0).random((3, 2000)), strict=True))
+    assert "supports no model. No tracked column answers 'u'" in study(noise).notes[0]
     with pytest.raises(InputError, match="supports no model: 19 transitions"):
-        Plant(recorded(short, *TANK), None)
+        study(operate(rows=20))
 
 
-def test_the_held_out_runs_are_made_by_a_model_that_has_not_seen_them():
-    # The plant is y' = 0.5 y + u, but in every block that is held out the actuator is reversed.
-    u, y = np.random.default_rng(0).normal(size=4001), [0.0]
-    for step in range(4000):
-        y.append(0.5 * y[-1] + (-u[step] if step // 100 % 5 == 2 else u[step]))
-    recording = recorded({"y": y, "sp": 0 * u, "u": u}, *TANK)
-    found = identify(recording)
-    first_steps = 0.5 * recording.rows[found.starts, 0] + recording.rows[found.starts, 2]
-    assert_allclose(found.predicted[:, 0, 0], first_steps, atol=0.15 * np.abs(first_steps).max())
-    assert np.polyfit(first_steps, found.predicted[:, 0, 0], 1)[0] == pytest.approx(1, abs=0.03)
+@pytest.mark.parametrize("late", [1, 2, -1])
+def test_a_skewed_actuator_is_named_and_data_shift_mends_it(late):
+    log = operate(dead_time=3)
+    log["u"] = np.roll(log["u"], late)
+    log = {name: column[3:-3] for name, column in log.items()}
+    (fault,) = study(log).faults
+    assert f"data.shift={{u:{-late}}}" in fault
+    mended = study(log, f"data.shift={{u:{-late}}}")
+    assert not mended.faults
+    assert mended.responses[0][0].dead_time == pytest.approx(3, abs=0.3)
+    assert not study(log, "data.shift={u:0}").faults
+
+
+def test_a_shift_takes_no_cell_across_a_gap():
+    log = {"time": [0, 1, 2, 3, 10, 11, 12], "y": range(7), "sp": [0] * 7, "u": range(10, 17)}
+    found = recorded(log, *TANK, "data.shift={u:-1}")
+    assert found.rows[:, [0, 2]].tolist() == [[0, 11], [1, 12], [4, 15]]
+    assert found.log.report.dropped["left with no cell by data.shift"] == 2
+
+
+@pytest.mark.parametrize("digits", [3, 6])
+def test_compression_is_named_and_a_smooth_log_is_not(digits):
+    log = operate(load=0.5)
+    (fault,) = study(log | {"y": loops.compressed(log["y"], 0.06).round(digits)}).faults
+    assert "compressed" in fault
+    for smooth in operate(noise=0, load=0), operate(noise=0), log:
+        assert not study(smooth | {"y": smooth["y"].round(digits)}).faults
+
+
+def test_on_and_off_are_found_with_their_dwell():
+    log = operate(thermostat, dead_time=2)
+    found = recorded(log, *TANK)
+    assert found.levels[0].tolist() == [-5, 5]
+    assert found.min_dwell == np.diff(np.flatnonzero(np.diff(log["u"][:-1]))).min()
+    assert recorded(log, *TANK, "plant.min_dwell=9").min_dwell == 9
+    assert recorded(operate(), *TANK).levels == [None]
+
+
+def test_a_very_long_log_is_sampled(monkeypatch):
+    monkeypatch.setattr(recording, "MOST_STEPS", 4000)
+    found = study(operate(rows=9000))
+    assert (len(found.recording.steps), found.recording.numbers[-1]) == (4000, 8998)
+    assert found.responses[0][0].gain == pytest.approx(2, rel=0.05)
+
+
+def test_nfq_data_gives_the_excitation_and_the_responses(cli):
+    write_log("log.csv", {"time": 5 * np.arange(4000), **operate(dead_time=4)})
+    printed = cli("data", "log.csv", *TANK)
+    assert "u  enough" in printed
+    assert re.search(r"u to y: gain [12][.\d]*, dead time 4.0 rows \(20", printed)
+    found = json.loads(cli("data", "log.csv", *TANK, "--json"))["responses"]["u"]["y"]
+    assert found == pytest.approx({"gain": 2, "dead_time": 4, "time_constant": TIME_CONSTANT}, 0.05)
+    write_log("short.csv", operate(rows=20))
+    assert "too few" in cli("data", "short.csv", *TANK)

@@ -6,10 +6,9 @@ from html import escape
 from nfq.base.errors import InputError
 from nfq.model.images import ImageSpaces
 from nfq.model.plant_policy import PlantPolicy
-from nfq.plant.score import plant_for, score
 from nfq.run.folder import load_for_command, read_config, unsaved_settings
 from nfq.run.scoring import in_words
-from nfq.tools.report import plant_plots, plots
+from nfq.tools.report import plots
 from nfq.tools.report.runs import Run, differences
 
 _STYLE = """
@@ -41,22 +40,28 @@ def _picture(svg: bytes, description: str) -> str:
 
 def _plant_parts(run: Run, policy: PlantPolicy) -> list[str]:
     """The model is fitted again, to the run's log."""
+    from nfq.plant.score import Judge, score, study_for  # they import Numba
+    from nfq.tools.report import plant_plots
+
     config = read_config(run.path)
     if not config.data.path or "data.reward_fn" in unsaved_settings(run.path):
         return ["<p>Its log or its reward came from Python, so its model cannot be drawn.</p>"]
     try:
-        plant = plant_for(config, policy, config.data.path)
+        judge = Judge(study_for(config, policy, config.data.path))
     except InputError as error:
         return [f"<p>Its model cannot be drawn. {escape(str(error))}</p>"]
-    scored = score(config, policy, plant)
+    scored = score(judge, policy)
     return [
         f"<pre>{escape(in_words(scored))}</pre>",
         *(f"<p>{escape(warning)}</p>" for warning in scored["warnings"]),
-        f"<h4>The model on held-out data</h4><p>{escape(plant.description)}. Each run is given its "
-        "start, the actuators and the given columns, and nothing else.</p>",
-        _picture(plant_plots.held_out_runs(plant), "The model against the log"),
+        f"<h4>Step responses</h4><p>{escape(judge.study.description)}. The faint lines are other "
+        "plants that the log allows. Check them against what you know of yours.</p>",
+        _picture(plant_plots.step_responses(judge), "The model's step responses"),
+        "<h4>The model against the log</h4><p>Each run is given its start, the actuators and the "
+        "measured loads. It parts from the log by the loads that were not measured.</p>",
+        _picture(plant_plots.free_runs(judge.study), "The model against the log"),
         "<h4>Both controllers</h4><p>With the same setpoints, disturbances and noise.</p>",
-        _picture(plant_plots.both_controllers(plant, policy), "The policy against the log"),
+        _picture(plant_plots.both_controllers(judge, policy), "The policy against the log"),
     ]
 
 

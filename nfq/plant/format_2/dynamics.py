@@ -3,9 +3,9 @@
 import numpy as np
 
 from nfq.envs.dynamics import Dynamics
-from nfq.model.controller import Controller
-from nfq.plant import step
-from nfq.plant.model import Ensemble
+from nfq.model.window_controller import WindowController
+from nfq.plant.format_2 import step
+from nfq.plant.format_2.model import Ensemble
 
 
 class ModelDynamics(Dynamics):
@@ -15,7 +15,7 @@ class ModelDynamics(Dynamics):
         self,
         ensemble: Ensemble,
         residuals: np.ndarray,
-        controller: Controller,
+        controller: WindowController,
         ramps: np.ndarray,
         wariness: float,
     ) -> None:
@@ -61,7 +61,7 @@ class ModelDynamics(Dynamics):
             factors=_places(np.hstack([[terms.first, terms.second], cubes])),
             spans=_doubles(spans),
             weights=_doubles(_span_by_span(ensemble)),
-            sane=_doubles(ensemble.sane),
+            sane=_doubles(recording.sane),
             tracked=_places(np.transpose(tracked)),
             targets=_doubles([[x.number for x in objective.tracked], objective.weights]),
             limits=_doubles(objective.limits.astype(np.float32)),

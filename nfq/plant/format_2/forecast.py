@@ -6,15 +6,15 @@ whatever load it carries. That gives a takeover with no bump, and shows each ste
 
 import numpy as np
 
-from nfq.model.controller import Controller
+from nfq.model.window_controller import WindowController
+from nfq.plant.format_2.regression import Regression
 from nfq.plant.recording import Recording
-from nfq.plant.regression import Regression
 
 RIDGE = 1e-4
 AHEAD = 1 / 8, 1 / 4, 1 / 2, 1  # as shares of the horizon
 
 
-def make_controller(recording: Recording, lags: int, horizon: int) -> Controller:
+def make_controller(recording: Recording, lags: int, horizon: int) -> WindowController:
     objective = recording.objective
     size = len(objective.names)
     forecasts = _forecasts(recording, lags, horizon)
@@ -34,16 +34,16 @@ def make_controller(recording: Recording, lags: int, horizon: int) -> Controller
             matrix.append(np.append(now, -ahead) / unit)
             offset.append(target.number / unit)
 
-    return Controller(
-        objective.columns,
-        recording.period,
-        objective.actuators,
-        objective.max_move,
-        names,
-        horizon,
-        np.array(matrix),
-        np.array(offset),
-        recording.covered,
+    return WindowController(
+        columns=objective.columns,
+        period=recording.period,
+        actuators=objective.actuators,
+        max_move=objective.max_move,
+        horizon=horizon,
+        covered=recording.covered,
+        gap_names=names,
+        matrix=np.array(matrix),
+        offset=np.array(offset),
     )
 
 
