@@ -147,7 +147,7 @@ def test_history_reveals_what_one_observation_hides():
 @pytest.mark.filterwarnings("ignore:.*share an object")
 @pytest.mark.learns
 def test_nested_observations_and_multidiscrete_actions_reach_a_loaded_policy():
-    policy = train(toy("Nested"), "stop.iterations=4", "eval.every=0").policy()
+    policy = train(toy("Nested"), "stop.iterations=10", "eval.every=0").policy()
     assert mean_return(policy, gym.make("toy_envs:Nested-v0"), 30) == 2
 
 

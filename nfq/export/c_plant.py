@@ -34,7 +34,7 @@ _USAGE = Template("""\
  * ${P}_ACTUATORS, in that of ${p}_actuator_names. ${p}_step returns 0, or ${P}_OUTSIDE if a reading
  * lies outside what the log covered. If one is not a number, it returns ${P}_INVALID and holds
  * the actuators still. Once it has seen a frozen sensor, a lasting oscillation or a plant unlike
- * the model, it adds ${P}_ALARM to every result until the next reset, and state.alarm says why.
+ * the model, state.alarm says which, and it returns ${P}_ALARM in place of 0 until the next reset.
  * Fall back to another controller on any result but 0.
 """)
 
@@ -76,7 +76,7 @@ static inline int ${p}_step(${p}_state *state, const float *readings, float *pos
         positions[a] = x > ${p}_high[a] ? ${p}_high[a] : x > ${p}_low[a] ? x : ${p}_low[a];
     }
     ${p}_took(state, positions);
-    return state->alarm ? flag | ${P}_ALARM : flag;
+    return !flag && state->alarm ? ${P}_ALARM : flag;
 }
 """)
 

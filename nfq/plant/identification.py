@@ -78,7 +78,7 @@ def _answer(model: Model, output: Output, actuator: int) -> float:
 
 
 def has_effect(model: Model, actuator: int) -> bool:
-    """Whether a tracked column answers it by more than the best of many dead times would by luck."""
+    """Whether a tracked column answers it by more than the luckiest of many dead times would."""
     for target in model.recording.objective.tracked:
         output = model.output(target.column)
         series, dynamics = model.series(output), output.dynamics

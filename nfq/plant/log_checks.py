@@ -57,7 +57,9 @@ def _lateness(recording: Recording, actuator: int) -> int:
     known = [target.value(recording.rows) - recording.rows[:, target.column] for target in tracked]
     known += [np.roll(changes[:, x.column], lag) for x in tracked for lag in range(3)]
     known += [
-        np.roll(changes[:, x], lag) for x in recording.objective.setpoints for lag in range(-SHIFTS[-1], 4)
+        np.roll(changes[:, x], lag)
+        for x in recording.objective.setpoints
+        for lag in range(-SHIFTS[-1], 4)
     ]
     rows = np.roll(recording.is_free(actuator, len(SHIFTS) + 1), -SHIFTS[-1])
     if np.count_nonzero(moves[rows]) < 20 * len(known):

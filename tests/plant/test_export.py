@@ -106,9 +106,11 @@ def test_the_flags_keep_their_meaning_beside_the_alarm(cli, delayed):
     readings = np.array(
         [[0, 0, 0], [0, 0, 30], [np.nan, 0, 0], *[[0, 0, 0]] * 12, [0, 0, 30], [0, np.inf, 0]]
     )
-    flags, positions, _ = in_c(cli, delayed.run_dir, readings, np.full((len(readings), 1), 0.0))
-    assert flags.tolist() == [0, 1, 2, *[0] * 9, 4, 4, 4, 5, 6]
-    assert positions[-1] == 0
+    flags, positions, alarms = in_c(
+        cli, delayed.run_dir, readings, np.full((len(readings), 1), 0.0)
+    )
+    assert flags.tolist() == [0, 1, 2, *[0] * 9, 4, 4, 4, 1, 2]
+    assert (positions[-1], alarms[-1]) == (0, "y has frozen")
     assert (
         f'#define NFQ_VERDICT "{delayed.summary["seeds"][0]["verdict"]}"'
         in Path("policy.h").read_text()

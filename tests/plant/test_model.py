@@ -149,7 +149,9 @@ def test_another_controller_and_another_case_cost_what_they_really_do(case, plan
     controls = found.logger.control(), retuned.control(found.recording)
     for control, tuning in zip(controls, [(0.5, 10), (0.8, 12)], strict=True):
         total = replay(found, exact_simulator(found, 3), control, [(0, case)]).sum()
-        assert total / 3999 == pytest.approx(cost(operate(pi(*tuning), load=0, every=97, **plant)), rel=0.07)
+        assert total / 3999 == pytest.approx(
+            cost(operate(pi(*tuning), load=0, every=97, **plant)), rel=0.07
+        )
 
 
 def test_the_bands_add_up_and_are_as_sure_as_the_log_allows():

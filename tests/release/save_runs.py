@@ -1,6 +1,6 @@
 """Saves example runs with the nfq that is installed, and what that version makes of each.
 
-    PYTHONPATH=tests:scripts python tests/release/save_runs.py tests/saved/NEW_FOLDER
+    PYTHONPATH=tests:scripts python tests/release/save_runs.py tests/saved/NEW_FOLDER [RUN ...]
 
 Run it at a release. The folders that it has written are never written again.
 """
@@ -129,5 +129,5 @@ if __name__ == "__main__":
     Path(sys.argv[1]).mkdir()
     os.chdir(sys.argv[1])
     write_logs()
-    lines = [f'"{name}": {json.dumps(save(name, words))}' for name, words in RUNS.items()]
+    lines = [f'"{name}": {json.dumps(save(name, RUNS[name]))}' for name in sys.argv[2:] or RUNS]
     Path("played.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

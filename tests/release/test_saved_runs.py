@@ -70,7 +70,7 @@ def test_a_users_c_program_runs_a_saved_plant(cli, folder, name, expected):
     for row, line in zip(rows, lines, strict=True):
         flag, *positions = map(float, line.split())
         assert_allclose(positions, np.ravel(policy.act(row)), atol=1e-3)
-        assert flag == bool(policy.outside)
+        assert flag == (bool(policy.outside) or 4 * bool(policy.alarm))
 
 
 @pytest.mark.filterwarnings("ignore:Note. (The log supports no model|With plant.margin=null)")
