@@ -2,7 +2,7 @@
 
 usage: python scripts/plant_results.py FOLDER PLANT [SEED ...] [KEY=VALUE ...]
 
-FOLDER keeps the logs and the runs, for scripts/verdicts.py. It needs the extra `tasks`.
+FOLDER keeps the logs and the runs. It needs the extra `tasks`.
 """
 
 import itertools

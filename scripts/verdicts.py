@@ -1,9 +1,9 @@
 """How often `nfq score` is right, over pairs of policy and log whose true gain is known.
 
-usage: python scripts/verdicts.py FOLDER {heater,mixer,exchanger,cartpole,sepsis} [SEED ...]
+usage: python scripts/verdicts.py FOLDER {cartpole,sepsis} [SEED ...]
        python scripts/verdicts.py FOLDER total
 
-For a plant, scripts/plant_results.py must have filled FOLDER for those seeds.
+scripts/loop_results.py does the same for plants.
 """
 
 import json
@@ -17,12 +17,8 @@ import gymnasium as gym
 import numpy as np
 from measure import gymnasium_return
 from offline import command
-from plant_results import in_charge, tested
-from plants import PLANTS, operate, pi_control
 
 import nfq
-from nfq.data import write_log
-from nfq.update.scaling import horizon
 
 
 class Pair(NamedTuple):
@@ -36,29 +32,6 @@ def trained(run: Path, *words: str) -> Path:
     if not run.exists():
         nfq.train(nfq.load_config(*words, f"run_dir={run}"))
     return run
-
-
-def plant_pairs(folder: Path, name: str, seed: int) -> Iterator[Pair]:
-    """Full, short and hampered runs on their own log, and two of them on a brisker PI's."""
-    kind, log = PLANTS[name], folder / f"{name}_{seed}.csv"
-    words = f"data.path={log}", f"seed={seed}", *kind.words()
-    runs = [
-        folder / f"{name}_{seed}",
-        trained(folder / f"{name}_{seed}_short", *words, "stop.steps=20000"),
-        trained(folder / f"{name}_{seed}_slow", *words, "stop.steps=20000", "plant.max_move=2"),
-    ]
-    brisk = folder / f"{name}_{seed}_brisk.csv"
-    if not brisk.exists():
-        write_log(brisk, operate(kind, pi_control(kind, gain=1.6), 10_000, seed + 100))
-    loggers = {
-        x: tested(kind, lambda g=g: pi_control(kind, g)).cost for x, g in ((log, 1), (brisk, 1.6))
-    }
-    for run in runs:
-        policy = nfq.load_policy(run)
-        cost = tested(kind, lambda policy=policy: in_charge(policy, kind)).cost
-        steps = horizon(policy.gamma)
-        for source in (log, brisk) if run in runs[:2] else (log,):
-            yield Pair(run, source, -steps * cost, -steps * loggers[source])
 
 
 class Noisy:
@@ -155,7 +128,7 @@ def sepsis_pairs(folder: Path, name: str, seed: int) -> Iterator[Pair]:
 
 
 def judge(folder: Path, name: str, *seeds: str) -> None:
-    pairs = {"cartpole": cartpole_pairs, "sepsis": sepsis_pairs}.get(name, plant_pairs)
+    pairs = {"cartpole": cartpole_pairs, "sepsis": sepsis_pairs}[name]
     found = []
     for seed in map(int, seeds or "234"):
         for run, log, policy_value, logger_value in pairs(folder, name, seed):

@@ -216,7 +216,7 @@ def test_an_actor_stays_near_the_logged_actions():
     x = rng.choice([-1, 1], 2000)
     action = np.where(x < 0, rng.uniform(0, 2, 2000), rng.uniform(0, 10, 2000))
     log = {"x": x, "action": action, "reward": action, "terminated": np.ones(2000)}
-    words = "net.hidden=[16,16]", "fit.gamma=0.5", "stop.iterations=6"
+    words = "net.hidden=[16,16]", "fit.gamma=0.5", "stop.iterations=20"
     trainer = iterated(*words, "num_seeds=7", dataset=log)
     near = [trainer.policy(seed).act([-1]) for seed in range(7)]
     assert isinstance(near[0], float)

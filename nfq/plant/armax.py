@@ -25,6 +25,7 @@ MOST_POLES, MOST_TAPS, NOISE_ORDER = 4, 4, 4
 MEMORIES = 20.0, 80.0, 300.0, 1200.0  # of the slow averages, in rows
 SLOW = len(MEMORIES)
 SLOWEST_NOISE = 0.995  # the largest root of c. At 1, an error would never be forgotten.
+INTEGRATING = 1.002  # the largest pole that a fit to an integrator has
 RIDGE = 1e-10
 SETTLED = 1e-4  # the share of the loss that a further step must gain
 NO_EFFECT = range(0)
@@ -75,6 +76,27 @@ class Armax:
     @property
     def c(self) -> np.ndarray:
         return self.weights[-SLOW - self.orders.noise : -SLOW]
+
+    @property
+    def growth(self) -> float:
+        """The size of the largest pole."""
+        return float(np.abs(np.roots(np.append(1, -self.a))).max(initial=0))
+
+    def is_as_stable_as(self, other: "Armax") -> bool:
+        """A spare pole that a zero all but cancels can fall anywhere."""
+        return self.growth <= max(other.growth, INTEGRATING)
+
+    def within(self, orders: Orders) -> "Armax":
+        """The same model with those orders, if they include its own. Or else as it is."""
+        pairs = zip(self.orders.taps, orders.taps, strict=True)
+        has_taps = all(set(mine) <= set(theirs) for mine, theirs in pairs)
+        if not (
+            has_taps and self.orders.poles <= orders.poles and self.orders.noise <= orders.noise
+        ):
+            return self
+        weights = np.zeros(orders.size)
+        weights[self.orders.places_in(orders)] = self.weights
+        return Armax(orders, weights)
 
     def b(self, at: int) -> np.ndarray:
         """From lag 0, so with zeros for the dead time."""

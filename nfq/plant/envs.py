@@ -1,11 +1,13 @@
 """The model as a batched environment, around a regulator whose law is already tuned."""
 
+import copy
+
 import numpy as np
 
 from nfq.base import seeding
 from nfq.envs.base import Outcome
 from nfq.model.regulator import Memory, Regulator
-from nfq.plant.simulator import Runs, Simulator
+from nfq.plant.simulator import Runs
 from nfq.plant.tuning import Trials
 
 NOMINAL_SHARE = 0.5  # of the episodes. The others are shared among the stressed cases.
@@ -17,7 +19,7 @@ class ModelEnvs:
 
     def __init__(self, trials: Trials, regulator: Regulator, slots: int, length: int) -> None:
         shared = trials.simulator
-        self.simulator = Simulator(shared.model, shared.plant.factors, shared.most_late)
+        self.simulator = copy.copy(shared)  # with lanes of its own
         self.simulator.open(slots)
         self.regulator, self.cases, self.length = regulator, trials.cases, length
         self.recording = recording = shared.recording

@@ -1,5 +1,6 @@
 """Fits the model that a controller is trained in, and the other forms that judge it."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -121,9 +122,9 @@ def other_forms(model: Model) -> list[Model]:
     """For the verdict. The first has more poles, and a looser dead time. The others assume no dead
     time at all, so they are rough, and are kept only where they fit the log better."""
 
-    def looser(orders: Orders) -> Orders:
+    def looser(orders: Orders, poles: int) -> Orders:
         taps = [range(max(x.start - 2, 0), min(x.stop + 2, model.lags)) for x in orders.taps]
-        return Orders(orders.poles + 1, tuple(taps), orders.noise + 1)
+        return Orders(orders.poles + poles, tuple(taps), orders.noise + 1)
 
     def free(poles: int, noise: int) -> Callable[[Orders], Orders]:
         return lambda orders: Orders(poles, (range(model.lags),) * len(orders.taps), noise)
@@ -132,13 +133,20 @@ def other_forms(model: Model) -> list[Model]:
         found = model
         for output in model.outputs:
             orders = change(output.dynamics.orders)
-            near = output.dynamics if orders.noise else None
+            near = output.dynamics.within(orders) if orders.noise else None
             dynamics = armax.fit(model.series(output), orders, near, steps=6)
             found = found.with_output(replace(output, dynamics=dynamics))
         return found
 
+    def is_stable(form: Model) -> bool:
+        pairs = zip(form.outputs, model.outputs, strict=True)
+        return all(new.dynamics.is_as_stable_as(old.dynamics) for new, old in pairs)
+
+    first = form(functools.partial(looser, poles=1))
+    if not is_stable(first):
+        first = form(functools.partial(looser, poles=0))
     rough = map(form, [free(model.lags, 0), free(min(6, model.lags), 3)])
-    return [form(looser), *(x for x in rough if _akaike(x) < _akaike(model))]
+    return [first, *(x for x in rough if _akaike(x) < _akaike(model) and is_stable(x))]
 
 
 def _akaike(model: Model) -> float:

@@ -7,7 +7,7 @@ from nfq.model.labels import key
 from nfq.plant import armax
 from nfq.plant.recording import Recording
 
-SHIFTS = range(-3, 5)
+SHIFTS = range(-8, 10)  # the last serves only to compare the one before with
 EXACT, SHARP = 0.05, 10  # the most that a rule leaves unexplained, and the rise one row further on
 STRAIGHT, MOSTLY = 0.002, 0.25  # a slope's change as a share of it, and a share of the rows
 NOTED_IDLE = 0.02
@@ -15,20 +15,18 @@ NOTED_IDLE = 0.02
 
 def find_faults(recording: Recording) -> list[str]:
     """With any of these, there is no verdict."""
-    if recording.config.data.literal:
-        return []
     objective, faults = recording.objective, []
-    declared = set(map(key, recording.config.data.shift))
+    declared = {key(name): rows for name, rows in recording.config.data.shift.items()}
     for at, name in enumerate(objective.actuators.names):
-        if key(name) not in declared and (late := _lateness(recording, at)):
+        if declared.get(key(name)) != 0 and (late := _lateness(recording, at)):
             rows = f"{abs(late)} row{'s' * (abs(late) > 1)}"
-            setting = shell.quote(f"data.shift={{{name}:{-late}}}")
+            setting = shell.quote(f"data.shift={{{name}:{declared.get(key(name), 0) - late}}}")
             fault = f"{name!r} answers the measurements {rows} {'late' if late > 0 else 'early'}"
             fault += f", as if it was recorded so. That would hide the dead time. Set {setting}"
             faults.append(
                 f"{fault}, or 0 if the controller is that slow." if late > 0 else f"{fault}."
             )
-    for column in objective.watched:
+    for column in () if recording.config.data.literal else objective.watched:
         if _is_interpolated(recording.rows[recording.works, column]):
             faults.append(
                 f"{objective.names[column]!r} runs in straight lines, as if a historian compressed "

@@ -13,11 +13,15 @@ class Case(NamedTuple):
     late: int = 0  # rows of further dead time
     gain: float = 1.0
     backlash: float = 0.0  # as a share of each actuator's range
-    rate: float = np.inf  # the actuators' top speed, as a multiple of their largest logged move
+    rival: int = 0  # 0 for the model itself, or the number of one of its `rivals`
 
 
-# A log cannot show that an actuator is any faster than it was ever asked to be.
-AS_SLOW_AS_LOGGED = Case(rate=1.0)
+# In the order of `rivals.find_rivals`.
+RIVALS = {
+    "the most friction that the log allows": Case(rival=1),
+    "the slowest actuator that the log allows": Case(rival=2),
+    "a response of free shape": Case(rival=3),
+}
 
 
 def cases(margin: float, dead_time: float) -> dict[str, Case]:
@@ -29,6 +33,7 @@ def cases(margin: float, dead_time: float) -> dict[str, Case]:
         "higher gain": Case(gain=1 + margin * GAIN),
         "lower gain": Case(gain=1 / (1 + margin * GAIN)),
         "backlash": Case(backlash=margin * BACKLASH),
+        **RIVALS,
     }
 
 
@@ -38,4 +43,4 @@ def training_cases(margin: float, dead_time: float) -> list[Case]:
     if not named:
         return []
     both = named["higher gain"]._replace(late=named["more dead time"].late)
-    return [*named.values(), AS_SLOW_AS_LOGGED, both]
+    return [*named.values(), both]

@@ -1,6 +1,7 @@
 """Adds friction and curves to a linear model, where they lower its one-step errors."""
 
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,9 @@ from nfq.plant import armax
 from nfq.plant.model import Model
 from nfq.plant.valves import Valve
 
-FRICTIONS = 0.0025, 0.005, 0.01, 0.015, 0.02, 0.03, 0.045, 0.07  # of an actuator's range
-RATES = 0.7, 0.5, 0.35, 0.25, 0.17, 0.12, 0.08, 0.05  # of its largest move in the log
-FINER = 0.7, 0.85, 1.2, 1.4
+FRICTIONS = 0.005, 0.01, 0.015, 0.02, 0.03, 0.045, 0.07, 0.1  # of an actuator's range
+RATES = 0.7, 0.45, 0.3, 0.2, 0.12, 0.07  # of its largest move in the log
+FINER = (0.8, 1.25), (0.9, 1.1)
 PIECES = 6
 TAIL = 0.005  # of the log's rows, which lie beyond a curve's first and last knots
 STEEPEST = 5  # the most that a piece's slope may differ from the mean, as a factor
@@ -21,6 +22,7 @@ NUDGE = 1e-3
 # What an addition must gain, as the number of rows times the fall in the logarithm of the loss.
 WORTH_IT, CONFIRMED = 30, 10
 NOTICEABLE = 4
+HOPELESS = 40  # the loss, in the same units, at which a search ends
 
 Bend = Callable[[Model, Curve], Model]
 
@@ -37,7 +39,7 @@ def improve(model: Model, actuator: int, column: int) -> Model:
     recording = model.recording
     for _ in range(2):  # either may hide the other
         start = model
-        model = _if_worth_it(model, _searched(_with_valve(model, actuator, column), column), column)
+        model = _if_worth_it(model, _with_valve(model, actuator, column), column)
         commands, readings = recording.positions[:, actuator], recording.rows[:, column]
         bent = [
             _with_curve(model, column, model.curves[actuator], commands, bend_actuator),
@@ -74,37 +76,60 @@ def _searched(model: Model, column: int) -> Model:
     return model.with_output(replace(output, dynamics=dynamics))
 
 
+def _refitted(model: Model, actuator: int, valve: Valve, columns: Iterable[int]) -> Model:
+    """With a new dead time too, since a linear model takes a valve's faults for one."""
+    model = replace(model, valves=_with(model.valves, actuator, valve))
+    for column in columns:
+        model = _searched(model, column)
+    return model
+
+
+def _penalised(model: Model, columns: Iterable[int]) -> float:
+    return sum(armax.penalised(x.dynamics, model.series(x)) for x in map(model.output, columns))
+
+
+def valve_variants(
+    model: Model, actuator: int, field: str, values: Iterable[float], columns: list[int]
+) -> Iterator[tuple[Model, float]]:
+    """With each value in the valve, and how much worse each fits, until that is hopeless."""
+    start = _penalised(model, columns)
+    for value in values:
+        valve = model.valves[actuator]._replace(**{field: value})
+        variant = _refitted(model, actuator, valve, columns)
+        misfit = _penalised(variant, columns) - start
+        yield variant, misfit
+        # Too little backlash can fit worse than none.
+        if misfit > HOPELESS and field != "backlash":
+            return
+
+
+def frictions(model: Model, actuator: int) -> np.ndarray:
+    return 2 * model.recording.objective.actuators.half_range[actuator] * np.array(FRICTIONS)
+
+
+def rates(model: Model, actuator: int) -> np.ndarray:
+    return model.recording.largest_moves[actuator] * np.array(RATES)
+
+
 def _with_valve(model: Model, actuator: int, column: int) -> Model:
-    output, commands = model.output(column), model.recording.positions[:, actuator]
     if model.recording.levels[actuator] is not None:
         return model
-    # A linear model has taken the friction for dead time, so that is left some room.
-    taps = output.dynamics.orders.taps[actuator]
-    orders = output.dynamics.orders.with_taps(actuator, range(max(taps.start - 2, 0), taps.stop))
-    series = model.series(output)
 
-    def loss(valve: Valve, rows: np.ndarray) -> float:
-        effect = model.curves[actuator](valve.stems(commands))
-        series.inputs[:, actuator] = np.diff(effect, prepend=effect[0])
-        errors = armax.fit(series, orders, output.dynamics, steps=2).innovations(series)
-        return armax.mean_square(errors, rows)
+    def best_of(model: Model, field: str, values: Iterable[float]) -> Model:
+        variants = valve_variants(model, actuator, field, values, [column])
+        best, misfit = min(variants, key=lambda variant: variant[1])
+        if field == "rate":  # which shows only in large moves
+            return _if_worth_it(model, best, column)
+        return best if misfit < -NOTICEABLE else model
 
-    def best_of(valve: Valve, field: str, values: Iterable[float]) -> Valve:
-        rows = model.after_setpoint_steps if field == "rate" else model.counted
-        losses = {
-            x: loss(x, rows) for x in {valve, *(valve._replace(**{field: x}) for x in values)}
-        }
-        best = min(losses, key=losses.__getitem__)
-        return best if rows.sum() * np.log(losses[valve] / losses[best]) > NOTICEABLE else valve
-
-    whole = 2 * model.recording.objective.actuators.half_range[actuator]
-    frictions = whole * np.array([0, *FRICTIONS])
-    valve = best_of(model.valves[actuator], "backlash", frictions)
-    valve = best_of(valve, "rate", model.recording.largest_moves[actuator] * np.array(RATES))
-    valve = best_of(valve, "stiction", frictions[:6])
-    for field, value in [*valve._asdict().items()]:
-        valve = best_of(valve, field, value * np.array(FINER))
-    return replace(model, valves=_with(model.valves, actuator, valve))
+    model = best_of(model, "backlash", frictions(model, actuator))
+    model = best_of(model, "rate", rates(model, actuator))
+    model = best_of(model, "stiction", frictions(model, actuator)[:5])
+    for factors, field in itertools.product(FINER, Valve._fields):
+        if 0 < (value := getattr(model.valves[actuator], field)) < np.inf:
+            for factor in factors:
+                model = best_of(model, field, [value * factor])
+    return model
 
 
 def _with_curve(model: Model, column: int, curve: Curve, values: np.ndarray, bend: Bend) -> Model:

@@ -129,10 +129,16 @@ class Recording:
 
     @functools.cached_property
     def settings(self) -> list[np.ndarray | None]:
-        """Those of the levels that a new controller may use."""
-        head = self.objective.actuators
-        bounds = zip(self.levels, head.low, head.high, strict=True)
-        return [None if x is None else np.unique(x.clip(low, high)) for x, low, high in bounds]
+        """Those of the levels that a new controller may use. A plant.max_move that is less than
+        their span says that the actuator can stand between them."""
+        head, found = self.objective.actuators, []
+        for at, levels in enumerate(self.levels):
+            allowed = (
+                None if levels is None else np.unique(levels.clip(head.low[at], head.high[at]))
+            )
+            is_smooth = allowed is None or self.objective.max_move[at] < 0.999 * np.ptp(allowed)
+            found.append(None if is_smooth else allowed)
+        return found
 
     @functools.cached_property
     def dwells(self) -> np.ndarray:
@@ -148,7 +154,7 @@ class Recording:
 
     @property
     def min_dwell(self) -> np.ndarray:
-        has_levels = [levels is not None for levels in self.levels]
+        has_levels = [levels is not None for levels in self.settings]
         return np.where(has_levels, self.config.plant.min_dwell or self.dwells, 1)
 
     def is_free(self, actuator: int, rows: int) -> np.ndarray:

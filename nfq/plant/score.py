@@ -15,7 +15,7 @@ from nfq.model.plant_policy import PlantPolicy
 from nfq.offline.verdict import ENOUGH_COVERAGE, SHARED_ERROR, Estimate
 from nfq.plant import bands, margin
 from nfq.plant.identification import other_forms
-from nfq.plant.margin import AS_SLOW_AS_LOGGED, Case
+from nfq.plant.margin import RIVALS, Case
 from nfq.plant.recording import Recording, read_recording
 from nfq.plant.replay import in_charge, recorded, replay, run_starts
 from nfq.plant.simulator import Control, Simulator
@@ -56,7 +56,10 @@ class Judge:
             forms = other_forms(study.model)
             count = 2 * max(MEMBERS // len(forms) // 2, FEW_MEMBERS // 2)
             factors = [bands.draw_factors(form, count, 1 + at) for at, form in enumerate(forms)]
-        self.simulators = [Simulator(*pair, most_late) for pair in zip(forms, factors, strict=True)]
+            self.simulators = [
+                Simulator(*pair, most_late, study.rivals)
+                for pair in zip(forms, factors, strict=True)
+            ]
         # The pairs of members lie on either side of it.
         self.likeliest = Simulator(forms[0], np.sqrt(factors[0][:1] * factors[0][1:2]))
         costs = -study.recording.log.reward.astype(float)
@@ -65,9 +68,9 @@ class Judge:
 
     def gain(self, make_control: Callable[[], Control]) -> Estimate:
         costs = []
-        for simulator in self.simulators:
+        for at, simulator in enumerate(self.simulators):
             variants = [(member, Case()) for member in range(simulator.member_count)]
-            variants += [(member, AS_SLOW_AS_LOGGED) for member in range(2)]
+            variants += [(at, case) for case in RIVALS.values() if self.study.rivals]
             costs.append(replay(self.study, simulator, make_control(), variants))
         savings = (self.logged - np.nan_to_num(np.vstack(costs), nan=1e30)) / self.size
         low, value, high = np.quantile(savings.sum(1), [0.025, 0.5, 0.975]).tolist()
@@ -168,6 +171,7 @@ def score(judge: Judge, policy: PlantPolicy) -> dict[str, Any]:
             "closeness": _closeness(recording, rows),
             "has_model": not study.doubts,
             "period": recording.period,
+            "faults": study.faults,
             "objections": objections,
         },
     }

@@ -5,7 +5,7 @@ readings. So the loads and the noise are the real ones, and the logged moves giv
 A *lane* is one run. Many go side by side.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from nfq.plant.model import Model
 from nfq.plant.objective import Costs
 from nfq.plant.valves import follow
 
-LATE, GAIN, BACKLASH, RATE = range(4)  # the fields of a `Case`
+LATE, GAIN, BACKLASH, RIVAL = range(4)  # the fields of a `Case`
 
 # From the lanes' rows, with the actuators where they stand, and their steps, to new positions.
 Control = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -37,15 +37,15 @@ class Runs(NamedTuple):
 class _Plant(NamedTuple):
     after: Doubles  # [steps, row], the log's
     works: Bools
-    effects: Doubles  # [steps, actuators], the log's
+    effects: Doubles  # [models, steps, actuators], the log's
     levels: Doubles  # [steps, outputs], the log's readings after each step, on the linear scale
     columns: Ints  # the outputs'
     sane: Doubles  # [2, outputs], on the linear scale
     actuator_curves: Doubles  # [actuators, 2, knots]
     sensor_curves: Doubles  # [outputs, 2, knots], from the linear scale to the reading
-    a: Doubles  # [outputs, poles]
-    b: Doubles  # [outputs, actuators, lags]
-    taps: Ints  # [outputs, actuators, 2], the lags at which b begins and ends
+    a: Doubles  # [models, outputs, poles]
+    b: Doubles  # [models, outputs, actuators, lags]
+    taps: Ints  # [models, outputs, actuators, 2], the lags at which b begins and ends
     rates: Doubles  # of the filters that part the bands
     factors: Doubles  # [members, outputs, actuators, bands]
 
@@ -66,29 +66,35 @@ class _Lanes(NamedTuple):
 
 
 class Simulator:
-    """`factors` are its *members*, as `bands.draw_factors` gives them."""
+    """`factors` are its *members*, as `bands.draw_factors` gives them.
 
-    def __init__(self, model: Model, factors: np.ndarray, most_late: int = 0) -> None:
+    `rivals` are models with other valves and dynamics, which a case may ask for.
+    """
+
+    def __init__(
+        self, model: Model, factors: np.ndarray, most_late: int = 0, rivals: Sequence[Model] = ()
+    ) -> None:
         self.model, self.recording, self.member_count = model, model.recording, len(factors)
-        self.stems, columns = model.stems(), [output.column for output in model.outputs]
-        sensors, actuators = [output.curve for output in model.outputs], len(model.valves)
-        poles = max(output.dynamics.orders.poles for output in model.outputs)
-        a, b = np.zeros((len(columns), poles)), np.zeros((len(columns), actuators, model.lags))
-        taps = np.zeros((len(columns), actuators, 2), np.int64)
-        for at, actuator in np.ndindex(len(columns), actuators):
-            dynamics = model.outputs[at].dynamics
+        models, columns = [model, *rivals], [output.column for output in model.outputs]
+        self.stems = np.stack([x.stems() for x in models])
+        self.valves = np.array([x.valves for x in models])
+        sensors = [output.curve for output in model.outputs]
+        poles = max(output.dynamics.orders.poles for x in models for output in x.outputs)
+        shape = len(models), len(columns), len(model.valves)
+        a, b = np.zeros((*shape[:2], poles)), np.zeros((*shape, model.lags))
+        taps = np.zeros((*shape, 2), np.int64)
+        for rival, at, actuator in np.ndindex(shape):
+            dynamics = models[rival].outputs[at].dynamics
             lags = dynamics.orders.taps[actuator]
-            a[at, : len(dynamics.a)], b[at, actuator, : lags.stop] = (
-                dynamics.a,
-                dynamics.b(actuator),
-            )
-            taps[at, actuator] = lags.start, lags.stop
+            a[rival, at, : len(dynamics.a)] = dynamics.a
+            b[rival, at, actuator, : lags.stop] = dynamics.b(actuator)
+            taps[rival, at, actuator] = lags.start, lags.stop
         self.most_late = most_late
         self.ring = 2 ** max(poles, most_late, int(taps.max())).bit_length()
         self.plant = _Plant(
             after=np.ascontiguousarray(self.recording.after),
             works=self.recording.works,
-            effects=model.effects(),
+            effects=np.stack([x.effects() for x in models]),
             levels=along(sensors, self.recording.after[:, columns]),
             columns=np.array(columns),
             sane=along(sensors, self.recording.sane[:, columns]),
@@ -124,19 +130,17 @@ class Simulator:
         lanes.rows[at] = recording.rows[starts]
         lanes.rows[at, recording.objective.positions] = recording.positions[before]
         lanes.steps[at], lanes.members[at], lanes.cases[at] = runs
-        valves = np.tile(np.array(self.model.valves), (len(at), 1, 1))
+        rivals = runs.cases[:, RIVAL].astype(int)
+        valves = self.valves[rivals]
         valves[..., 0] += runs.cases[:, [BACKLASH]] * 2 * recording.objective.actuators.half_range
-        speeds = runs.cases[:, [RATE]] * np.maximum(recording.largest_moves, 1e-300)
-        valves[..., 2] = np.minimum(valves[..., 2], speeds)
         lanes.valves[at] = valves
-        lanes.stems[at] = np.stack(
-            [self.stems[before], self.stems[before] - self.stems[before - 1]], 2
-        )
-        lanes.pivots[at] = self.plant.effects[before]
+        stems = self.stems[rivals, before]
+        lanes.stems[at] = np.stack([stems, stems - self.stems[rivals, before - 1]], 2)
+        lanes.pivots[at] = self.plant.effects[rivals, before]
         past = starts[:, None] - 1 - np.arange(self.ring)
         firsts = (starts - recording.age[starts])[:, None]
         lanes.effects[at[:, None], :, past % self.ring] = self.plant.effects[
-            np.maximum(past, firsts)
+            rivals[:, None], np.maximum(past, firsts)
         ]
         lanes.slow_departures[at] = lanes.departures[at] = lanes.responses[at] = 0
 
@@ -192,6 +196,7 @@ def _step(plant: _Plant, lanes: _Lanes, at: Ints, rows: Doubles) -> None:
     for n in range(len(at)):
         lane = at[n]
         step, member, case = lanes.steps[lane], lanes.members[lane], lanes.cases[lane]
+        rival = int(case[RIVAL])
         for column in range(rows.shape[1]):
             is_reading = column < first_actuator
             lanes.rows[lane, column] = plant.after[step, column] if is_reading else rows[n, column]
@@ -203,7 +208,9 @@ def _step(plant: _Plant, lanes: _Lanes, at: Ints, rows: Doubles) -> None:
             effects, pivot = lanes.effects[lane, actuator], lanes.pivots[lane, actuator]
             effects[step & wrap] = _along(plant.actuator_curves, actuator, stem[0])
             arriving = pivot + case[GAIN] * (effects[(step - int(case[LATE])) & wrap] - pivot)
-            departure = arriving - plant.effects[step, actuator] if plant.works[step] else 0.0
+            departure = arriving - plant.effects[rival, step, actuator]
+            if not plant.works[step]:
+                departure = 0.0
             slow = lanes.slow_departures[lane, actuator]
             for band in range(len(slow)):
                 slow[band] += plant.rates[band] * (departure - slow[band])
@@ -212,13 +219,14 @@ def _step(plant: _Plant, lanes: _Lanes, at: Ints, rows: Doubles) -> None:
                 lanes.departures[lane, output, actuator, step & wrap] = scaled
 
         for output in range(len(plant.columns)):
-            past, a = lanes.responses[lane, output], plant.a[output]
+            past, a = lanes.responses[lane, output], plant.a[rival, output]
             response = 0.0
             for lag in range(len(a)):
                 response += a[lag] * past[(step - 1 - lag) & wrap]
             for actuator in range(actuators):
-                b, departures = plant.b[output, actuator], lanes.departures[lane, output, actuator]
-                for lag in range(plant.taps[output, actuator, 0], plant.taps[output, actuator, 1]):
+                b, taps = plant.b[rival, output, actuator], plant.taps[rival, output, actuator]
+                departures = lanes.departures[lane, output, actuator]
+                for lag in range(taps[0], taps[1]):
                     response += b[lag] * departures[(step - lag) & wrap]
             logged = plant.levels[step, output]
             level = min(max(logged + response, plant.sane[0, output]), plant.sane[1, output])

@@ -8,15 +8,17 @@ import numpy as np
 
 from nfq.plant import bands, log_checks, margin
 from nfq.plant.excitation import find_excitation
-from nfq.plant.identification import has_effect, identify
+from nfq.plant.identification import MOST_LAGS, has_effect, identify
 from nfq.plant.model import Model
 from nfq.plant.recording import Recording
 from nfq.plant.responses import find_responses, horizon_of
+from nfq.plant.rivals import find_rivals
 from nfq.plant.rules import Logger, Pid
 from nfq.plant.simulator import Simulator
 from nfq.plant.tuning import Trials, tune_pid
 
 MEMBERS = 12
+STRETCH_HORIZONS = 4
 MOST_COLUMNS = 30  # in which the logged controller's inputs are looked for
 HIDDEN_INPUT = 3  # how much more of its moves they must explain than the model's columns do
 
@@ -38,7 +40,7 @@ class Study:
         is_wide = len(objective.columns) > MOST_COLUMNS
         self.excitation = find_excitation(self.recording if is_wide else sample)
         self.doubts = [x.advice() for x in self.excitation if not x.is_enough] or self._doubts()
-        self.faults = log_checks.find_faults(self.recording)
+        self.faults = log_checks.find_faults(self.recording) + self._too_short()
 
     @property
     def notes(self) -> list[str]:
@@ -75,15 +77,30 @@ class Study:
         return Logger(self.recording)
 
     @functools.cached_property
+    def rivals(self) -> list[Model]:
+        return find_rivals(self.model) if self.margin else []
+
+    @functools.cached_property
     def trials(self) -> Trials:
         cases = margin.training_cases(self.margin, self.dead_time)
         factors = bands.draw_factors(self.model, MEMBERS, stream=0)
-        simulator = Simulator(self.model, factors, max((x.late for x in cases), default=0))
+        most_late = max((case.late for case in cases), default=0)
+        simulator = Simulator(self.model, factors, most_late, self.rivals)
         return Trials(simulator, self.logger, cases, self.horizon)
 
     @functools.cached_property
     def pid(self) -> Pid:
         return tune_pid(self.trials, self.responses, self.horizon)
+
+    def _too_short(self) -> list[str]:
+        stretch = int(np.median(self.recording.age + self.recording.left))
+        if self.model.lags == MOST_LAGS and stretch >= STRETCH_HORIZONS * self.horizon:
+            return []
+        return [
+            f"The log's unbroken stretches, of about {stretch:,} rows, are too short or too few to "
+            "show a long dead time or a growing oscillation. Give a longer log, or one with fewer "
+            "breaks (data.missing=hold)."
+        ]
 
     def _doubts(self) -> list[str]:
         doubts = []

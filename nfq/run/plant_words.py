@@ -27,7 +27,8 @@ def plant_lines(result: dict[str, Any]) -> list[str]:
                 name, pid["tracks"], pid["proportional_gain"], *times
             )
         )
-    if result["pid"]["gain"] > max(result["gain"] - AS_GOOD * size, 0):
+    surely_gains = result["pid"]["gain_interval"][0] > 0 and not result["plant"]["faults"]
+    if surely_gains and result["pid"]["gain"] > result["gain"] - AS_GOOD * size:
         lines.append("  It does about as well as this policy, or better, and is simpler.")
     if result["stress"]:
         gains = ", ".join(f"{case} {gain_of(gain)}" for case, gain in result["stress"].items())

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import loops
 import numpy as np
@@ -177,15 +178,47 @@ def test_the_judges_have_other_forms_than_the_model():
     )
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_judges_of_a_coarse_sensor_are_stable(seed):
+    log = operate(rows=3000, dead_time=3, seed=seed)
+    for form in other_forms(study(log | {"y": (2 * log["y"]).round() / 2}).model):
+        assert form.outputs[0].dynamics.growth < 1.002
+
+
+def test_the_rivals_have_the_faults_that_a_log_cannot_rule_out():
+    clear = study(operate(load=0, swing=5))
+    vague = study(operate(pi(0.1, 30), load=1, swing=1, noise=0.3))
+    (clear_valve,), (vague_valve,) = (x.rivals[0].valves for x in (clear, vague))
+    assert clear_valve.backlash == 0 < vague_valve.backlash
+    for found in clear, vague:
+        _, slow, free = found.rivals
+        assert slow.valves[0].rate <= found.recording.largest_moves[0]
+        assert free.outputs[0].dynamics.orders.taps == (range(36),)
+
+
+@pytest.mark.parametrize(("rival", "plant"), [(1, {"backlash": 1}), (2, {"rate": 0.3})])
+def test_a_rival_is_played_with_its_own_valve(rival, plant):
+    """The log is the rival's, so only in that one do other moves cost what they really do."""
+    found = study(operate(load=0, every=97, **plant), "plant.limits={u:[-10,10]}")
+    plain = replace(found.model, valves=(Valve(),))
+    exact = replace(found.model, valves=(Valve(**plant),))
+    rivals = [exact if at == rival else plain for at in (1, 2)]
+    simulator = Simulator(plain, np.ones((1, 1, 1, bands.BANDS)), 0, rivals)
+    control = Pid([0], np.array([0.8]), np.array([12.0]), np.zeros(1)).control(found.recording)
+    total = replay(found, simulator, control, [(0, Case(rival=rival))]).sum()
+    true = cost(operate(pi(0.8, 12), load=0, every=97, **plant))
+    assert total / 3999 == pytest.approx(true, rel=0.1)
+
+
 def test_the_margins_cases():
     assert margin.cases(0, 10) == {}
-    assert list(margin.cases(1, 2).values()) == [
+    assert list(margin.cases(1, 2).values())[:4] == [
         Case(1),
         Case(0, 1.3),
         Case(0, 1 / 1.3),
         Case(0, 1, 0.02),
     ]
-    assert list(margin.cases(2, 20).values()) == [
+    assert list(margin.cases(2, 20).values())[:4] == [
         Case(8),
         Case(0, 1.6),
         Case(0, 1 / 1.6),
@@ -210,17 +243,33 @@ def test_a_log_that_supports_no_model_says_so():
         study(operate(rows=20))
 
 
-@pytest.mark.parametrize("late", [1, 2, -1])
+@pytest.mark.parametrize("late", [1, 4, 8, -1, -5])
 def test_a_skewed_actuator_is_named_and_data_shift_mends_it(late):
     log = operate(dead_time=3)
     log["u"] = np.roll(log["u"], late)
-    log = {name: column[3:-3] for name, column in log.items()}
+    log = {name: column[8:-8] for name, column in log.items()}
     (fault,) = study(log).faults
     assert f"data.shift={{u:{-late}}}" in fault
     mended = study(log, f"data.shift={{u:{-late}}}")
     assert not mended.faults
     assert mended.responses[0][0].dead_time == pytest.approx(3, abs=0.3)
+
+
+def test_only_a_shift_of_0_silences_the_check():
+    log = operate(rows=1500)
+    log["u"] = np.roll(log["u"], 3)
     assert not study(log, "data.shift={u:0}").faults
+    for word in "data.shift={u:-1}", "data.literal=true":
+        assert "data.shift={u:-3}" in study(log, word).faults[0]
+
+
+def test_dropouts_that_could_hide_the_dead_time_are_a_fault():
+    log = operate(dead_time=14)
+    log["y"][np.random.default_rng(0).random(len(log["y"])) < 0.08] = np.nan
+    assert "data.missing=hold" in study(log, "data.missing=drop").faults[0]
+    held = study(log, "data.missing=hold")
+    assert not held.faults
+    assert held.dead_time == pytest.approx(14, abs=1)
 
 
 def test_a_shift_takes_no_cell_across_a_gap():
@@ -246,6 +295,7 @@ def test_on_and_off_are_found_with_their_dwell():
     assert found.min_dwell == np.diff(np.flatnonzero(np.diff(log["u"][:-1]))).min()
     assert recorded(log, *TANK, "plant.min_dwell=9").min_dwell == 9
     assert recorded(operate(), *TANK).levels == [None]
+    assert recorded(log, *TANK, "plant.max_move=6").settings == [None]
 
 
 def test_a_very_long_log_is_sampled(monkeypatch):

@@ -46,7 +46,7 @@ def test_it_beats_the_pi_and_the_score_says_by_how_much(cli, delayed):
     assert 0.1 < low < gain < high < low + 0.25
     assert delayed.summary["seeds"][0]["gain_interval"] == pytest.approx(scored["gain_interval"])
 
-    assert list(scored["stress"]) == ["more dead time", "higher gain", "lower gain", "backlash"]
+    assert list(scored["stress"])[:4] == ["more dead time", "higher gain", "lower gain", "backlash"]
     (late,) = shares(scored, scored["stress"]["more dead time"])
     assert late == pytest.approx(true_gain(in_charge(delayed.policy()), dead_time=5), abs=0.07)
     assert scored["responses"]["u"]["y"]["dead_time"] == pytest.approx(4, abs=0.5)
