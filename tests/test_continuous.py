@@ -222,7 +222,8 @@ def test_an_actor_stays_near_the_logged_actions():
     assert isinstance(near[0], float)
     # The logger's mean is 1, and the pull lets the actor go a tenth of the range further.
     assert np.median(near) == pytest.approx(2, abs=0.5)
-    assert iterated(*words, "data.support=0", dataset=log).policy().act([-1]) > 5
+    free = iterated(*words, "num_seeds=7", "data.support=0", dataset=log)
+    assert np.median([free.policy(seed).act([-1]) for seed in range(7)]) > 5
 
 
 @pytest.mark.parametrize("form", ["vector", "numbered", "json"])

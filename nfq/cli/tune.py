@@ -46,8 +46,8 @@ def main(argv: list[str]) -> None:
     if (directory / tune.PRESET).exists() and not (directory / tune.STUDY).exists():
         raise InputError(f"{directory / tune.PRESET} would be overwritten. Choose another run_dir.")
 
-    with folder.locked(directory), tune.storage_errors(directory):
-        search = tune.Search(fixed, swept, directory)
+    with folder.locked(directory), tune.open_database(directory) as database:
+        search = tune.Search(fixed, swept, directory, database)
         try:
             search.run(own["tune.trials"], functools.partial(print, flush=True))
             winner, start = search.confirm(own["tune.confirm_seeds"])
@@ -61,7 +61,7 @@ def main(argv: list[str]) -> None:
             f"settings {start.mean():.5g}. It is ahead on {(winner > start).sum()}."
         )
         preset = search.write_preset(verdict)
-    print(f"Winner: {tune.words(search.study.best_params)}\n{verdict}")
+        print(f"Winner: {tune.words(search.study.best_params)}\n{verdict}")
     if winner.mean() <= start.mean():
         print("The gain is not confirmed: keep the starting settings, or raise num_seeds.")
     print(f"Train with it: {command('nfq', 'train', f'preset={preset}')}")

@@ -56,6 +56,7 @@ ADDED_KEYS: dict[str, object] = {
     "plant.penalty": 10.0,
     "plant.max_move": None,
     "plant.horizon": None,
+    "plant.margin": 1.0,  # but see `read_config`, for a plant
     "plant.min_dwell": None,
     "data.shift": {},
 }

@@ -1,7 +1,6 @@
 """Hyperparameter search with Optuna. The study lives in SQLite, so it resumes."""
 
 import contextlib
-import functools
 import math
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -52,34 +51,45 @@ def merit(config: Config, report: Callable[[int, float], None] = lambda *_: None
 
 
 @contextlib.contextmanager
-def storage_errors(directory: Path) -> Iterator[None]:
-    """Turn a failure of the study's database, such as a full disk, into a message."""
+def open_database(directory: Path) -> Iterator[Any]:
+    """The study's. A failure of it, such as a full disk, becomes a message."""
+    optuna = require("optuna", "tune")
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
     from optuna.exceptions import StorageInternalError
     from sqlalchemy.exc import OperationalError
 
+    connections = contextlib.ExitStack()
+
+    def connect() -> sqlite3.Connection:
+        connection = sqlite3.connect(directory / STUDY, check_same_thread=False)
+        return connections.enter_context(contextlib.closing(connection))
+
     try:
-        yield
+        database = optuna.storages.RDBStorage(f"sqlite:///{STUDY}", {"creator": connect})
+    except Exception as error:
+        connections.close()
+        raise InputError(f"Cannot open {directory / STUDY}: {error!s:.200}") from None
+    try:
+        yield database
     except (StorageInternalError, OperationalError) as error:
         raise NfqError(f"Cannot write {directory / STUDY}: {error.__cause__!s:.200}") from None
+    finally:
+        database.remove_session()
+        database.engine.dispose()
+        connections.close()
 
 
 class Search:
     """`fixed` are words of a command line, which every trial begins with."""
 
-    def __init__(self, fixed: list[str], swept: Space, directory: Path) -> None:
+    def __init__(self, fixed: list[str], swept: Space, directory: Path, database: Any) -> None:
         self.optuna = optuna = require("optuna", "tune")
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.fixed, self.directory = fixed, directory
         self.base = trial_config(fixed, {})
         with Trainer(self.base) as trainer:
             start = flatten(trainer.config.to_dict())
         defaults = default_space(start, [*keys_of(fixed), *swept], swept)
         self.space = swept | defaults
-        connect = functools.partial(sqlite3.connect, directory / STUDY, check_same_thread=False)
-        try:
-            database = optuna.storages.RDBStorage(f"sqlite:///{STUDY}", {"creator": connect})
-        except Exception as error:
-            raise InputError(f"Cannot open {directory / STUDY}: {error!s:.200}") from None
         pruner = optuna.pruners.PercentilePruner(60, n_startup_trials=4, n_warmup_steps=4)
         self.study = optuna.create_study(
             storage=database,

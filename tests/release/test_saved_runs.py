@@ -73,7 +73,7 @@ def test_a_users_c_program_runs_a_saved_plant(cli, folder, name, expected):
         assert flag == (bool(policy.outside) or 4 * bool(policy.alarm))
 
 
-@pytest.mark.filterwarnings("ignore:Note. (The log supports no model|With plant.margin=null)")
+@pytest.mark.filterwarnings("ignore:Note. (The log( supports no|.s unbroken)|With plant.margin)")
 @pytest.mark.filterwarnings("ignore:.*far outside what the rewards allow")
 @every_saved_run
 def test_a_resumed_run_learns_what_it_would_have(cli, folder, name, expected):

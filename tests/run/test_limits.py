@@ -116,12 +116,18 @@ def test_only_the_checkpoint_and_the_config_are_needed_to_resume(damage):
 def test_a_resume_does_not_hold_the_whole_history(monkeypatch):
     monkeypatch.setattr("nfq.run.curves.LINES_AT_ONCE", 50)
     record = {"seed": 0, "step": 1, "wall_time": 0.0} | {f"train/{n}": 0.5 for n in range(9)}
-    size = Path(folder.METRICS).write_text(3000 * (json.dumps(record) + "\n"))
-    tracemalloc.start()
-    curves = Curves(Path(), range(1), {}, size)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert curves.size == size > 5 * peak
+
+    def size_and_peak(lines):
+        size = Path(folder.METRICS).write_text(lines * (json.dumps(record) + "\n"))
+        tracemalloc.start()
+        assert Curves(Path(), range(1), {}, size).size == size
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return size, peak
+
+    size_and_peak(1)  # for the imports
+    (_, small_peak), (size, peak) = size_and_peak(200), size_and_peak(3000)
+    assert size > 5 * (peak - small_peak)
 
 
 def test_a_tensorboard_that_stays_open_follows_a_resume():
