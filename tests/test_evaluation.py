@@ -194,3 +194,21 @@ def test_predict_works_in_stable_baselines3(cartpole):
     evaluation = pytest.importorskip("stable_baselines3.common.evaluation")
     mean, _ = evaluation.evaluate_policy(cartpole.policy(), gym.make("CartPole-v1"), 2, warn=False)
     assert mean > 400
+
+
+@pytest.mark.parametrize(("threshold", "episodes"), [("null", 3), ("1000", 1)])
+def test_a_check_that_chooses_the_best_policy_has_three_episodes(threshold, episodes):
+    words = toy("OneState"), *CHEAP, "stop.iterations=1", f"stop.reward={threshold}"
+    trainer = iterated(*words)
+    trainer.progress.last_length[:] = 10**6  # so that the budget would allow fewer
+    plan = trainer.assessor.budget.check_plan(np.array([0]))
+    assert plan(Played.zeros(1, 0)) == [episodes]
+
+
+@pytest.mark.parametrize(("length", "more"), [(51, 0), (49, 1), (30, 6), (5, 6)])
+def test_the_closing_episodes_grow_by_stages_within_their_steps(length, more):
+    # Half of 400 steps and the allowance of 4,000 give each of four measures 1,050 steps.
+    trainer = iterated(toy("OneState"), *CHEAP, "collect.steps=400", "stop.iterations=1")
+    played = Played.zeros(1, 20 if length > 30 else 10)
+    played.lengths[:] = length
+    assert trainer.assessor.budget.closing_plan(np.array([0]))(played) == [more]

@@ -89,3 +89,8 @@ def test_categories_include_next_columns(read):
 def test_true_and_false_are_amounts(read):
     log = read("on,action,reward\nTRUE,0,1\nfalse,0,1\n")
     assert (log.categories, log.obs.item(), log.next_obs.item()) == ({}, 1, 0)
+
+
+def test_a_column_with_no_name_is_reported_only_if_it_holds_something(read):
+    log = read("a,,,action,reward\n1,x,,0,5\n3,y,,1,6\n", obs=["a"])
+    assert describe(log)["ignored_columns"] == ["(column 2, no name)"]

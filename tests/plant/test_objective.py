@@ -55,3 +55,9 @@ def test_any_column_name_can_be_typed():
     plant = nfq.load_config(*words).plant
     assert plant.track == {"SAT (°F)": "Sp (°F)", "AHU: T": 5}
     assert plant.limits == {"SAT (°F)": [1, None]}
+
+
+@pytest.mark.parametrize(("action", "shape"), [("u", []), ("[u]", [1])])
+def test_a_lone_actuator_is_a_number_unless_it_is_listed(action, shape):
+    recording = recorded(operate(rows=50), *TANK, f"data.action={action}")
+    assert recording.objective.actuators.shape == shape
