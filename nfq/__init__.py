@@ -23,7 +23,7 @@ from nfq.envs.registered import register
 if TYPE_CHECKING:
     from nfq.config.compose import load_config
     from nfq.envs.compiled_env import CompiledEnv
-    from nfq.model.policy import Policy
+    from nfq.policy.policy import Policy
     from nfq.run.folder import load_policy
     from nfq.run.session import Result
     from nfq.run.start import resume, train
@@ -54,7 +54,7 @@ __all__ = [
 
 _ON_USE = {
     "CompiledEnv": "nfq.envs.compiled_env",
-    "Policy": "nfq.model.policy",
+    "Policy": "nfq.policy.policy",
     "Result": "nfq.run.session",
     "Trainer": "nfq.run.trainer",
     "load_config": "nfq.config.compose",

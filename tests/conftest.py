@@ -72,8 +72,8 @@ def cartpole(tmp_path_factory):
 @pytest.fixture
 def brief_tuning(monkeypatch):
     """For a test of a plant that does not ask how good its controller is."""
-    monkeypatch.setattr("nfq.plant.tuning.MOST_ROUNDS", 2)
-    monkeypatch.setattr("nfq.plant.tuning.RUN_STEPS", (40, 40))
-    monkeypatch.setattr("nfq.plant.calibration.RUN_STEPS", 100)
-    monkeypatch.setattr("nfq.plant.replay.RUN_STEPS", (100, 100))
-    monkeypatch.setattr("nfq.plant.score.MEMBERS", 8)
+    monkeypatch.setattr("nfq.sources.plant.tuning.MOST_ROUNDS", 2)
+    monkeypatch.setattr("nfq.sources.plant.tuning.RUN_STEPS", (40, 40))
+    monkeypatch.setattr("nfq.sources.plant.calibration.RUN_STEPS", 100)
+    monkeypatch.setattr("nfq.sources.plant.replay.RUN_STEPS", (100, 100))
+    monkeypatch.setattr("nfq.sources.plant.score.MEMBERS", 8)

@@ -10,9 +10,9 @@ from nfq.cli.arguments import add_policy_choice, at_least, change_config, check_
 from nfq.config import replace
 from nfq.config.compose import load_config
 from nfq.data import check_writable, write_log
-from nfq.model.enumerated import Enumerated
 from nfq.rollout.play import Player
 from nfq.run import folder
+from nfq.spaces.enumerated import Enumerated
 
 
 def main(argv: list[str]) -> None:

@@ -9,9 +9,9 @@ from nfq.config import Config
 from nfq.config.compose import load_config
 from nfq.data import describe, read_log
 from nfq.data.periods import as_period
-from nfq.plant.excitation import ENOUGH_MOVES, ENOUGH_SHARE, find_excitation
-from nfq.plant.recording import TooFewRows, read_recording
-from nfq.run.plant_words import response_lines
+from nfq.sources.plant.excitation import ENOUGH_MOVES, ENOUGH_SHARE, find_excitation
+from nfq.sources.plant.recording import TooFewRows, read_recording
+from nfq.sources.plant.words import response_lines
 
 AMOUNTS = {True: "enough", False: "too little"}
 
@@ -44,8 +44,8 @@ def main(argv: list[str]) -> None:
 def _describe(source: object, config: Config) -> dict[str, Any]:
     if not config.plant.track:
         return describe(read_log(source, config.data, config.actions))
-    from nfq.plant.score import describe_responses  # they import Numba
-    from nfq.plant.study import Study
+    from nfq.sources.plant.score import describe_responses  # they import Numba
+    from nfq.sources.plant.study import Study
 
     recording = read_recording(source, config)
     summary = describe(recording.log)

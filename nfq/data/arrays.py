@@ -16,7 +16,7 @@ from nfq.config import DataConfig
 from nfq.data.cells import MAX_LABELS
 from nfq.data.log import Report
 from nfq.data.table import Table, check_size
-from nfq.model.labels import key
+from nfq.spaces.labels import key
 
 ONE_PER_ROW = ("episode", "terminated", "truncated", "done", "step", "time", "timestamp")
 D4RL_RENAMED = {

@@ -19,7 +19,7 @@ from nfq.data.numbers import Notation
 from nfq.data.periods import DAY, as_period
 from nfq.data.resampling import resample
 from nfq.data.table import Table
-from nfq.model.labels import SWITCHES, key, spelling_key
+from nfq.spaces.labels import SWITCHES, key, spelling_key
 
 
 class Cleaner:

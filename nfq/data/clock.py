@@ -9,7 +9,7 @@ import polars as pl
 from nfq.data.numbers import Notation
 from nfq.data.periods import DAY, UNIT_WORDS, UNITS
 from nfq.data.table import Table
-from nfq.model.labels import key
+from nfq.spaces.labels import key
 
 DATES = (
     *("%Y-%m-%d", "%Y/%m/%d", "%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%b %d %Y"),

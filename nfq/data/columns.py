@@ -10,7 +10,7 @@ from nfq.base.errors import InputError
 from nfq.config import DataConfig, PlantConfig
 from nfq.data import successors
 from nfq.data.table import Table
-from nfq.model.labels import SWITCHES, key
+from nfq.spaces.labels import SWITCHES, key
 
 CLOCK = re.compile(r"(time|timestamp|date|step)(_?[(\[].*[)\]])?")  # a unit may follow
 OTHER_CLOCK = re.compile(

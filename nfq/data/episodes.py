@@ -7,7 +7,7 @@ from nfq.data.cells import distinct, flags
 from nfq.data.columns import Columns
 from nfq.data.log import Report
 from nfq.data.table import Table
-from nfq.model.labels import key
+from nfq.spaces.labels import key
 
 
 def id_ends(table: Table, name: str | None, start_flags: str | None = None) -> np.ndarray:

@@ -12,7 +12,7 @@ from nfq.base.imports import require
 from nfq.config import DataConfig
 from nfq.data.log import Report
 from nfq.data.table import HEADER_SEARCH, Table, check_size, header_score
-from nfq.model.labels import key
+from nfq.spaces.labels import key
 
 
 def read_excel(path: Path, config: DataConfig, report: Report) -> Table:

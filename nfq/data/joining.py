@@ -12,7 +12,7 @@ from nfq.data.cells import Values
 from nfq.data.log import Log, Report
 from nfq.data.part import Part
 from nfq.data.stacking import matrix, stack
-from nfq.model.labels import key
+from nfq.spaces.labels import key
 
 
 def join(parts: list[Part], config: DataConfig, actions: str, report: Report) -> Log:

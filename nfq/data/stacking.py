@@ -7,7 +7,7 @@ import numpy as np
 from nfq.base.errors import InputError
 from nfq.data.cells import Label, Values
 from nfq.data.log import Report
-from nfq.model.labels import spelling_key
+from nfq.spaces.labels import spelling_key
 
 
 def matrix(columns: list[np.ndarray], block: int = 8192) -> np.ndarray:

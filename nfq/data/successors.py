@@ -2,7 +2,7 @@
 
 from nfq.base.errors import InputError
 from nfq.data.table import Table, listed
-from nfq.model.labels import key
+from nfq.spaces.labels import key
 
 SURE = "next_{}", "next{}", "{}_next", "{}next", "{}'", "{}_prime"
 # new_orders may be an observation beside orders, and sp a setpoint.

@@ -9,7 +9,7 @@ import polars as pl
 
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
-from nfq.model.labels import key
+from nfq.spaces.labels import key
 
 MAX_BYTES = 2 * 2**30
 MAX_CELLS = 200_000_000

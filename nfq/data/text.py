@@ -17,7 +17,7 @@ from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data.log import Report
 from nfq.data.table import HEADER_SEARCH, MAX_CELLS, Table, check_size, header_score
-from nfq.model.labels import key
+from nfq.spaces.labels import key
 
 SEPARATORS = ",;\t| "
 # Given a free choice, the detector takes a short Western file for one in some other code page.

@@ -19,7 +19,7 @@ from nfq.data.part import Part
 from nfq.data.stacking import matrix, stack
 from nfq.data.table import Table
 from nfq.data.vectors import spread_vectors
-from nfq.model.labels import key
+from nfq.spaces.labels import key
 
 PLANT_NUMBERS = "With data.missing=drop or hold, words count as dropouts. data.obs chooses columns."
 TOTALS = r"(?i)^\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\W*$"

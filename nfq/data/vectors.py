@@ -4,7 +4,7 @@ import polars as pl
 
 from nfq.config import DataConfig
 from nfq.data.table import Table, check_size
-from nfq.model.labels import key
+from nfq.spaces.labels import key
 
 VECTOR = (
     r"(?s)^\s*(?:array\(|tensor\()?"

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nfq.base.errors import EnvError
-from nfq.model.spaces import Spaces
+from nfq.spaces.observations import Spaces
 
 
 class Outcome(NamedTuple):

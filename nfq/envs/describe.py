@@ -10,11 +10,11 @@ import numpy as np
 from gymnasium import spaces as gs
 
 from nfq.base.errors import InputError
-from nfq.model.actions import Head
-from nfq.model.continuous import Continuous
-from nfq.model.enumerated import Enumerated
-from nfq.model.images import ImageSpaces
-from nfq.model.spaces import Leaf, Spaces
+from nfq.spaces.actions import Head
+from nfq.spaces.continuous import Continuous
+from nfq.spaces.enumerated import Enumerated
+from nfq.spaces.images import ImageSpaces
+from nfq.spaces.observations import Leaf, Spaces
 
 MAX_FEATURES = 16_384
 MAX_PIXELS = 2**20

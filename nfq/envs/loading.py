@@ -18,9 +18,9 @@ from nfq.envs.making import env_maker
 from nfq.envs.registered import PaperEnv
 from nfq.envs.returned import read_reset
 from nfq.envs.task import EnvFn, Task
-from nfq.model.continuous import Continuous
-from nfq.model.images import ImageSpaces
-from nfq.model.spaces import Spaces
+from nfq.spaces.continuous import Continuous
+from nfq.spaces.images import ImageSpaces
+from nfq.spaces.observations import Spaces
 
 # The classes of envs/classic.py. By entry point, so that an id registered anew is never mistaken.
 COPIES = {

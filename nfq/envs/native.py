@@ -23,8 +23,8 @@ from nfq.base.jit import Bools, Doubles, Floats, Ints, entry, inlined, kernel
 from nfq.base.threads import in_daemon_threads, in_threads
 from nfq.envs.base import Outcome
 from nfq.envs.dynamics import Dynamics
-from nfq.model.actions import Head
-from nfq.model.continuous import Continuous
+from nfq.spaces.actions import Head
+from nfq.spaces.continuous import Continuous
 
 NO_LIMIT = 2**62
 VECTOR = types.float64[::1]

@@ -19,7 +19,7 @@ def _open(
     """Also the spaces of one environment."""
     from nfq.envs import paper
     from nfq.envs.native import NativeEnvs
-    from nfq.model.enumerated import Enumerated
+    from nfq.spaces.enumerated import Enumerated
 
     dynamics, most = getattr(paper, task)(**kwargs), np.finfo(np.float32).max
     head = Enumerated(list(range(dynamics.actions)))

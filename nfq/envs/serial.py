@@ -6,7 +6,7 @@ from nfq.base.errors import EnvError, explain
 from nfq.envs.base import Outcome, as_outcome, outcome_record
 from nfq.envs.instance import Instance, Row, close_env
 from nfq.envs.task import Task
-from nfq.model.spaces import Spaces
+from nfq.spaces.observations import Spaces
 
 
 class SerialEnvs:

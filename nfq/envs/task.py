@@ -7,7 +7,7 @@ import gymnasium as gym
 
 from nfq.envs.base import Envs
 from nfq.envs.dynamics import Dynamics
-from nfq.model.spaces import Spaces
+from nfq.spaces.observations import Spaces
 
 EnvFn = Callable[[], gym.Env]
 

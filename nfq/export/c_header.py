@@ -8,13 +8,13 @@ from nfq.base.errors import InputError
 from nfq.export.c_plant import plant_parts
 from nfq.export.c_text import literal, table
 from nfq.export.layers import float32_bounds, plain_layers
-from nfq.model.arrays import NORM_EPSILON, TANH_FIT, TANH_LIMIT
-from nfq.model.continuous import Continuous
-from nfq.model.enumerated import Enumerated
-from nfq.model.guard import Guard
-from nfq.model.network import Network, Params
-from nfq.model.networks import is_dense
-from nfq.model.policy import Policy
+from nfq.networks.arrays import NORM_EPSILON, TANH_FIT, TANH_LIMIT
+from nfq.networks.build import is_dense
+from nfq.networks.network import Network, Params
+from nfq.policy.guard import Guard
+from nfq.policy.policy import Policy
+from nfq.spaces.continuous import Continuous
+from nfq.spaces.enumerated import Enumerated
 
 _ACTIVATIONS = {None: 0, "relu": 1, "tanh": 2, "sigmoid": 3}
 

@@ -1,4 +1,4 @@
-"""The part of a C header that runs a plant. `model/plant_policy.py` is the original.
+"""The part of a C header that runs a plant. `policy/plant/policy.py` is the original.
 
 Each kind of controller adds its state, and the functions `_observe`, `_features` and `_move`.
 """
@@ -11,9 +11,9 @@ import numpy as np
 from nfq.export import c_regulator, c_window
 from nfq.export.c_text import literal, numbered_comment, table
 from nfq.export.layers import float32_bounds
-from nfq.model.controller import Controller
-from nfq.model.regulator import Regulator
-from nfq.model.window_controller import WindowController
+from nfq.policy.plant.controller import Controller
+from nfq.policy.plant.regulator import Regulator
+from nfq.policy.plant.window_controller import WindowController
 
 VERDICTS = {
     "better": "better than the logged controller, in models of its log",

@@ -1,4 +1,4 @@
-"""`model/regulator.py` and `model/alarm.py` in C."""
+"""`policy/plant/regulator.py` and `policy/plant/alarm.py` in C."""
 
 from string import Template
 from typing import cast
@@ -6,8 +6,8 @@ from typing import cast
 import numpy as np
 
 from nfq.export.c_text import literal, table
-from nfq.model.alarm import Alarm
-from nfq.model.regulator import AUTHORITY, Regulator
+from nfq.policy.plant.alarm import Alarm
+from nfq.policy.plant.regulator import AUTHORITY, Regulator
 
 LARGEST = 3e38  # infinity would need math.h
 

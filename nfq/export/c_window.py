@@ -1,11 +1,11 @@
-"""`model/window_controller.py` in C."""
+"""`policy/plant/window_controller.py` in C."""
 
 from string import Template
 
 import numpy as np
 
 from nfq.export.c_text import table
-from nfq.model.window_controller import WindowController
+from nfq.policy.plant.window_controller import WindowController
 
 _SOURCE = Template("""\
 #define ${P}_ROW (${P}_READINGS + ${P}_ACTUATORS)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nfq.model.actor_critic import ActorCritic
-from nfq.model.continuous import Continuous
-from nfq.model.dense import ActionAsInput
-from nfq.model.network import Network, Params
-from nfq.model.networks import dense_part
+from nfq.methods.actor_critic import ActorCritic
+from nfq.networks.build import dense_part
+from nfq.networks.dense import ActionAsInput
+from nfq.networks.network import Network, Params
+from nfq.spaces.continuous import Continuous
 
 
 class Layer(NamedTuple):

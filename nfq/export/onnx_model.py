@@ -9,10 +9,10 @@ from nfq.export.layers import float32_bounds
 from nfq.export.onnx_graph import IR_VERSIONS, PLAIN_OPSET, TORCHS_OPSET, Graph
 from nfq.export.onnx_networks import add_network
 from nfq.export.onnx_plant import add_move
-from nfq.model.continuous import Continuous
-from nfq.model.enumerated import Enumerated
-from nfq.model.networks import acting_part, is_module
-from nfq.model.policy import Policy
+from nfq.networks.build import acting_part, is_module
+from nfq.policy.policy import Policy
+from nfq.spaces.continuous import Continuous
+from nfq.spaces.enumerated import Enumerated
 
 if TYPE_CHECKING:
     from onnx import ValueInfoProto

@@ -11,16 +11,16 @@ from nfq.base.errors import InputError, explain
 from nfq.base.imports import require
 from nfq.export.layers import Layer, plain_layers
 from nfq.export.onnx_graph import Graph
-from nfq.model.actor_critic import ActorCritic
-from nfq.model.arrays import NORM_EPSILON
-from nfq.model.convolutional import Convolutional
-from nfq.model.network import Network, Params
-from nfq.model.networks import acting_part, is_module
+from nfq.methods.actor_critic import ActorCritic
+from nfq.networks.arrays import NORM_EPSILON
+from nfq.networks.build import acting_part, is_module
+from nfq.networks.convolutional import Convolutional
+from nfq.networks.network import Network, Params
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-    from nfq.model.user_module import UserModule
+    from nfq.networks.user_module import UserModule
 
 
 def add_network(node: Graph, network: Network, params: Params) -> str:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from nfq.export.onnx_graph import Graph
-from nfq.model.controller import Controller
-from nfq.model.regulator import AUTHORITY, Regulator
+from nfq.policy.plant.controller import Controller
+from nfq.policy.plant.regulator import AUTHORITY, Regulator
 
 
 def add_move(node: Graph, controller: Controller, action: str) -> str:

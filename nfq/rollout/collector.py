@@ -11,12 +11,12 @@ from nfq.base.seeding import Purpose
 from nfq.config import Settings
 from nfq.envs.base import Envs, Outcome
 from nfq.envs.global_random import keeping_callers_state
-from nfq.model.actions import Greedy
-from nfq.model.rows import Rows
-from nfq.model.spaces import Spaces
+from nfq.replay.rows import Rows
 from nfq.rollout.exploration import Exploration, small_noise
 from nfq.rollout.faults import find_fault
 from nfq.rollout.sheet import Sheet
+from nfq.spaces.actions import Greedy
+from nfq.spaces.observations import Spaces
 
 if TYPE_CHECKING:
     from nfq.rollout.episodes import CompiledEpisodes

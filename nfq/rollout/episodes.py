@@ -12,14 +12,14 @@ from numpy import float32 as f32
 
 from nfq.base.jit import Bools, Doubles, Floats, Ints, entry, inlined
 from nfq.base.threads import WORK_PER_CALL
+from nfq.engines.compiled.acting import CompiledGreedy, Stack, choose
+from nfq.engines.compiled.layers import Shape
+from nfq.engines.compiled.vectors import LANES
 from nfq.envs.base import Outcome
 from nfq.envs.native import Batch, NativeEnvs, step_slot
-from nfq.model.actions import Greedy
-from nfq.model.spaces import Spaces
 from nfq.rollout.sheet import Sheet
-from nfq.update.compiled.acting import CompiledGreedy, Stack, choose
-from nfq.update.compiled.layers import Shape
-from nfq.update.compiled.vectors import LANES
+from nfq.spaces.actions import Greedy
+from nfq.spaces.observations import Spaces
 
 WORK_PER_STEP = 5000  # beside the network's multiply-adds
 WORK_PER_THREAD = 50_000_000

@@ -9,9 +9,9 @@ from nfq.base import seeding
 from nfq.base.errors import EnvError
 from nfq.envs.base import Envs, Outcome
 from nfq.envs.global_random import keeping_callers_state
-from nfq.model.actions import Greedy
-from nfq.model.spaces import Spaces
 from nfq.rollout.faults import find_fault
+from nfq.spaces.actions import Greedy
+from nfq.spaces.observations import Spaces
 
 if TYPE_CHECKING:
     from nfq.rollout.episodes import CompiledEpisodes

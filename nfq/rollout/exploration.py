@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nfq.config.settings import CollectSettings
-from nfq.model.actions import Head
-from nfq.model.continuous import MOST_NOISE
+from nfq.spaces.actions import Head
+from nfq.spaces.continuous import MOST_NOISE
 
 
 def small_noise(collect: CollectSettings) -> float:

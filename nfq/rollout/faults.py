@@ -3,7 +3,7 @@
 import numpy as np
 
 from nfq.envs.base import Outcome
-from nfq.model.spaces import Fault, Spaces
+from nfq.spaces.observations import Fault, Spaces
 
 
 def find_fault(spaces: Spaces, outcome: Outcome) -> Fault | None:

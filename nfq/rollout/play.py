@@ -14,13 +14,13 @@ from nfq.config import EnvConfig
 from nfq.envs.base import Outcome
 from nfq.envs.loading import load_task
 from nfq.envs.serial import SerialEnvs
-from nfq.model.continuous import Continuous
-from nfq.model.enumerated import Enumerated
-from nfq.model.images import ImageSpaces
-from nfq.model.labels import column_order
-from nfq.model.policy import Policy
-from nfq.model.spaces import Spaces
+from nfq.policy.policy import Policy
 from nfq.rollout.faults import find_fault
+from nfq.spaces.continuous import Continuous
+from nfq.spaces.enumerated import Enumerated
+from nfq.spaces.images import ImageSpaces
+from nfq.spaces.labels import column_order
+from nfq.spaces.observations import Spaces
 
 _SLOT = np.zeros(1, int)
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nfq.model.rows import Rows, empty_rows
-from nfq.model.spaces import Spaces
+from nfq.replay.rows import Rows, empty_rows
+from nfq.spaces.observations import Spaces
 
 
 class Sheet(NamedTuple):

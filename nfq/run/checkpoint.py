@@ -8,14 +8,14 @@ import numpy as np
 
 from nfq.base import archive, shell
 from nfq.base.errors import InputError
-from nfq.model.controller import Controller
-from nfq.model.controller_file import read_controller, write_controller
-from nfq.model.networks import module_constants
-from nfq.model.policy_file import name_params
+from nfq.networks.build import module_constants
+from nfq.policy.file import name_params
+from nfq.policy.plant.controller import Controller
+from nfq.policy.plant.file import read_controller, write_controller
+from nfq.replay.frames import FrameBuffer
 from nfq.run.frame_files import FrameFiles
 from nfq.training.loop import Loop
 from nfq.training.progress import Progress
-from nfq.update.frames import FrameBuffer
 
 Arrays = dict[str, np.ndarray]
 

@@ -13,8 +13,8 @@ from nfq.base import archive, files
 from nfq.base.errors import InputError
 from nfq.base.files import AnyPath
 from nfq.config import Config, saved
-from nfq.model.module_source import ModuleFn
-from nfq.model.policy import Policy
+from nfq.networks.module_source import ModuleFn
+from nfq.policy.policy import Policy
 
 CONFIG, METRICS, SUMMARY = "config.yaml", "metrics.jsonl", "summary.json"
 CHECKPOINT, TRACE, LOCK = "checkpoint.npz", "trace.json", ".lock"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nfq.base import archive, files
 from nfq.base.errors import InputError
-from nfq.update.frames import FrameBuffer
+from nfq.replay.frames import FrameBuffer
 
 FILE_BYTES = 2**26  # before compression
 

@@ -7,16 +7,16 @@ import numpy as np
 
 from nfq.base.seeding import Purpose
 from nfq.config import Config, EvalConfig
-from nfq.model.actor_critic import ActorCritic
-from nfq.model.controller import Controller
-from nfq.model.dense import Dense
-from nfq.model.plant_policy import PlantPolicy
-from nfq.model.policy import Policy
-from nfq.model.regulator import Regulator
-from nfq.plant.plant import Plant
-from nfq.plant.recording import read_recording
-from nfq.plant.score import Judge, score
-from nfq.plant.study import Study
+from nfq.methods.actor_critic import ActorCritic
+from nfq.networks.dense import Dense
+from nfq.policy.plant.controller import Controller
+from nfq.policy.plant.policy import PlantPolicy
+from nfq.policy.plant.regulator import Regulator
+from nfq.policy.policy import Policy
+from nfq.sources.plant.plant import Plant
+from nfq.sources.plant.recording import read_recording
+from nfq.sources.plant.score import Judge, score
+from nfq.sources.plant.study import Study
 from nfq.training.arena import exactly
 from nfq.training.loop import Loop
 from nfq.training.problem import Sources
@@ -39,7 +39,7 @@ def plant_sources(
         config.plant.horizon = config.plant.horizon or start.controller.horizon
     recording = read_recording(source, config)
     if config.plant.margin is None:
-        from nfq.plant.format_2.plant import OldPlant
+        from nfq.sources.plant.format_2.plant import OldPlant
 
         old = OldPlant(recording)
         return Sources(old.task(is_training=True), old.task(is_training=False), None, old), start

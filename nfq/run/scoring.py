@@ -5,12 +5,12 @@ from typing import Any
 from nfq.base.errors import InputError
 from nfq.config import Config
 from nfq.data import read_log
-from nfq.model.continuous import Continuous
-from nfq.model.images import ImageSpaces
-from nfq.model.plant_policy import PlantPolicy
-from nfq.model.policy import Policy
-from nfq.offline import score as offline
-from nfq.run.plant_words import plant_lines
+from nfq.policy.plant.policy import PlantPolicy
+from nfq.policy.policy import Policy
+from nfq.sources.log import score as offline
+from nfq.sources.plant.words import plant_lines
+from nfq.spaces.continuous import Continuous
+from nfq.spaces.images import ImageSpaces
 
 VERDICTS = {
     "better": "better than the logged controller",
@@ -23,7 +23,7 @@ def score(config: Config, policy: Policy, source: object) -> dict[str, Any]:
     if isinstance(policy.spaces, ImageSpaces):
         raise InputError("A policy that takes images cannot be scored on a log. Use nfq eval.")
     if isinstance(policy, PlantPolicy):
-        from nfq.plant import score as plant  # it imports Numba
+        from nfq.sources.plant import score as plant  # it imports Numba
 
         return plant.score(plant.Judge(plant.study_for(config, policy, source)), policy)
     if config.plant.track:

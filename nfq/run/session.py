@@ -14,8 +14,9 @@ from nfq.base import files, shell
 from nfq.base.errors import InputError, NfqError
 from nfq.config import Config
 from nfq.config.keys import flatten
-from nfq.model.module_source import ModuleFn
-from nfq.model.policy import Policy
+from nfq.networks.module_source import ModuleFn
+from nfq.policy.policy import Policy
+from nfq.replay.frames import FrameBuffer
 from nfq.run import folder
 from nfq.run.checkpoint import Checkpoint, restore
 from nfq.run.curves import Curves
@@ -25,7 +26,6 @@ from nfq.run.signals import Signals
 from nfq.run.summary import summarise
 from nfq.run.trainer import Trainer
 from nfq.training.loop import Record
-from nfq.update.frames import FrameBuffer
 
 TRACED_ITERATIONS = 3
 # For a file that another program has open, when the run has ended.

@@ -13,15 +13,15 @@ from nfq.data import read_log
 from nfq.envs.describe import Images
 from nfq.envs.loading import load_task
 from nfq.envs.task import EnvFn, Task
-from nfq.model.actor_critic import ActorCritic
-from nfq.model.continuous import Continuous
-from nfq.model.controller import Controller
-from nfq.model.convolutional import Convolutional
-from nfq.model.images import ImageSpaces
-from nfq.model.networks import acting_part, dense_part, is_module
-from nfq.model.policy import Policy
-from nfq.model.regulator import Regulator
+from nfq.methods.actor_critic import ActorCritic
+from nfq.networks.build import acting_part, dense_part, is_module
+from nfq.networks.convolutional import Convolutional
+from nfq.policy.plant.controller import Controller
+from nfq.policy.plant.regulator import Regulator
+from nfq.policy.policy import Policy
 from nfq.run.folder import load_policy
+from nfq.spaces.continuous import Continuous
+from nfq.spaces.images import ImageSpaces
 from nfq.training.loop import Loop, Record
 from nfq.training.problem import Problem, Sources
 

@@ -17,10 +17,10 @@ from threadpoolctl import threadpool_limits
 from nfq.base import machine
 from nfq.config import replace
 from nfq.config.compose import load_config
-from nfq.model.rows import Rows
+from nfq.engines.fitter import Fitter
+from nfq.engines.torch_engine import TorchEngine
+from nfq.replay.rows import Rows
 from nfq.run.trainer import Trainer
-from nfq.update.fitter import Fitter
-from nfq.update.torch_engine import TorchEngine
 
 K = 40
 TURN_SECONDS = 0.1

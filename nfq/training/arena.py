@@ -7,9 +7,9 @@ import numpy as np
 
 from nfq.base.seeding import Purpose, episode_seeds
 from nfq.config import Settings
-from nfq.model.actions import Greedy
-from nfq.model.network import Params
+from nfq.networks.network import Params
 from nfq.rollout.evaluation import Evaluator, Played
+from nfq.spaces.actions import Greedy
 from nfq.training.progress import Progress
 
 # From what each seed has played so far, to how many more episodes it should play at once.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nfq.base.seeding import Purpose
-from nfq.model.network import Params
+from nfq.networks.network import Params
 from nfq.rollout.evaluation import Played
 from nfq.training.assessment import Assessor
 

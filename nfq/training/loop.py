@@ -13,15 +13,17 @@ import numpy as np
 
 from nfq.base.errors import InputError
 from nfq.config import Settings
-from nfq.model.actions import Greedy
-from nfq.model.actor_critic import ActorCritic
-from nfq.model.flat_policy import FlatPolicy
-from nfq.model.network import Network, Params, unbounded
-from nfq.model.networks import acting_part, is_dense, is_module, make_network
-from nfq.model.plant_policy import PlantPolicy
-from nfq.model.policy import Policy
+from nfq.engines.fitter import Fitter
+from nfq.engines.job import ACTOR_LOSS, LOSS, Q_MAX, Q_MEAN, Q_MIN
+from nfq.methods.actor_critic import ActorCritic
+from nfq.networks.build import acting_part, is_dense, is_module, make_network
+from nfq.networks.network import Network, Params, unbounded
+from nfq.policy.flat_policy import FlatPolicy
+from nfq.policy.plant.policy import PlantPolicy
+from nfq.policy.policy import Policy
 from nfq.rollout.collector import Collector
 from nfq.rollout.exploration import Exploration
+from nfq.spaces.actions import Greedy
 from nfq.training import warm_start
 from nfq.training.arena import Arena
 from nfq.training.assessment import Assessor, Metrics
@@ -29,8 +31,6 @@ from nfq.training.closing import Closing, close
 from nfq.training.problem import Problem
 from nfq.training.progress import Progress
 from nfq.training.stage import Stage
-from nfq.update.fitter import Fitter
-from nfq.update.job import ACTOR_LOSS, LOSS, Q_MAX, Q_MEAN, Q_MIN
 
 # In the network's units, as a multiple of the largest value that the rewards allow.
 DIVERGED_FROM = 1e4

@@ -8,17 +8,17 @@ from nfq.base import seeding
 from nfq.base.errors import InputError
 from nfq.config import Settings
 from nfq.data import Log
+from nfq.engines.fitter import Fitter
 from nfq.envs.dynamics import GoalDynamics
 from nfq.envs.task import Task
-from nfq.model.guard import Guard
-from nfq.model.images import ImageSpaces
-from nfq.model.rows import Rows, empty_rows
-from nfq.offline.dataset import Dataset
-from nfq.update.fitter import Fitter
+from nfq.policy.guard import Guard
+from nfq.replay.rows import Rows, empty_rows
+from nfq.sources.log.dataset import Dataset
+from nfq.spaces.images import ImageSpaces
 
 if TYPE_CHECKING:
-    from nfq.plant.format_2.plant import OldPlant
-    from nfq.plant.plant import Plant
+    from nfq.sources.plant.format_2.plant import OldPlant
+    from nfq.sources.plant.plant import Plant
 
 RING_ROWS = 100_000
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nfq.base.errors import InputError
-from nfq.model.network import Params
+from nfq.networks.network import Params
 
 
 class Progress:

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from nfq.base.errors import InputError
-from nfq.model.actions import Head
-from nfq.model.actor_critic import ActorCritic
-from nfq.model.continuous import Continuous
-from nfq.model.dense import ActionAsInput, Dense
-from nfq.model.enumerated import Enumerated
-from nfq.model.flat_policy import FlatPolicy
-from nfq.model.labels import column_order, label_index
-from nfq.model.network import Network, unbounded
-from nfq.model.networks import dense_part, dense_parts, is_dense, module_constants
-from nfq.model.spaces import Spaces
-from nfq.update.fitter import Fitter
+from nfq.engines.fitter import Fitter
+from nfq.methods.actor_critic import ActorCritic
+from nfq.networks.build import dense_part, dense_parts, is_dense, module_constants
+from nfq.networks.dense import ActionAsInput, Dense
+from nfq.networks.network import Network, unbounded
+from nfq.policy.flat_policy import FlatPolicy
+from nfq.spaces.actions import Head
+from nfq.spaces.continuous import Continuous
+from nfq.spaces.enumerated import Enumerated
+from nfq.spaces.labels import column_order, label_index
+from nfq.spaces.observations import Spaces
 
 NEW = -1  # the place of an action or a label that the policy does not know
 

@@ -83,8 +83,8 @@ def test_a_cache_that_cannot_be_written_costs_only_time(run, capsys):
 
 
 def test_the_episodes_do_not_depend_on_the_optimizers(monkeypatch):
+    from nfq.engines.compiled import layer_norm, loop, optimizers
     from nfq.rollout.episodes import _play
-    from nfq.update.compiled import layer_norm, loop, optimizers
 
     def fingerprints():
         return [kernel_cache.fingerprint(entry) for entry in (_play, loop.fit)]

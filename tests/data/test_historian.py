@@ -9,7 +9,7 @@ import nfq
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data import describe, read_log
-from nfq.plant.recording import read_recording
+from nfq.sources.plant.recording import read_recording
 
 MINUTES = [0, 15, 30, 45, 300, 315]  # across midnight, with a gap
 FORMS = [

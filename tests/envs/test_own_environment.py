@@ -14,7 +14,7 @@ from toy_envs import Counter, OneState, Toy
 
 import nfq
 from nfq.data import read_log
-from nfq.model.enumerated import Enumerated
+from nfq.spaces.enumerated import Enumerated
 
 DOUBLED = "env.wrappers=[{_target_:toy_envs.Weighted,weights:[1.5,0.5]}]"
 SHORT = "fit.gamma=0.5", "stop.iterations=3", "eval.every=0", "eval.episodes=1"

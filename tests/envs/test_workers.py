@@ -64,7 +64,7 @@ def test_auto_takes_workers_only_for_a_slow_environment(cli, monkeypatch):
 
 
 def test_a_module_in_the_current_folder_serves_workers_eval_and_resume():
-    shutil.copy(ROOT / "tests" / "toy_envs.py", "my_plant.py")
+    shutil.copy(ROOT / "tests/support/toy_envs.py", "my_plant.py")
     env = {**os.environ, "PYTHONSAFEPATH": "1"}  # as for the installed command
     words = "env.id=my_plant:OneState-v0", "env.kwargs.reward=2", "collect.workers=2", *QUICK
     for command in (

@@ -11,13 +11,13 @@ from measure import gymnasium_return
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nfq
+from nfq.engines.fitter import Fitter
 from nfq.envs.making import env_maker
-from nfq.model.convolution import Convolution
-from nfq.model.convolutional import Frames
-from nfq.model.network import forward
-from nfq.model.rows import Rows, empty_rows
-from nfq.update.fitter import Fitter
-from nfq.update.frames import FrameBuffer
+from nfq.networks.convolution import Convolution
+from nfq.networks.convolutional import Frames
+from nfq.networks.network import forward
+from nfq.replay.frames import FrameBuffer
+from nfq.replay.rows import Rows, empty_rows
 
 CATCH = "env.id=pixel_tasks:Catch-v0", "net=cnn"
 STATIC = "env.id=pixel_tasks:Static-v0", "net=cnn", "env.history=2"

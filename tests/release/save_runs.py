@@ -1,6 +1,7 @@
 """Saves example runs with the nfq that is installed, and what that version makes of each.
 
-    PYTHONPATH=tests:scripts python tests/release/save_runs.py tests/saved/NEW_FOLDER [RUN ...]
+    export PYTHONPATH=tests/support:scripts/results
+    python tests/release/save_runs.py tests/saved/NEW_FOLDER [RUN ...]
 
 Run it at a release. The folders that it has written are never written again.
 """

@@ -20,10 +20,10 @@ import nfq
 from nfq.base import machine
 from nfq.base.threads import in_threads
 from nfq.data import read_log, write_log
+from nfq.engines.compiled import loop
 from nfq.run import folder
 from nfq.run.curves import Curves
 from nfq.run.session import Session
-from nfq.update.compiled import loop
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -4,10 +4,10 @@ import base64
 from html import escape
 
 from nfq.base.errors import InputError
-from nfq.model.images import ImageSpaces
-from nfq.model.plant_policy import PlantPolicy
+from nfq.policy.plant.policy import PlantPolicy
 from nfq.run.folder import load_for_command, read_config, unsaved_settings
 from nfq.run.scoring import in_words
+from nfq.spaces.images import ImageSpaces
 from nfq.tools.report import plots
 from nfq.tools.report.runs import Run, differences
 
@@ -40,7 +40,7 @@ def _picture(svg: bytes, description: str) -> str:
 
 def _plant_parts(run: Run, policy: PlantPolicy) -> list[str]:
     """The model is fitted again, to the run's log."""
-    from nfq.plant.score import Judge, score, study_for  # they import Numba
+    from nfq.sources.plant.score import Judge, score, study_for  # they import Numba
     from nfq.tools.report import plant_plots
 
     config = read_config(run.path)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nfq.model.plant_policy import PlantPolicy
-from nfq.plant import bands
-from nfq.plant.replay import in_charge, recorded, run_starts
-from nfq.plant.responses import curve_of
-from nfq.plant.score import Judge
-from nfq.plant.study import Study
+from nfq.policy.plant.policy import PlantPolicy
+from nfq.sources.plant import bands
+from nfq.sources.plant.replay import in_charge, recorded, run_starts
+from nfq.sources.plant.responses import curve_of
+from nfq.sources.plant.score import Judge
+from nfq.sources.plant.study import Study
 from nfq.tools.report.plots import label, new_figure, to_svg
 
 RUNS = 4

@@ -8,8 +8,8 @@ import numpy as np
 
 from nfq.base.errors import InputError
 from nfq.base.imports import require
-from nfq.model.continuous import Continuous
-from nfq.model.policy import Policy
+from nfq.policy.policy import Policy
+from nfq.spaces.continuous import Continuous
 from nfq.tools.report.runs import Run, with_interval
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""The k-loop of a method on a buffer, in three implementations."""

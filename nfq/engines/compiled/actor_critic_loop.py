@@ -1,0 +1,261 @@
+"""The k-loop for an actor and two critics. `methods/actor_critic_loss.py` is the same in torch."""
+
+from collections.abc import Callable
+from typing import NamedTuple, cast
+
+import numpy as np
+from numba import types
+from numpy import float32 as f32
+from numpy import uint64 as u64
+
+from nfq.base.jit import Floats, Ints, entry, inlined, kernel
+from nfq.engines.compiled.layers import (
+    ONE,
+    Scratch,
+    Shape,
+    backward,
+    forward,
+    input_slopes,
+    load,
+    tanh,
+)
+from nfq.engines.compiled.team import Team, UpdateRule, bellman_target, freeze, take_step
+from nfq.engines.compiled.vectors import LANES
+from nfq.engines.job import SATURATION_COST
+from nfq.networks.network import Params
+from nfq.replay.rows import Rows
+
+# C's, in ticks of processor time.
+_clock = cast(Callable[[], int], types.ExternalFunction("clock", types.long_()))
+
+
+class Nets(NamedTuple):
+    actor: Shape
+    critic: Shape
+    actor_size: int
+    critic_size: int
+    slope: f32
+    pull: f32
+    largest_slope: f32
+
+
+class Memory(NamedTuple):
+    """One thread's."""
+
+    actor: Scratch
+    critic: Scratch
+    ticks: Ints  # [3], of the critics, the actor and the optimizer; empty where nothing is timed
+
+
+@inlined
+def _square(x: f32) -> f32:
+    return x * x  # for `**`, Numba compiles a loop
+
+
+@kernel
+def _act(nets: Nets, weights: Floats, actor_panel: Floats, critic_panel: Floats) -> None:
+    """From the observations in the actor's panel to the critic's inputs: those, and the actions."""
+    forward(nets.actor, weights, actor_panel)
+    features, actuators = nets.actor.widths[0], nets.actor.widths[-1]
+    for i in range(features * LANES):
+        critic_panel[i] = actor_panel[i]
+    outputs, actions = actor_panel[nets.actor.outputs :], critic_panel[features * LANES :]
+    for i in range(actuators * LANES):
+        actions[i] = tanh(outputs[i])
+
+
+@kernel
+def _value_next_states(
+    nets: Nets,
+    params: Params,
+    weights: Floats,
+    data: Rows[np.ndarray],
+    rows: Ints,
+    noise: Floats,
+    next_values: Floats,
+    memory: Memory,
+) -> None:
+    actor_panel, panel = memory.actor.activations[0], memory.critic.activations[0]
+    q = panel[nets.critic.outputs :]
+    for start in range(0, len(rows), LANES):
+        part, lowest = rows[start : start + LANES], next_values[start:]
+        load(actor_panel, data.next_obs, part, params.obs_mean, params.obs_gain)
+        _act(nets, weights, actor_panel, panel)
+        for actuator in range(noise.shape[1]):
+            actions = panel[(nets.actor.widths[0] + actuator) * LANES :]
+            for lane in range(len(part)):
+                noisy = actions[lane] + noise[u64(start + lane), u64(actuator)]
+                actions[lane] = min(max(noisy, f32(-1)), f32(1))
+        for critic in range(2):
+            forward(nets.critic, weights[nets.actor_size + critic * nets.critic_size :], panel)
+            for lane in range(len(part)):
+                if critic == 0 or q[lane] < lowest[lane]:
+                    lowest[lane] = q[lane]
+
+
+@kernel
+def _add_critics_gradient(
+    nets: Nets,
+    rule: UpdateRule,
+    params: Params,
+    data: Rows[np.ndarray],
+    rows: Ints,
+    next_values: Floats,
+    share: f32,
+    gradient: Floats,
+    totals: Floats,
+    scratch: Scratch,
+) -> None:
+    """For one tile of rows."""
+    features, actuators = nets.actor.widths[0], nets.actor.widths[-1]
+    panels = (len(rows) + LANES - 1) // LANES
+    for p in range(panels):
+        part, panel = rows[p * LANES : (p + 1) * LANES], scratch.activations[p]
+        load(panel, data.obs, part, params.obs_mean, params.obs_gain)
+        for lane in range(LANES):
+            row = u64(part[min(lane, len(part) - 1)])
+            for actuator in range(actuators):
+                panel[u64((features + actuator) * LANES + lane)] = data.action[row, u64(actuator)]
+    for critic in range(2):
+        start = nets.actor_size + critic * nets.critic_size
+        weights = params.weights[start : start + nets.critic_size]
+        for p in range(panels):
+            part, panel = rows[p * LANES : (p + 1) * LANES], scratch.activations[p]
+            q, slopes = panel[nets.critic.outputs :], scratch.slopes[p, nets.critic.outputs :]
+            forward(nets.critic, weights, panel)
+            for lane in range(LANES):
+                slopes[lane] = 0
+            for lane in range(len(part)):
+                row, next_value = u64(part[lane]), next_values[p * LANES + lane]
+                target = bellman_target(
+                    rule, params, data.reward[row], data.discount[row], next_value
+                )
+                error = q[lane] - target
+                slope = min(max(error, -nets.largest_slope), nets.largest_slope)
+                slopes[lane] = share * slope
+                totals[0] += share * slope * (error - slope / 2)
+                if critic == 0:
+                    totals[1] += share * q[lane]
+                    totals[2] = min(totals[2], q[lane])
+                    totals[3] = max(totals[3], q[lane])
+        backward(nets.critic, weights, gradient[start:], scratch, panels)
+
+
+@kernel
+def _add_actors_gradient(
+    nets: Nets,
+    params: Params,
+    data: Rows[np.ndarray],
+    rows: Ints,
+    share: f32,
+    gradient: Floats,
+    totals: Floats,
+    memory: Memory,
+) -> None:
+    """For every second row of one tile. The critic's slope at its action inputs leads the actor."""
+    features, actuators = nets.actor.widths[0], nets.actor.widths[-1]
+    actor_weights = params.weights[: nets.actor_size]
+    critic_weights = params.weights[nets.actor_size : nets.actor_size + nets.critic_size]
+    critic, actor = memory.critic, memory.actor
+    panel, critic_slopes = critic.activations[0], critic.slopes[0]
+    count = (len(rows) + 1) // 2
+    panels = (count + LANES - 1) // LANES
+    for p in range(panels):
+        part = actor.queue[: min(LANES, count - p * LANES)]
+        for lane in range(len(part)):
+            part[lane] = rows[2 * (p * LANES + lane)]
+        load(actor.activations[p], data.obs, part, params.obs_mean, params.obs_gain)
+        _act(nets, actor_weights, actor.activations[p], panel)
+        forward(nets.critic, critic_weights, panel)
+        for lane in range(LANES):
+            critic_slopes[nets.critic.outputs + lane] = -1
+        backward(nets.critic, critic_weights, gradient[:0], critic, ONE)
+        input_slopes(nets.critic, critic_weights, features, critic_slopes)
+
+        outputs = actor.activations[p, nets.actor.outputs :]
+        slopes = actor.slopes[p, nets.actor.outputs :]
+        actions, at_actions = panel[features * LANES :], critic_slopes[features * LANES :]
+        for i in range(actuators * LANES):
+            slopes[i] = 0
+        for lane in range(len(part)):
+            penalty = f32(0)
+            for actuator in range(actuators):
+                at = u64(actuator * LANES + lane)
+                distance = actions[at] - data.action[u64(part[lane]), u64(actuator)]
+                penalty += f32(SATURATION_COST) * _square(outputs[at])
+                penalty += nets.pull * _square(distance)
+                at_action = at_actions[at] + nets.slope * nets.pull * distance
+                at_output = at_action * (f32(1) - _square(actions[at]))
+                slopes[at] = share * (at_output + nets.slope * f32(SATURATION_COST) * outputs[at])
+            totals[4] += share * (nets.slope * penalty / 2 - panel[nets.critic.outputs + lane])
+    backward(nets.actor, actor_weights, gradient, actor, panels)
+
+
+@kernel
+def _lap(ticks: Ints, part: int, since: int) -> int:
+    if not len(ticks):
+        return 0
+    now = _clock()
+    ticks[part] += now - since
+    return now
+
+
+@entry
+def fit(
+    nets: Nets,
+    rule: UpdateRule,
+    params: Params,
+    average: Floats,
+    moments: Floats,
+    data: Rows[np.ndarray],
+    batches: Ints,
+    noise: Floats,
+    team: Team,
+    first_step: int,
+    end: int,
+    thread: int,
+    memory: Memory,
+) -> None:
+    threads, batch_size = len(team.gradients), batches.shape[1]
+    # A thread takes whole pairs, so that the actor's rows stay the same.
+    pairs = (batch_size + 1) // 2
+    my_rows = slice(2 * (pairs * thread // threads), 2 * (pairs * (thread + 1) // threads))
+    next_values = team.next_values[thread]
+    gradient, totals = team.gradients[thread], team.totals[thread]
+    followed = average if rule.averaged_target else params.weights
+    tile = len(memory.critic.activations) * LANES
+    critics_share, actors_share = f32(1 / batch_size), f32(1 / pairs)
+
+    for step in range(first_step, end):
+        time = _clock() if len(memory.ticks) else 0
+        rows = batches[step % len(batches)][my_rows]
+        is_new_target = step % rule.steps_per_target == 0
+        if is_new_target or len(batches) > 1:
+            source = followed if is_new_target else team.target_weights
+            _value_next_states(
+                nets, params, source, data, rows, noise[my_rows], next_values, memory
+            )
+        if is_new_target:
+            freeze(followed, team, thread)
+        for i in range(len(gradient)):
+            gradient[i] = 0
+        totals[0], totals[1], totals[2], totals[3], totals[4] = 0, 0, np.inf, -np.inf, 0
+        for first in range(0, len(rows), tile):
+            part, values = rows[first : first + tile], next_values[first:]
+            _add_critics_gradient(
+                nets,
+                rule,
+                params,
+                data,
+                part,
+                values,
+                critics_share,
+                gradient,
+                totals,
+                memory.critic,
+            )
+            time = _lap(memory.ticks, 0, time)
+            _add_actors_gradient(nets, params, data, part, actors_share, gradient, totals, memory)
+            time = _lap(memory.ticks, 1, time)
+        take_step(rule, step, params.weights, average, moments, team, thread)
+        _lap(memory.ticks, 2, time)

@@ -1,0 +1,153 @@
+"""Hands seeds and rows to threads, each of which runs the compiled k-loop."""
+
+import functools
+import threading
+from collections.abc import Callable
+
+import numpy as np
+from numpy import float32 as f32
+
+from nfq.base.threads import WORK_PER_CALL, in_threads
+from nfq.config import Settings
+from nfq.engines.chains import is_chained
+from nfq.engines.compiled import acting, layers, loop
+from nfq.engines.compiled.convolutions import Encoder
+from nfq.engines.compiled.support import OPTIMIZERS
+from nfq.engines.compiled.team import Team, UpdateRule
+from nfq.engines.compiled.vectors import LANES
+from nfq.engines.job import STATISTICS, Job, Setup
+from nfq.networks.build import dense_part
+from nfq.networks.network import Network, Params
+from nfq.replay.rows import Rows
+from nfq.spaces.actions import Greedy, Head
+
+# Multiply-adds in one forward pass, and rows, below which a thread costs more than it saves.
+WORK_PER_THREAD = 500_000
+ROWS_PER_THREAD = 64
+PASSES = 4  # a gradient step costs about as much as this many forward ones
+
+
+def threads_for_one_seed(network: Network, batch_size: int) -> int:
+    by_work = batch_size * network.size // WORK_PER_THREAD
+    return max(min(by_work, batch_size // ROWS_PER_THREAD), 1)
+
+
+class CompiledEngine:
+    columns = STATISTICS
+    actor_size = 0
+
+    def __init__(self, setup: Setup) -> None:
+        self.settings, self.network = setup.settings, setup.network
+        self.learner, self.buffer = setup.learner, setup.buffer
+        dense = self.dense_layers(setup.network)
+        self.shape = layers.Shape.of(dense)
+        self.scratch = [layers.Scratch.of(dense) for _ in range(setup.threads)]
+        self.work_per_row = setup.network.size + 50 * setup.network.units
+        self.stopping = threading.Event()
+
+    dense_layers = staticmethod(dense_part)
+
+    def encoder(self, position: int, thread: int) -> Encoder | None:
+        return None
+
+    @staticmethod
+    def useful_threads(settings: Settings, network: Network, batch_size: int) -> int:
+        return settings.num_seeds * threads_for_one_seed(network, batch_size)
+
+    @staticmethod
+    def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
+        return acting.CompiledGreedy(dense_part(network), params, width, is_actor=False)
+
+    def fit(self, job: Job) -> np.ndarray:
+        statistics = np.zeros((len(job.positions), self.columns), f32)
+        threads = len(self.scratch)
+        # The split of a seed's rows decides the order of its sums. It depends on the settings
+        # alone, so that a seed's result does not change when others finish.
+        threads_per_seed = max(threads // self.settings.num_seeds, 1)
+        team_size = min(threads_per_seed, threads_for_one_seed(self.network, job.batch_size))
+        waiting = enumerate(job.positions.tolist())
+
+        def lead_team(team: int) -> None:
+            members = range(team * team_size, (team + 1) * team_size)
+            for at, position in waiting:
+                if self.stopping.is_set():
+                    return
+                statistics[at] = self._fit_seed(job, position, members)
+
+        self.stopping.clear()
+        in_threads(lead_team, min(threads // team_size, len(job.positions)), self.stopping)
+        return statistics
+
+    def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
+        rows = self.buffer.of_seed(position)
+        params = self.learner.params.take(position)
+        return self._take_steps(job, position, members, rows, params, range(job.steps))
+
+    def _take_steps(
+        self,
+        job: Job,
+        position: int,
+        members: range,
+        rows: Rows[np.ndarray],
+        params: Params,
+        steps: range,
+    ) -> list[float]:
+        threads = len(members)
+        rule, team = self._rule(job, position, steps), self._team(job, threads)
+        average, moments = self.learner.average[position], self.learner.moments[position]
+        batches = job.minibatches(position)
+        if job.is_full_batch:
+            chained = is_chained(rows)
+            chained[job.size * np.arange(1, threads) // threads - 1] = False  # each part's last
+        else:
+            chained, batches = np.zeros(0, bool), batches[steps.start : steps.stop]
+
+        def work(first: int, end: int, thread: int) -> None:
+            shared = self.shape, rule, params, average, moments, rows, batches, chained, team
+            memory = self.scratch[members[thread]], self.encoder(position, members[thread])
+            loop.fit(*shared, first, end, thread, *memory)
+
+        self._in_parts(work, len(steps), job.batch_size, threads)
+        return combine(team)
+
+    def _in_parts(
+        self, work: Callable[[int, int, int], None], steps: int, batch_size: int, threads: int
+    ) -> None:
+        """work(first step, end, thread). Python comes up between the parts, to take signals."""
+        at_once = WORK_PER_CALL // (PASSES * (batch_size + LANES) * self.work_per_row) + 1
+        for first in range(0, steps, at_once):
+            if not self.stopping.is_set():
+                in_threads(functools.partial(work, first, min(first + at_once, steps)), threads)
+
+    def _rule(self, job: Job, position: int, steps: range) -> UpdateRule:
+        fit = self.settings.fit
+        return UpdateRule(
+            steps_per_target=fit.steps_per_target,
+            steps_before=job.steps_before + steps.start,
+            optimizer=OPTIMIZERS.index(self.settings.optimizer.name),
+            lr=job.lr,
+            keep=f32(job.keep),
+            ema_rate=f32(job.ema_rate),
+            advantage=f32(fit.advantage),
+            averaged_target=fit.averaged_target,
+            lowest=job.bounds[position, 0],
+            highest=job.bounds[position, 1],
+            actor_size=self.actor_size,
+            actor_rate=f32(fit.actor_rate),
+        )
+
+    def _team(self, job: Job, threads: int) -> Team:
+        return Team(
+            gradients=np.zeros((threads, self.network.size), f32),
+            target_weights=np.zeros(self.network.size, f32),
+            next_values=np.zeros((threads, job.size), f32),
+            valued_for=np.zeros((threads, job.size), np.int32),
+            totals=np.zeros((threads, self.columns), f32),
+            arrivals=np.zeros(1, np.int64),
+        )
+
+
+def combine(team: Team) -> list[float]:
+    """The threads' statistics as one."""
+    loss, mean, least, most, *others = team.totals.T
+    return [loss.sum(), mean.sum(), least.min(), most.max(), *(x.sum() for x in others)]

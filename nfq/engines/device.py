@@ -1,0 +1,82 @@
+"""Working on a torch device, whatever the caller has set in torch."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+import torch
+
+from nfq.base.errors import InputError, NfqError
+from nfq.base.stopwatch import Stopwatch
+from nfq.base.torch_state import plain_float32
+
+
+def check_device(name: str) -> None:
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    _, _, index = name.partition(":")  # torch.device would wrap an index beyond 127
+    if int(index or 0) >= count:
+        build = "" if torch.version.cuda else f" (torch {torch.__version__} is built without CUDA)"
+        raise InputError(
+            f"device={name}, but torch finds {count} CUDA GPUs{build}. Use device=cpu."
+        )
+
+
+def free_memory(name: str) -> int:
+    """Of a GPU, in bytes. What this process's allocator holds in reserve counts as free."""
+    free, _ = torch.cuda.mem_get_info(name)
+    return free + torch.cuda.memory_reserved(name) - torch.cuda.memory_allocated(name)
+
+
+@contextlib.contextmanager
+def working_on(device: torch.device, threads: int) -> Iterator[None]:
+    """True float32 and repeatable sums. The caller's settings come back afterwards."""
+    with contextlib.ExitStack() as undo:
+        if threads != torch.get_num_threads():  # setting them empties oneDNN's cache of kernels
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(threads)
+        undo.enter_context(plain_float32())
+        if device.type == "cuda":
+            undo.enter_context(torch.cuda.device(device))
+            undo.enter_context(torch.autocast("cuda", enabled=False))
+            undo.enter_context(without_tf32())
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise NfqError(
+                f"{device} ran out of memory. Free some and resume, or resume with device=cpu. A "
+                "new run needs less with a lower num_seeds, fit.batch_size or buffer.capacity."
+            ) from None
+
+
+@contextlib.contextmanager
+def without_tf32() -> Iterator[None]:
+    """cuDNN rounds a convolution's inputs to ten bits, unless it is told not to."""
+    callers_precision = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+    try:
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+            yield
+    finally:
+        torch.set_float32_matmul_precision(callers_precision)
+
+
+class EventWatch:
+    """Times phases of GPU work with CUDA events, which are read only once the work is over."""
+
+    def __init__(self, watch: Stopwatch) -> None:
+        self.watch = watch
+        self.pending: list[tuple[str, float, torch.cuda.Event, torch.cuda.Event]] = []
+
+    @contextlib.contextmanager
+    def __call__(self, phase: str) -> Iterator[None]:
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        self.pending.append((phase, time.perf_counter(), start, end))
+        start.record()
+        yield
+        end.record()
+
+    def read(self) -> None:
+        for phase, launched, start, end in self.pending:
+            end.synchronize()
+            self.watch.add(phase, launched, start.elapsed_time(end) / 1000)
+        self.pending.clear()

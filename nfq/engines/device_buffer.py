@@ -1,0 +1,91 @@
+"""The replay buffer as tensors. On the CPU they are its arrays; elsewhere only new rows go up."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nfq.replay.buffer import Buffer
+from nfq.replay.frames import FrameBuffer
+from nfq.replay.rows import Rows
+
+BYTES_AT_ONCE = 2**26
+
+
+def on_device(buffer: Buffer, device: torch.device) -> "DeviceBuffer":
+    if isinstance(buffer, FrameBuffer):
+        return DeviceFrames(buffer, device)
+    return DeviceBuffer(buffer, device)
+
+
+class DeviceBuffer:
+    def __init__(self, buffer: Buffer, device: torch.device) -> None:
+        self.host, self.device = buffer, device
+        self.rows = Rows(*map(self._mirror, buffer.rows))
+        self.uploaded = np.zeros_like(buffer.added)
+        self.moves = 0  # times that a tensor has been replaced, which outdates a CUDA graph
+
+    @property
+    def is_shared(self) -> bool:
+        return self.device.type == "cpu"
+
+    def upload(self, positions: np.ndarray) -> None:
+        host = self.host
+        for position in positions.tolist():
+            start, end = int(self.uploaded[position]), int(host.added[position])
+            is_all_new = end - start >= host.size(position)
+            slots = np.arange(host.size(position)) if is_all_new else host.slots(start, end)
+            for mine, column in zip(self.rows, host.rows, strict=True):
+                self._copy(mine, column, position, slots)
+            self.uploaded[position] = end
+
+    def batch(self, positions: Tensor, numbers: Tensor) -> Rows[Tensor]:
+        """Rows [P, N] by their numbers."""
+        rows = self.rows.at(positions[:, None], numbers.long())
+        return rows if rows.action.is_floating_point() else rows._replace(action=rows.action.long())
+
+    def _mirror(self, array: np.ndarray) -> Tensor:
+        tensor = torch.from_numpy(array)
+        return tensor if self.is_shared else torch.zeros_like(tensor, device=self.device)
+
+    def _copy(self, mine: Tensor, column: np.ndarray, position: int, slots: np.ndarray) -> None:
+        if self.is_shared or not column.size:
+            return
+        most = max(BYTES_AT_ONCE // column[0, 0].nbytes, 1)
+        for first in range(0, len(slots), most):
+            part = slots[first : first + most]
+            index = (torch.from_numpy(x).to(self.device) for x in (np.array([position]), part))
+            mine[tuple(index)] = torch.from_numpy(column[position, part]).to(self.device)
+
+
+class DeviceFrames(DeviceBuffer):
+    host: FrameBuffer
+
+    def __init__(self, buffer: FrameBuffer, device: torch.device) -> None:
+        super().__init__(buffer, device)
+        self.frames = self._mirror(buffer.frames)
+        self.frames_uploaded = np.zeros_like(buffer.frames_added)
+
+    def upload(self, positions: np.ndarray) -> None:
+        super().upload(positions)
+        host = self.host
+        if self.frames.shape != host.frames.shape:  # the ring has grown
+            del self.frames
+            self.frames = self._mirror(host.frames)
+            self.frames_uploaded[:] = 0
+            self.moves += 1
+        length = host.frames.shape[1]
+        for position in positions.tolist():
+            end = int(host.frames_added[position])
+            numbers = np.arange(max(self.frames_uploaded[position], end - length), end)
+            self._copy(self.frames, host.frames, position, numbers % length)
+            self.frames_uploaded[position] = end
+
+    def batch(self, positions: Tensor, numbers: Tensor) -> Rows[Tensor]:
+        rows, length = super().batch(positions, numbers), self.frames.shape[1]
+
+        def pixels(stacks: Tensor) -> Tensor:
+            places = positions[:, None, None] * length + stacks % length
+            frames = self.frames.flatten(0, 1).index_select(0, places.flatten())
+            return frames.view(*numbers.shape, -1)
+
+        return rows._replace(obs=pixels(rows.obs), next_obs=pixels(rows.next_obs))

@@ -1,0 +1,1 @@
+"""What is learned: each method's network, target, loss and values."""

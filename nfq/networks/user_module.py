@@ -1,0 +1,132 @@
+"""The user's own torch module, as a network on flat weights."""
+
+import contextlib
+import itertools
+import threading
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nfq.base.errors import InputError, explain
+from nfq.base.torch_state import plain_float32, seeded
+from nfq.networks import arrays
+from nfq.networks.arrays import Array
+from nfq.networks.dense import shrunk
+from nfq.networks.module_checks import check_module
+from nfq.networks.module_source import ModuleSource
+
+
+class UserModule:
+    """The flat weights are its trainable parameters, in the order of `named_parameters`.
+
+    It always runs in eval mode, so that its output follows from its weights and its input alone.
+    """
+
+    def __init__(
+        self, source: ModuleSource, obs_shape: tuple[int, ...], outputs: int, shrink: float
+    ) -> None:
+        self.source, self.obs_shape, self.outputs, self.shrink = source, obs_shape, outputs, shrink
+        trial = self._make(seed=0)
+        with self._named_errors(), plain_float32():
+            self.units = check_module(trial, obs_shape, outputs)
+        self.module = self._make(seed=0)
+        trained = _trained(self.module)
+        self.shapes = {name: tuple(tensor.shape) for name, tensor in trained.items()}
+        self.sizes = [tensor.numel() for tensor in trained.values()]
+        self.size = sum(self.sizes)
+        # Buffers and frozen parameters. All seeds share them, and they are saved with the weights.
+        tensors = dict(self.module.named_parameters()) | dict(self.module.named_buffers())
+        self.constants = {
+            name: tensor.detach().numpy().copy()
+            for name, tensor in tensors.items()
+            if name not in trained
+        }
+        self._constants_on: dict[torch.device, dict[str, Tensor]] = {}
+
+    def __repr__(self) -> str:
+        return f"{self.source.label} for {self.obs_shape}, with {self.size:,} weights"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, UserModule):
+            return False
+        return (self.obs_shape, self.shapes) == (other.obs_shape, other.shapes)
+
+    def __hash__(self) -> int:
+        return self.size
+
+    @property
+    def has_dropout(self) -> bool:
+        return any("Dropout" in type(part).__name__ for part in self.module.modules())
+
+    def initial_weights(self, rng: np.random.Generator) -> np.ndarray:
+        """Those that the module gives itself."""
+        trained = _trained(self._make(seed=int(rng.integers(2**31))))
+        self.check_shapes([(name, tuple(tensor.shape)) for name, tensor in trained.items()])
+        return np.concatenate([tensor.detach().numpy().ravel() for tensor in trained.values()])
+
+    def check_shapes(self, shapes: list[tuple[str, tuple[int, ...]]]) -> None:
+        """That weights with these names and shapes are this module's."""
+        for theirs, mine in itertools.zip_longest(shapes, self.shapes.items()):
+            if theirs != mine:
+                raise InputError(
+                    f"{self.source.label} must always build the same layers. It has made the "
+                    f"parameter {theirs} before, and now makes {mine} in its place."
+                )
+
+    def apply(self, weights: Array, obs: Array) -> Array:
+        if isinstance(weights, np.ndarray):
+            with torch.no_grad(), plain_float32():
+                return self.apply(torch.from_numpy(weights), torch.from_numpy(obs)).numpy()
+        return shrunk(arrays.for_each_seed(self._apply_one, weights, obs), self.shrink)
+
+    def state(self, weights: Tensor) -> dict[str, Tensor]:
+        """One network's [size] -> all of the module's tensors, by name."""
+        device = weights.device
+        if device not in self._constants_on:
+            constants = self.constants.items()
+            self._constants_on[device] = {n: torch.from_numpy(x).to(device) for n, x in constants}
+        parts = zip(self.shapes.items(), weights.split(self.sizes), strict=True)
+        return {name: part.view(shape) for (name, shape), part in parts} | self._constants_on[
+            device
+        ]
+
+    def _apply_one(self, weights: Tensor, obs: Tensor) -> Tensor:
+        inputs = obs.reshape(len(obs), *self.obs_shape).clone()  # the module may write to it
+        with _ONE_AT_A_TIME, self._named_errors():
+            outputs: Tensor = torch.func.functional_call(self.module, self.state(weights), inputs)
+        return outputs
+
+    def _make(self, seed: int) -> nn.Module:
+        make: Callable[..., object] = self.source.function
+        with self._named_errors(), plain_float32(), seeded(seed):
+            module = make(self.obs_shape, self.outputs)
+            if not isinstance(module, nn.Module):
+                raise InputError(f"It must return a torch.nn.Module, but returned {module!r:.80}.")
+            module = module.to("cpu", torch.float32).eval()
+            for layer in module.modules():
+                if isinstance(layer, nn.RNNBase):  # cuDNN differentiates it only in training mode
+                    layer.dropout = 0.0
+                    layer.train()
+            with torch.no_grad():  # lazy layers get their weights in the first pass
+                module(torch.zeros(2, *self.obs_shape, dtype=torch.float32))
+        return module
+
+    @contextlib.contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:
+            call = f"{self.source.label}({self.obs_shape}, {self.outputs})"
+            raise InputError(f"Cannot use the module from {call}. {explain(error):.600}") from error
+
+
+# functional_call swaps the module's tensors while it runs, and threads share the module.
+_ONE_AT_A_TIME = threading.RLock()
+
+
+def _trained(module: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor for name, tensor in module.named_parameters() if tensor.requires_grad}

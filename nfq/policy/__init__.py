@@ -1,0 +1,1 @@
+"""A trained policy as users call it, and its file. It needs neither torch nor Numba."""

@@ -1,0 +1,35 @@
+"""Keeps a policy learned from a log to the actions that the log tried in similar states.
+
+This is the rule of discrete batch-constrained Q-learning (Fujimoto et al., 2019). It reaches the
+engines as an ordinary action mask, and leaves the values of the allowed actions unbiased.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nfq.networks.network import Network, Params, forward_one
+from nfq.replay.rows import NO_MASK
+from nfq.spaces.actions import Greedy
+
+
+@dataclass
+class Guard:
+    network: Network
+    params: Params  # one network, whose outputs are the chance of each action in the log
+    support: float  # the least allowed chance, as a share of the likeliest action's
+    enough: float  # a chance that passes in any case, since it makes for many examples; 1 is none
+
+    def allowed(self, states: np.ndarray, mask: np.ndarray = NO_MASK) -> np.ndarray:
+        """[N, actions]. The likeliest action that the mask allows always passes."""
+        chances = forward_one(self.network, self.params, states)
+        if mask.size:
+            chances = np.where(mask, chances, -np.inf)
+        most = chances.max(1, keepdims=True)
+        return chances >= np.minimum(np.minimum(most, self.support * most), self.enough)
+
+    def restrict(self, greedy: Greedy) -> Greedy:
+        def guarded(slots: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+            return greedy(slots, obs, self.allowed(obs, mask))
+
+        return guarded

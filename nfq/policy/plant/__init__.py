@@ -1,0 +1,1 @@
+"""A plant's policy: a controller around the network, and its alarm."""

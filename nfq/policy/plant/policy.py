@@ -1,0 +1,143 @@
+"""A plant's policy, as users call it."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nfq.base.errors import InputError
+from nfq.policy.batches import histories, unbatch_rows
+from nfq.policy.plant.alarm import QUIET, Watch
+from nfq.policy.plant.controller import Controller
+from nfq.policy.policy import Policy
+from nfq.spaces.labels import SWITCHES, in_column_order, spelling_key
+
+
+class History(NamedTuple):
+    """Of some plants side by side."""
+
+    readings: np.ndarray  # [lanes, columns], the newest
+    memory: Any  # the controller's
+    watch: Watch | None  # the alarm's, where there is one
+
+    def at(self, positions: np.ndarray) -> "History":
+        return self._replace(memory=self.memory._replace(positions=positions))
+
+
+class PlantPolicy(Policy):
+    """Takes a dict of the log's columns at each step, and returns the actuators' positions."""
+
+    controller: Controller
+    _history: History | None = None  # up to the last `act`, with the positions that it chose
+    _positions: np.ndarray | None = None  # those given to `reset`
+
+    @property
+    def outside(self) -> list[str]:
+        """The columns whose readings in the last `act` lay outside what the log covered."""
+        if self._history is None:
+            return []
+        is_outside = self.controller.is_outside(self._history.readings[0])
+        return [
+            name for name, flag in zip(self.controller.columns, is_outside, strict=True) if flag
+        ]
+
+    @property
+    def alarm(self) -> str | None:
+        """Why the caller should fall back to another controller. It stays until `reset`."""
+        watch, alarm = self._history and self._history.watch, self.controller.alarm
+        return (
+            alarm.reasons[watch.cause[0]] if alarm and watch and watch.cause[0] != QUIET else None
+        )
+
+    def reset(self, action: object = None) -> None:
+        """`action` is where the actuators stand. Without it, it is their mean in training."""
+        self._positions = None if action is None else self.controller.actuators.read(action)
+        self._history = None
+
+    def act(self, obs: object, action_mask: object = None) -> Any:
+        self.spaces.head.read_mask(action_mask)
+        self._history = self.acted(self._with_row(obs, self._history))
+        return self._shaped(self._history)
+
+    def took(self, action: object) -> None:
+        if self._history is None:
+            self.reset(action)
+        else:
+            self._history = self._history.at(self.controller.actuators.read(action)[None])
+
+    def predict(
+        self,
+        obs: object,
+        state: Any = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
+    ) -> tuple[np.ndarray, Any]:
+        """For one row, or a list, an array or a dict of arrays that holds several."""
+        rows = unbatch_rows(self.controller.columns, obs)
+        observations = [obs] if rows is None else rows
+        pasts = histories(state, episode_start, len(observations))
+        found = tuple(map(self.acted, map(self._with_row, observations, pasts)))
+        actions = np.array([self._shaped(history) for history in found])
+        return (actions[0] if rows is None else actions), found
+
+    def value(self, obs: object, action: object) -> float:
+        controller, memory = self.controller, self._with_row(obs, self._history).memory
+        move = controller.action_for(memory, controller.actuators.read(action)[None])
+        return float(self.value_of(controller.features(memory), move)[0])
+
+    def flatten(self, obs: object) -> np.ndarray:
+        return self.controller.features(self._with_row(obs, self._history).memory)[0]
+
+    def observed(
+        self, past: History | None, readings: np.ndarray, positions: np.ndarray
+    ) -> History:
+        """With no past, the plants are taken to have been at rest."""
+        controller, alarm = self.controller, self.controller.alarm
+        read = readings[:, controller.read]
+        memory = controller.follow(past and past.memory, read, positions)
+        if not alarm:
+            return History(readings, memory, None)
+        if past and past.watch:
+            return History(
+                readings, memory, alarm.observe(past.watch, read, controller.inputs(memory))
+            )
+        return History(readings, memory, alarm.start(read))
+
+    def acted(self, history: History) -> History:
+        return history.at(self.positions_for(history.memory))
+
+    def positions_for(self, memory: Any) -> np.ndarray:
+        return self.controller.move(memory, self.choose(self.controller.features(memory)))
+
+    def _shaped(self, history: History) -> Any:
+        positions = history.memory.positions[0]
+        return positions.copy() if self.controller.actuators.shape else positions.item()
+
+    def _with_row(self, obs: object, past: History | None) -> History:
+        positions = past.memory.positions[0] if past else self._positions
+        if positions is None:
+            first = len(self.controller.read)
+            positions = self.params.obs_mean[0, first : first + self.controller.actuators.width]
+        return self.observed(past, self._readings(obs)[None], positions.astype(float)[None])
+
+    def _readings(self, obs: Any) -> np.ndarray:
+        """Rounded to float32, as in the log and in C."""
+        columns = self.controller.columns
+        values = in_column_order(obs, columns)
+        if len(values) != len(columns):
+            raise InputError(f"An observation needs {columns!r:.300}, but has {values!r:.300}.")
+        numbers = [_number(name, x) for name, x in zip(columns, values, strict=True)]
+        return np.array(numbers, np.float32).astype(float)
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        number = float(
+            SWITCHES.get(spelling_key(value), value) if isinstance(value, str) else value
+        )
+    except (TypeError, ValueError):
+        number = math.nan
+    if not abs(number) < np.finfo(np.float32).max:
+        raise InputError(f"In the observation, {name} is {value!r:.80}, and not a finite number.")
+    return number

@@ -1,0 +1,67 @@
+"""The replay buffer: every seed's transitions, as one preallocated array for each column."""
+
+import math
+import mmap
+
+import numpy as np
+
+from nfq.replay.rows import Rows
+
+
+def lazy_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """np.zeros asks for huge pages, so each seed's first row would commit 2 MB."""
+    count = math.prod(shape)
+    try:
+        memory = mmap.mmap(-1, max(count * dtype.itemsize, 1), access=mmap.ACCESS_COPY)
+    except OSError:
+        raise MemoryError("The buffer does not fit: lower buffer.capacity or num_seeds.") from None
+    return np.frombuffer(memory, dtype, count).reshape(shape)
+
+
+class Buffer:
+    """A ring for each seed, after `kept` rows (a log, hints) that are never overwritten."""
+
+    def __init__(
+        self, num_seeds: int, capacity: int, one_row: Rows[np.ndarray], kept: int = 0
+    ) -> None:
+        self.rows = Rows(*(lazy_zeros((num_seeds, capacity, *x.shape), x.dtype) for x in one_row))
+        self.capacity = capacity
+        self.kept = kept
+        self.added = np.zeros(num_seeds, np.int64)
+
+    def size(self, position: int) -> int:
+        return min(int(self.added[position]), self.capacity)
+
+    def of_seed(self, position: int) -> Rows[np.ndarray]:
+        """Views [size] of all that one seed holds."""
+        return self.rows.at(position, slice(self.size(position)))
+
+    def ring(self) -> Rows[np.ndarray]:
+        """Views [P, N] of the ring, as far as any seed has filled it."""
+        fullest = int(self.added.argmax())
+        return self.rows.at(slice(None), slice(self.kept, self.size(fullest)))
+
+    def slots(self, start: int, end: int) -> np.ndarray:
+        """Where the rows numbered start to end lie."""
+        numbers = np.arange(start, end)
+        if end <= self.capacity:
+            return numbers
+        ring = self.kept + (numbers - self.kept) % (self.capacity - self.kept)
+        return np.where(numbers < self.kept, numbers, ring)
+
+    def take(self, positions: np.ndarray, numbers: np.ndarray) -> Rows[np.ndarray]:
+        """A copy [P, N] of some rows, with their states as the network takes them."""
+        return self.rows.at(positions[:, None], numbers)
+
+    def as_stored(self, positions: np.ndarray, new: Rows[np.ndarray]) -> Rows[np.ndarray]:
+        """New rows in the form that `add` takes."""
+        return new
+
+    def add(self, positions: np.ndarray, new: Rows[np.ndarray]) -> None:
+        """Append rows to seeds that have all had the same number so far."""
+        start = int(self.added[positions[0]])
+        count = new.action.shape[1]
+        slots = self.slots(start, start + count)
+        for column, values in zip(self.rows, new, strict=True):
+            column[positions[:, None], slots] = values
+        self.added[positions] += count

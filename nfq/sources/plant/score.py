@@ -1,0 +1,232 @@
+"""A plant's policy against the logged controller, in other models than it was trained in."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nfq.base import machine
+from nfq.base.errors import InputError
+from nfq.config import Config
+from nfq.policy.plant.controller import Controller
+from nfq.policy.plant.policy import PlantPolicy
+from nfq.replay.scaling import horizon
+from nfq.sources.log.verdict import ENOUGH_COVERAGE, SHARED_ERROR, Estimate
+from nfq.sources.plant import bands, margin
+from nfq.sources.plant.identification import other_forms
+from nfq.sources.plant.margin import RIVALS, Case
+from nfq.sources.plant.recording import Recording, read_recording
+from nfq.sources.plant.replay import in_charge, recorded, replay, run_starts
+from nfq.sources.plant.simulator import Control, Simulator
+from nfq.sources.plant.study import Study
+from nfq.spaces.labels import key
+
+MEMBERS, FEW_MEMBERS = 32, 8
+CLEARLY_WORSE = -0.05  # the gain in a stressed case
+STRESS_QUANTILE = 0.25  # of its members
+CLOSE_MOVE = 0.1  # of the largest move
+MUCH_TRAVEL = 8  # times the log's
+
+
+def study_for(config: Config, policy: PlantPolicy, source: object) -> Study:
+    recording = read_recording(source, config, like=policy.controller)
+    _check_actuators(config, policy.controller)
+    with machine.one_blas_thread():
+        return Study(recording, policy.controller.read)
+
+
+def _check_actuators(config: Config, controller: Controller) -> None:
+    """Their limits are built into the policy, so a score cannot change them."""
+    head = controller.actuators
+    bounds = dict(zip(map(key, head.names), zip(head.low, head.high, strict=True), strict=True))
+    for name, ends in config.plant.limits.items():
+        pairs = zip(ends, bounds.get(key(name), ends), strict=True)
+        if any(asked not in (None, built_in) for asked, built_in in pairs):
+            raise InputError(f"The limits of {name!r} are built into the policy. Train it anew.")
+
+
+class Judge:
+    """Its gains are shares of the logged controller's cost."""
+
+    def __init__(self, study: Study) -> None:
+        self.study, self.cases = study, margin.cases(study.margin, study.dead_time)
+        most_late = max((case.late for case in self.cases.values()), default=0)
+        with machine.one_blas_thread():
+            forms = other_forms(study.model)
+            count = 2 * max(MEMBERS // len(forms) // 2, FEW_MEMBERS // 2)
+            factors = [bands.draw_factors(form, count, 1 + at) for at, form in enumerate(forms)]
+            self.simulators = [
+                Simulator(*pair, most_late, study.rivals)
+                for pair in zip(forms, factors, strict=True)
+            ]
+        # The pairs of members lie on either side of it.
+        self.likeliest = Simulator(forms[0], np.sqrt(factors[0][:1] * factors[0][1:2]))
+        costs = -study.recording.log.reward.astype(float)
+        self.logged = np.add.reduceat(costs, run_starts(study))
+        self.size = abs(self.logged.sum()) or 1.0
+
+    def gain(self, make_control: Callable[[], Control]) -> Estimate:
+        costs = []
+        for at, simulator in enumerate(self.simulators):
+            variants = [(member, Case()) for member in range(simulator.member_count)]
+            variants += [(at, case) for case in RIVALS.values() if self.study.rivals]
+            costs.append(replay(self.study, simulator, make_control(), variants))
+        savings = (self.logged - np.nan_to_num(np.vstack(costs), nan=1e30)) / self.size
+        low, value, high = np.quantile(savings.sum(1), [0.025, 0.5, 0.975]).tolist()
+        # Another stretch of time would have had other loads and setpoints.
+        by_run = np.median(savings, 0) - value * self.logged / self.size
+        luck = 2 * float(np.sqrt(np.square(by_run).sum()))
+        low, high = value - np.hypot(value - low, luck), value + np.hypot(high - value, luck)
+        gain = Estimate(value, float(low), float(high)).widened(SHARED_ERROR)
+        return gain if self.study.recording.function else gain._replace(high=min(gain.high, 1.0))
+
+    def stress(self, make_control: Callable[[], Control]) -> dict[str, float]:
+        """In each case, the logged controller suffers too."""
+        if not self.cases:
+            return {}
+        logged = self._stressed_logger
+        gains = (logged - self._stressed(make_control())) / np.where(logged, np.abs(logged), 1)
+        gains = np.quantile(np.nan_to_num(gains, nan=-1e30), STRESS_QUANTILE, 1)
+        return dict(zip(self.cases, gains.tolist(), strict=True))
+
+    @functools.cached_property
+    def _stressed_logger(self) -> np.ndarray:
+        return self._stressed(self.study.logger.control())
+
+    def _stressed(self, control: Control) -> np.ndarray:
+        """[cases, members], total costs."""
+        variants = [(member, case) for case in self.cases.values() for member in range(FEW_MEMBERS)]
+        costs = replay(self.study, self.simulators[0], control, variants)
+        return costs.sum(1).reshape(len(self.cases), -1)
+
+    @functools.cached_property
+    def pid(self) -> dict[str, Any]:
+        recording, pid = self.study.recording, self.study.pid
+        objective, gain = recording.objective, self.gain(lambda: pid.control(recording))
+        settings = {
+            name: {
+                "tracks": objective.names[objective.tracked[pid.pairs[at]].column],
+                "proportional_gain": float(pid.gain[at]),
+                "integral_time": float(pid.integral_time[at]),
+                "derivative_time": float(pid.derivative_time[at]),
+            }
+            for at, name in enumerate(objective.actuators.names)
+        }
+        return {"settings": settings, "gain": gain}
+
+
+def score(judge: Judge, policy: PlantPolicy) -> dict[str, Any]:
+    """Returns and gains are those of an average moment: the mean reward times the horizon."""
+    study, recording = judge.study, judge.study.recording
+    with machine.one_blas_thread():
+        gain = judge.gain(lambda: in_charge(study, policy))
+        stress = judge.stress(lambda: in_charge(study, policy))
+        rows, after = recorded(study, judge.likeliest, in_charge(study, policy))
+        pid = judge.pid
+    performance = {
+        "policy": _performance(recording, rows, after),
+        "log": _performance(recording, recording.rows, recording.after),
+    }
+    low, high = study.whole.covered[:, study.used]
+    readings = rows[:, : len(study.used)]
+    coverage = 1 - float(((readings < low) | (readings > high)).any(1).mean())
+    objections = _objections(coverage, stress)
+    if study.doubts or study.faults:  # then the models may all be wrong alike
+        gain = gain._replace(low=min(gain.low, -abs(gain.high)))
+    verdict = "unknown" if objections and gain.verdict == "better" else gain.verdict
+    if study.doubts or study.faults:
+        verdict = "unknown"
+
+    log_return = horizon(policy.gamma) * float(recording.log.reward.mean(dtype=float))
+    unit = abs(log_return) or horizon(policy.gamma) / len(recording.steps)
+
+    def in_returns(shares: Estimate) -> Estimate:
+        return Estimate(*(unit * share for share in shares))
+
+    gain, pids_gain = in_returns(gain), in_returns(pid["gain"])
+    return {
+        "estimate": log_return + gain.value,
+        "interval": [log_return + gain.low, log_return + gain.high],
+        "log_return": log_return,
+        "gain": gain.value,
+        "gain_interval": [gain.low, gain.high],
+        "verdict": verdict,
+        "gain_by": {"model": gain._asdict()},
+        "stress": {case: unit * share for case, share in stress.items()},
+        "pid": {
+            "settings": pid["settings"],
+            "gain": pids_gain.value,
+            "gain_interval": [pids_gain.low, pids_gain.high],
+        },
+        "responses": describe_responses(study),
+        "gamma": policy.gamma,
+        "coverage": coverage,
+        "episodes": int((study.whole.age == 0).sum()),
+        "transitions": len(study.whole.steps),
+        "warnings": study.notes + objections + _cautions(**performance),
+        "notes": study.whole.log.report.notes,
+        "plant": {
+            **performance,
+            "closeness": _closeness(recording, rows),
+            "has_model": not study.doubts,
+            "period": recording.period,
+            "faults": study.faults,
+            "objections": objections,
+        },
+    }
+
+
+def describe_responses(study: Study) -> dict[str, dict[str, dict[str, float | None]]]:
+    objective = study.recording.objective
+    tracked = [objective.names[target.column] for target in objective.tracked]
+    return {
+        actuator: {name: response._asdict() for name, response in zip(tracked, row, strict=True)}
+        for actuator, row in zip(objective.actuators.names, study.responses, strict=True)
+    }
+
+
+def _objections(coverage: float, stress: dict[str, float]) -> list[str]:
+    """Why a policy that gains in the model is still not called better."""
+    found = [
+        f"With {case}, the policy costs {1 - gain:.2f} times what the logged controller would."
+        for case, gain in stress.items()
+        if gain < CLEARLY_WORSE
+    ]
+    if coverage < ENOUGH_COVERAGE:
+        found.append(f"For {1 - coverage:.0%} of the time, the policy leaves the range of the log.")
+    return found
+
+
+def _performance(recording: Recording, rows: np.ndarray, after: np.ndarray) -> dict[str, Any]:
+    """Each is a mean for one step."""
+    objective = recording.objective
+    reward, costs = recording.reward(recording.steps, rows[recording.log.previous], rows, after)
+    tracked = [objective.names[target.column] for target in objective.tracked]
+    return {
+        "cost": -float(reward.mean()),
+        "tracking_error": dict(zip(tracked, costs.errors.mean(0).tolist(), strict=True)),
+        "travel": dict(zip(objective.actuators.names, costs.moves.mean(0).tolist(), strict=True)),
+        "outside_limits": float(costs.is_outside.mean()),
+    }
+
+
+def _closeness(recording: Recording, rows: np.ndarray) -> float:
+    """The share of the rows in which the policy moves much as the log did."""
+    departures = rows[:, recording.objective.positions] - recording.positions
+    differences = np.abs(departures - departures[recording.log.previous])
+    return float((differences <= CLOSE_MOVE * recording.largest_moves).all(1).mean())
+
+
+def _cautions(policy: dict[str, Any], log: dict[str, Any]) -> list[str]:
+    found = [
+        f"{name!r} travels {travel / log['travel'][name]:.0f} times as far as in the log, which "
+        "does not show how it takes that. Raise plant.wear, or lower plant.max_move."
+        for name, travel in policy["travel"].items()
+        if travel > MUCH_TRAVEL * log["travel"][name] > 0
+    ]
+    if policy["outside_limits"] > 1.5 * log["outside_limits"] + 0.001:
+        found.append(
+            "The policy is outside plant.limits more than the log was. Raise plant.penalty."
+        )
+    return found

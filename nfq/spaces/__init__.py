@@ -1,0 +1,1 @@
+"""What observations and actions are, as plain values that a policy can save."""

@@ -1,0 +1,161 @@
+"""The action head for a list of actions."""
+
+import functools
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from nfq.base.errors import InputError
+from nfq.spaces.labels import label_index
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Enumerated:
+    """A list of actions. Rows hold a place in it, and the network has an output for each."""
+
+    actions: list[Any]  # as an environment takes them or a log spells them; vectors are lists
+    dtype: str | None = None  # set where the environment takes arrays
+    keys: list[str | int] | None = None  # set where it takes a Dict, or with numbers a Tuple
+    offered: list[Any] | None = None  # set where a plant's mask also covers unlogged actions
+
+    chances: ClassVar = 1  # uniform numbers in a random action
+
+    @property
+    def width(self) -> int:
+        """The network's outputs, and the inputs that a past action takes."""
+        return len(self.actions)
+
+    @property
+    def is_discretised(self) -> bool:
+        """Whether these are a Box's grid, or a log's numbers or vectors with fractions."""
+        if self.dtype:
+            return np.dtype(self.dtype).kind == "f"
+        return any(isinstance(x, float) or re.match(r"\[.*\d\.\d", str(x)) for x in self.actions)
+
+    def empty_column(self, shape: tuple[int, ...]) -> np.ndarray:
+        return np.zeros(shape, np.int32)
+
+    def decode(self, action: Any) -> Any:
+        """From a row's action to the user's."""
+        value = self.actions[action]
+        if self.keys:
+            is_tuple = isinstance(self.keys[0], int)
+            return tuple(value) if is_tuple else dict(zip(self.keys, value, strict=True))
+        return value if self.dtype is None else np.array(value, self.dtype)
+
+    def decode_each(self, actions: np.ndarray) -> list[Any]:
+        if self.keys or self.dtype:
+            return [self.decode(action) for action in actions.tolist()]
+        values = self.actions
+        return [values[action] for action in actions.tolist()]
+
+    def encode(self, value: object, name: str = "The action") -> int:
+        """From the user's action to a row's."""
+        if self.keys and isinstance(value, Mapping):
+            value = [value[key] for key in self.keys]
+        elif isinstance(value, np.ndarray):
+            value = value.tolist()
+        return label_index(name, self.actions, value)
+
+    def labels(self) -> list[Any]:
+        """Each action as one cell of a log."""
+        return [json.dumps(a) if isinstance(a, list) else a for a in self.actions]
+
+    def log_columns(self, action: np.ndarray) -> dict[str, np.ndarray]:
+        return {"action": np.array(self.labels())[action]}
+
+    def classes(self, action: np.ndarray) -> np.ndarray:
+        """A number below `width` for each row, which only equal actions share."""
+        return action
+
+    def as_features(self, action: np.ndarray) -> np.ndarray:
+        """[N] -> [N, width], for the history."""
+        return action[:, None] == np.arange(self.width)
+
+    def feature_names(self) -> list[str]:
+        return [f"action={action}" for action in self.actions]
+
+    def read_mask(self, mask: Any) -> np.ndarray:
+        """An `action_mask` -> [width] bool. None allows all."""
+        if mask is None:
+            return np.ones(self.width, bool)
+        if self.offered and np.size(mask) == len(self.offered):
+            places = [label_index("An action", self.offered, action) for action in self.actions]
+            return np.ravel(mask)[places] != 0
+        sizes = [len(levels) for levels, _ in self._dimensions]
+        if isinstance(mask, list | tuple) and len(mask) and np.ndim(mask[0]):
+            if [np.size(part) for part in mask] == sizes:
+                return self._from_dimensions(mask)
+            if len({np.size(part) for part in mask}) > 1:
+                raise InputError(f"action_mask needs parts of the sizes {sizes}.")
+        flat = np.ravel(mask) != 0
+        if len(sizes) > 1 and len(flat) == sum(sizes):  # laid end to end, as for sb3-contrib
+            allowed = self._from_dimensions(np.split(flat, np.cumsum(sizes)[:-1]))
+            is_other_form = np.ndim(mask) > 1 or (flat.any() and not allowed.any())
+            if len(flat) == self.width and is_other_form and not flat.all():
+                raise InputError(
+                    "action_mask is ambiguous: its entries may be for each dimension's values or "
+                    "for each combination. Give a tuple of a mask for each dimension, or make the "
+                    "action Discrete."
+                )
+            return allowed
+        if len(flat) != self.width:
+            raise InputError(f"action_mask has {len(flat)} entries for {self.width} actions.")
+        return flat
+
+    @functools.cached_property
+    def _dimensions(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each, its levels and the place of each action's among them."""
+        columns = np.array(self.actions).reshape(self.width, -1).T
+        return [np.unique(column, return_inverse=True) for column in columns]
+
+    def _from_dimensions(self, masks: Sequence[Any]) -> np.ndarray:
+        pairs = zip(masks, self._dimensions, strict=True)
+        return np.all([np.ravel(mask)[places] != 0 for mask, (_, places) in pairs], 0)
+
+    def best(self, outputs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """The best allowed action. An empty mask allows all."""
+        if mask.size:
+            outputs = np.where(mask, outputs, -np.inf)
+        return outputs.argmax(-1)
+
+    def random(self, chance: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """An allowed action for each row of uniform numbers in [0, 1), of which it needs one."""
+        chance = chance[:, 0]
+        if not mask.size:
+            return (chance * self.width).astype(int)
+        rank = chance * mask.sum(1)
+        return (mask.cumsum(1) > rank[:, None]).argmax(1)
+
+    def first_allowed(self, mask: np.ndarray) -> np.ndarray:
+        return self.random(np.zeros((len(mask), 1)), mask)
+
+    def draw_exploration(
+        self, rng: np.random.Generator, epsilon: float, draws: np.ndarray
+    ) -> np.ndarray:
+        """From uniform numbers [2, N] to [N, 1]: the chance that picks a random action, or -1."""
+        explore, choice = draws
+        return np.where(explore < epsilon, choice, -1)[:, None]
+
+    def explore(
+        self, best: np.ndarray, drawn: np.ndarray, mask: np.ndarray, near: float = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The actions to take, and whether each is as good as the best one."""
+        action = np.where(drawn[:, 0] < 0, best, self.random(drawn, mask))
+        return action, action == best
+
+    def value_of(self, q: "Tensor", action: "Tensor") -> "Tensor":
+        """The network's outputs [P, N, width] -> [P, N]."""
+        return q.gather(2, action[..., None])[..., 0]
+
+    def best_value(self, q: "Tensor", mask: "Tensor") -> "Tensor":
+        if mask.numel():
+            q = q.masked_fill(~mask, -np.inf)
+        return q.amax(2)

@@ -1,1 +1,0 @@
-"""The replay buffer, its scaling, the loss, and the engines that minimise it."""

@@ -1,0 +1,254 @@
+"""The fused engine off the CPU: on stand-in devices everywhere, and on a GPU where there is one."""
+
+import dataclasses
+import functools
+
+import numpy as np
+import pytest
+import torch
+from helpers import ONCE, QUICK, assert_same_checkpoint, iterated, train
+from numpy.testing import assert_allclose
+from problems import PLAIN, fit, random_fitter
+
+import nfq
+from nfq.engines import choice, device, device_buffer, graph
+from nfq.engines.job import Job
+from nfq.replay.rows import Rows
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
+FUSED = "fit.engine=fused"
+STATIC = "env.id=pixel_tasks:Static-v0", "net=cnn", "env.history=2"
+BASE = {"fit.engine": "fused", "num_seeds": 2, "net.hidden": [8], "optimizer.name": "sgd"}
+recipes = pytest.mark.parametrize("recipe", [{"fit.batch_size": 32}, PLAIN], ids=["mini", "whole"])
+
+
+@functools.cache
+def lazy_device():
+    import torch._lazy.ts_backend
+
+    torch._lazy.ts_backend.init()
+    return "lazy"
+
+
+def moved(settings, device, graphed=False):
+    """Past the config's checks, which know only real devices."""
+    fitter = random_fitter(settings, masked="actions" not in settings)
+    options = dataclasses.replace(fitter.settings.fit, cuda_graph=graphed)
+    fitter.settings = dataclasses.replace(fitter.settings, device=device, fit=options)
+    return fitter
+
+
+def trained(fitter):
+    """Three fits, with new rows before each."""
+    for iteration in range(3):
+        new = Rows(*(column[:, 40:60].copy() for column in fitter.buffer.rows))
+        fitter.add(np.arange(2), new._replace(reward=new.reward + 5))
+        fitter.fit(np.arange(2), iteration)
+    return np.concatenate([fitter.learner.params.weights, fitter.learner.average])
+
+
+@recipes
+@pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "rprop", "sgd"])
+def test_the_k_loop_never_reads_back_to_the_host(recipe, optimizer):
+    fitter = moved({**BASE, **recipe, "optimizer.name": optimizer}, "meta")
+    statistics = fitter.engine.k_loop(
+        Job(fitter.settings, np.arange(2), 150, 0, np.float32([[-1, 1]] * 2), np.ones(2, "f4"))
+    )
+    assert (statistics.device.type, statistics.shape) == ("meta", (2, 4))
+
+
+def test_an_actor_and_its_critics_never_read_back_to_the_host():
+    fitter = moved({**BASE, "actions": "continuous"}, "meta")
+    job = Job(fitter.settings, np.arange(2), 150, 0, np.float32([[-1, 1]] * 2), np.ones(2, "f4"))
+    statistics = fitter.engine.k_loop(job)
+    assert (statistics.device.type, statistics.shape) == ("meta", (2, 5))
+
+
+@recipes
+def test_another_device_gives_the_cpus_weights(recipe, monkeypatch):
+    def sliced(x, sizes, dim):
+        return [
+            x.narrow(dim, int(end) - n, n) for n, end in zip(sizes, np.cumsum(sizes), strict=True)
+        ]
+
+    monkeypatch.setattr(torch.Tensor, "split_with_sizes", sliced)  # broken on the lazy device
+    # Few steps: the lazy device's graph can grow exponentially with in-place updates.
+    settings = {**BASE, **recipe, "fit.steps_per_target": 2, "fit.k": 1}
+    expected = trained(moved(settings, "cpu"))
+    assert_allclose(trained(moved(settings, lazy_device())), expected, atol=1e-5)
+
+
+@recipes
+def test_a_replayed_loop_reads_each_iterations_inputs(recipe, monkeypatch):
+    settings = {**BASE, **recipe, "optimizer.name": "adam", "fit.anneal_steps": 5}
+    captures = []
+
+    def capture(run, state):
+        captures.append(run)
+        return run  # as in a graph, its Python values stay those of the capture
+
+    monkeypatch.setattr(graph, "capture", capture)
+    fitter = moved(settings, "cpu", graphed=True)
+    assert_allclose(trained(fitter), trained(moved(settings, "cpu")), atol=1e-5)
+    assert len(captures) == 1
+
+
+def test_one_graph_serves_on_as_seeds_finish(monkeypatch):
+    captures = []
+    monkeypatch.setattr(graph, "capture", lambda run, state: captures.append(run) or run)
+    settings = {**BASE, "fit.batch_size": 32, "num_seeds": 3, "optimizer.name": "adam"}
+    plain, graphed = moved(settings, "cpu"), moved(settings, "cpu", graphed=True)
+    for iteration, going in enumerate([[0, 1, 2], [0, 1, 2], [0, 2], [2], [2]]):
+        found = graphed.fit(np.array(going), iteration)
+        assert_allclose(found, plain.fit(np.array(going), iteration), atol=1e-4)
+    for mine, theirs in zip(graphed.engine.arrays, plain.engine.arrays, strict=True):
+        assert_allclose(mine, theirs, atol=1e-5)
+    assert len(captures) == 1
+
+
+def test_only_new_rows_and_frames_go_to_the_device(monkeypatch):
+    """A copy on the CPU stands in for the device, and the ring of frames wraps and grows."""
+    sent, copy = [], device_buffer.DeviceBuffer._copy
+
+    def counted_copy(self, mine, column, position, slots):
+        sent.append(len(slots))
+        copy(self, mine, column, position, slots)
+
+    monkeypatch.setattr(device_buffer.DeviceBuffer, "_copy", counted_copy)
+    monkeypatch.setattr(device_buffer.DeviceBuffer, "is_shared", False)
+    with nfq.Trainer(nfq.load_config(*STATIC, *QUICK, FUSED, "buffer.capacity=120")) as trainer:
+        for iteration in range(8):
+            sent.clear()
+            moves = trainer.fitter.engine.buffer.moves if iteration else 0
+            trainer.iterate()
+            assert trainer.fitter.engine.buffer.moves > moves or max(sent) <= 56
+            host, numbers = trainer.fitter.buffer, np.arange(40)
+            batch = trainer.fitter.engine.buffer.batch(torch.arange(1), torch.arange(40)[None])
+            for mine, theirs in zip(batch, host.take(np.arange(1), numbers), strict=True):
+                assert_allclose(mine, theirs)
+    assert trainer.fitter.engine.buffer.moves
+
+
+@pytest.mark.parametrize("words", [STATIC, (*STATIC, "net.module=pixel_tasks:convnet")])
+def test_a_fit_on_images_never_reads_back_to_the_host(words):
+    fitter = iterated(*words, *ONCE, FUSED).fitter
+    fitter.settings = dataclasses.replace(fitter.settings, device="meta")
+    del fitter.engine
+    job = Job(fitter.settings, np.arange(1), 40, 0, np.float32([[-1, 1]]), np.ones(1, "f4"))
+    assert fitter.engine.k_loop(job).device.type == "meta"
+
+
+@pytest.mark.parametrize(
+    ("hidden", "greedy"), [([64, 64], "CompiledEngine.greedy"), ([512, 512], "torch_greedy")]
+)
+def test_beside_a_gpu_only_small_networks_act_by_the_kernels(hidden, greedy):
+    fitter = moved({**BASE, "net.hidden": hidden}, "cuda")
+    assert greedy in repr(choice.choose_acting(fitter.settings, fitter.network, fitter.choice))
+
+
+def test_the_gpus_memory_is_checked(monkeypatch, cli):
+    monkeypatch.setattr(device, "check_device", lambda name: None)
+    monkeypatch.setattr(device, "free_memory", lambda name: 10**8)
+    message = cli("train", "device=cuda", "buffer.capacity=1e7", status=2)
+    assert "cuda has free 0.1. Lower buffer.capacity" in message
+
+
+def test_a_gpu_that_is_not_there_is_refused(cli):
+    assert "device=cpu" in cli("train", "device=cuda:200", status=2)
+
+
+def test_running_out_of_memory_is_a_message_and_the_run_is_saved(monkeypatch, cli):
+    def run_out(self, job):
+        raise torch.OutOfMemoryError
+
+    train("fit.engine=fused", *ONCE, "run_dir=run")
+    with monkeypatch.context() as patch:
+        patch.setattr("nfq.engines.fused.FusedEngine.k_loop", run_out)
+        message = cli("resume", "run", "stop.iterations=2", status=1)
+    assert "ran out of memory" in message and "The run is saved" in message
+    assert nfq.resume("run").summary["iterations"] == 2
+
+
+@pytest.mark.parametrize("engine", ["reference", "fused"])
+def test_the_callers_torch_settings_change_nothing(engine):
+    words = "net.module=pixel_tasks:mlp", f"fit.engine={engine}", *ONCE
+    expected = iterated(*words).progress.last.weights
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.autocast("cpu"), torch.no_grad():
+            found = iterated(*words).progress.last.weights
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert_allclose(found, expected, rtol=0)
+
+
+def test_tf32_is_off_during_the_work_alone():
+    with device.without_tf32():
+        assert not torch.backends.cudnn.allow_tf32
+    assert torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.parametrize("words", [(), ("env.id=Pendulum-v1", "actions=continuous"), STATIC])
+@pytest.mark.parametrize("engine", ["reference", "auto"])
+def test_bfloat16_rounds_the_gradient_and_keeps_float32_weights(words, engine):
+    words = *words, *ONCE, "optimizer=sgd", "fit.k=1", "fit.steps_per_target=1", "fit.average=0"
+    steps = []
+    for precision in "float32", "bfloat16":
+        config = nfq.load_config(*words, f"fit.engine={engine}", f"fit.precision={precision}")
+        with nfq.Trainer(config) as trainer:
+            start = trainer.progress.last.weights.copy()
+            trainer.iterate()
+        steps.append(trainer.progress.last.weights - start)
+    assert steps[1].dtype == np.float32
+    assert 1e-4 < np.linalg.norm(steps[1] - steps[0]) / np.linalg.norm(steps[0]) < 0.2
+
+
+@needs_gpu
+@pytest.mark.parametrize("graphed", [False, True])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("env.id=Pendulum-v1", "actions=continuous"),
+        ("net.hidden=[512,512]", "fit.precision=bfloat16"),
+        STATIC,
+        (*STATIC, "net.module=pixel_tasks:convnet"),
+        ("net.module=pixel_tasks:recurrent",),
+    ],
+)
+def test_a_gpu_resumes_exactly(words, graphed):
+    words = *words, *QUICK, "device=cuda", "num_seeds=2", f"fit.cuda_graph={graphed}"
+    train(*words, "stop.iterations=6", "run_dir=whole")
+    train(*words, "stop.iterations=3", "run_dir=parts")
+    nfq.resume("parts", {"stop.iterations": 6})
+    assert_same_checkpoint("whole", "parts")
+
+
+@needs_gpu
+def test_a_gpu_gives_the_cpus_convolutions():
+    words = *STATIC, *ONCE, "optimizer=sgd", "collect.epsilon=1"
+    expected, found = (iterated(*words, f"device={x}").progress.last for x in ("cpu", "cuda"))
+    assert_allclose(found.weights, expected.weights, atol=1e-4)
+
+
+@needs_gpu
+@recipes
+@pytest.mark.parametrize("graphed", [False, True])
+def test_a_gpu_gives_the_cpus_weights(recipe, graphed):
+    settings = {**BASE, **recipe}
+    expected = trained(moved(settings, "cpu"))
+    assert_allclose(trained(moved(settings, "cuda", graphed)), expected, atol=1e-5)
+
+
+@needs_gpu
+def test_cuda_events_time_the_phases():
+    fitter = moved({**BASE, "profile": True}, "cuda")
+    fit(fitter)
+    assert all(fitter.watch.seconds[phase] > 0 for phase in ("forward", "backward", "optimizer"))
+
+
+@needs_gpu
+def test_a_gpu_solves_cartpole_and_the_cpu_resumes(tmp_path):
+    assert nfq.train(nfq.Config(device="cuda", run_dir=tmp_path)).solved
+    changes = {"device": "cpu", "stop.solved": False, "stop.iterations": 80}
+    assert nfq.resume(tmp_path, changes).summary["iterations"] == 80

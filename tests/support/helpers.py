@@ -1,0 +1,56 @@
+"""Short ways to train and to call the command."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import nfq
+from nfq.base import archive
+
+ROOT = Path(__file__).parents[2]
+QUICK = "fit.k=2", "fit.steps_per_target=4", "collect.steps=40", "eval.episodes=2"
+ONCE = *QUICK, "stop.iterations=1"
+
+
+def train(*words, **given):
+    return nfq.train(nfq.load_config(*words), **given)
+
+
+def iterated(*words, **given):
+    """A trainer that has used up its budget."""
+    with nfq.Trainer(nfq.load_config(*words), **given) as trainer:
+        while not trainer.finished:
+            trainer.iterate()
+    return trainer
+
+
+def toy(name):
+    return f"env.id=toy_envs:{name}-v0"
+
+
+def start(*words, **options):
+    """`nfq WORDS` in a process of its own."""
+    env = {**os.environ, "PYTHONPATH": str(ROOT / "tests" / "support"), "PYTHONUNBUFFERED": "1"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": env}
+    return subprocess.Popen([sys.executable, "-m", "nfq", *map(str, words)], **pipes | options)
+
+
+def finish(process):
+    """Its status, stdout and stderr."""
+    try:
+        out, err = process.communicate(timeout=200)
+    finally:
+        process.kill()
+    return process.returncode, out, err
+
+
+def assert_same_checkpoint(run, other):
+    first, second = (
+        archive.load(Path(x) / "checkpoint.npz", "checkpoint")[1] for x in (run, other)
+    )
+    assert first.keys() == second.keys()
+    for name, array in first.items():
+        np.testing.assert_array_equal(second[name], array, err_msg=name)
