@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from nfq.base import forks
+from nfq.base import machine
 from nfq.base.errors import NfqError
 from nfq.config import (
     BufferConfig,
@@ -71,4 +71,4 @@ def __getattr__(name: str) -> object:
 
 
 register()
-forks.watch()
+machine.watch_forks()

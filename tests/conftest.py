@@ -42,7 +42,7 @@ def own_logging(monkeypatch):
 @pytest.fixture(autouse=True)
 def brief_closing(monkeypatch):
     """A toy's episodes are so short that its closing figures would take thousands."""
-    monkeypatch.setattr("nfq.training.eval_budget.MOST_CLOSING_EPISODES", 40)
+    monkeypatch.setattr("nfq.sources.simulator.budget.MOST_CLOSING_EPISODES", 40)
 
 
 @pytest.fixture

@@ -7,12 +7,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import write_keys
 import yaml
 from helpers import ROOT
 
 import nfq
-from nfq.config.keys import all_fields, all_keys, flatten
-from nfq.config.resolve import Facts, fill_in, resolve
+from nfq.config.keys import all_keys, flatten
+from nfq.config.resolve import Facts, resolve
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These install, serve until stopped, or run these tests. CI runs the first two scripts itself.
@@ -58,6 +59,12 @@ def test_links_and_named_files_exist(page):
         assert (ROOT / path).exists(), path
 
 
+def test_the_files_of_the_tour_exist():
+    files = [path.as_posix() for top in ("nfq", "tests") for path in (ROOT / top).rglob("*.py")]
+    for name in re.findall(r"`([\w/]+\.py)`", read("code.md")):
+        assert any(path.endswith(f"/{name}") for path in files), name
+
+
 def test_every_key_is_listed_with_its_default():
     rows = dict(re.findall(r"^\| `([\w.]+)` \| `(.*?)` \|", read("keys.md"), re.M))
     assert list(rows) == list(all_keys())
@@ -67,20 +74,8 @@ def test_every_key_is_listed_with_its_default():
         assert f"`{preset.stem}`" in read("keys.md")
 
 
-def range_in_words(limits):
-    low = f"above {limits['above']:,}" if "above" in limits else f"{limits.get('at_least', 0):,}"
-    if "at_most" in limits:
-        return f"{low} to {limits['at_most']:,}"
-    if limits.get("below") == 1:
-        return f"{low} to below 1"
-    return f"from {low}" if "at_least" in limits else low
-
-
-def test_every_number_is_listed_with_its_range():
-    ranges = dict(re.findall(r"^\| `([\w.]+)` \| `.*?` \| (.*?) ?\|", read("keys.md"), re.M))
-    for key, spec in all_fields().items():
-        if spec.metadata.keys() - {"one_of"}:
-            assert ranges[key] == range_in_words(spec.metadata), key
+def test_the_tables_of_keys_are_those_that_the_script_writes():
+    assert write_keys.with_tables(read("keys.md")) == read("keys.md")
 
 
 KINDS_OF_RUN = [
@@ -95,7 +90,7 @@ KINDS_OF_RUN = [
 
 @pytest.mark.parametrize("facts", KINDS_OF_RUN)
 def test_the_defaults_for_each_kind_of_run_are_listed(facts):
-    filled = flatten(fill_in(nfq.Config(), resolve(nfq.Config(), facts), facts).to_dict())
+    filled = flatten(resolve(nfq.Config(), facts).to_dict())
     table = read("keys.md").partition("## Defaults by kind of run")[2]
     rows = re.findall(r"^\| `([\w.]+)` \|(.*)\|", table, re.M)
     assert len(rows) > 20

@@ -13,6 +13,9 @@ from nfq.base.files import atomic
 
 FORMAT = 3
 
+Json = dict[str, Any]
+Arrays = dict[str, np.ndarray]
+
 
 def save(
     path: Path,
@@ -29,13 +32,13 @@ def save(
         write(file, meta=np.frombuffer(header, np.uint8), **arrays)
 
 
-def load(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def load(path: Path, kind: str) -> tuple[Json, Arrays]:
     with opened(path, kind) as (meta, arrays):
         return meta, dict(arrays)
 
 
 @contextlib.contextmanager
-def opened(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]]]:
+def opened(path: Path, kind: str) -> Iterator[tuple[Json, Mapping[str, np.ndarray]]]:
     """Like `load`, but each array is read when it is asked for, and is not kept."""
     if not path.is_file():
         raise InputError(f"There is no {kind} at {path}.")
@@ -76,6 +79,15 @@ def _reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {error}.") from None
     except Exception:  # zipfile, zlib, NumPy and json each have errors of their own
         raise InputError(f"{path} is truncated, damaged, or not an nfq {kind}.") from None
+
+
+def copy_into(live: Arrays, saved: Mapping[str, np.ndarray]) -> None:
+    """Restore the arrays that a part names as its state."""
+    for name, array in live.items():
+        values = saved[name]
+        if values.shape != array.shape:
+            raise ValueError(f"{name} is {values.shape}, not {array.shape}")
+        array[...] = values
 
 
 def check_format(path: Path, version: int) -> None:

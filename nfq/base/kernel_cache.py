@@ -120,6 +120,7 @@ def _parts(value: Any) -> Iterator[Any]:
     elif isinstance(value, _Intrinsic):
         yield value._defn
     elif isinstance(value, FunctionType):
+        yield value.__module__  # which loading the compiled code imports
         yield from (value.__code__, value.__defaults__)
         yield [cell.cell_contents for cell in value.__closure__ or ()]
         yield from _globals_read(value)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 IS_WINDOWS = sys.platform == "win32"
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
+_inherited: set[str] = set()
+
 
 def cores() -> int:
     """Those that the process may run on, or as many as a container's quota pays for."""
@@ -91,3 +93,14 @@ def one_blas_thread() -> Iterator[None]:
     """For a NumPy product just before a fit. BLAS's idle threads would spin on the fit's cores."""
     with _thread_pools().limit(limits=1, user_api="blas"):
         yield
+
+
+def watch_forks() -> None:
+    """A forked process has its parent's libraries, but not their threads. Waiting for one hangs."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: _inherited.update(sys.modules))
+
+
+def is_inherited(module: str) -> bool:
+    """Whether it was imported before a fork that made this process."""
+    return module in _inherited

@@ -9,6 +9,7 @@ from nfq.cli.arguments import add_policy_choice, output_path
 from nfq.export.c_header import to_c
 from nfq.export.c_plant import VERDICTS
 from nfq.export.onnx_model import to_onnx
+from nfq.policy.plant.policy import PlantPolicy
 from nfq.run import folder
 
 
@@ -28,12 +29,12 @@ def main(argv: list[str]) -> None:
     content = to_c(policy, args.prefix).encode() if out.suffix.lower() == ".h" else to_onnx(policy)
     with files.atomic(out) as file:
         file.write(content)
-    inputs = policy.spaces.feature_names()
-    if policy.controller and out.suffix.lower() == ".h":
-        inputs = policy.controller.columns
+    is_plant = isinstance(policy, PlantPolicy)
+    is_c = out.suffix.lower() == ".h"
+    inputs = policy.columns if is_plant and is_c else policy.spaces.feature_names()
     print(f"Wrote {out}. It takes float32 rows of: {', '.join(inputs):.300}")
-    if policy.controller and policy.verdict != "better":
+    if is_plant and policy.verdict != "better":
         print(f"Warning: The verdict is {VERDICTS[policy.verdict or 'none']}.", file=sys.stderr)
-    if policy.controller and Path(args.run).expanduser().is_dir():
+    if is_plant and Path(args.run).expanduser().is_dir():
         for doubt in folder.read_summary(args.run).get("model_doubts", ()):
             print(f"Warning: Do not deploy it. Its log supports no model. {doubt}", file=sys.stderr)

@@ -5,11 +5,12 @@ import shutil
 import statistics
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from nfq.base import shell
 from nfq.config import Config
 from nfq.run import folder
+from nfq.training.records import Summary
 
 if TYPE_CHECKING:
     from nfq.run.session import Result
@@ -29,7 +30,7 @@ def command(program: str, *arguments: str | Path) -> str:
     return shell.join(str(path), *arguments)
 
 
-def _verdict(summary: dict[str, Any], has_env: bool) -> str:
+def _verdict(summary: Summary, has_env: bool) -> str:
     seeds = summary["seeds"]
     solved = sum(seed["solved_at"] is not None for seed in seeds)
     steps = folder.median_steps_to_solve(seeds)

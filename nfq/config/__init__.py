@@ -1,4 +1,4 @@
-"""The keys. Hydra composes a `Config` of what was asked, which resolves to frozen `Settings`."""
+"""The keys. Hydra composes a `Config` of what was asked, and `resolve` fills in the rest."""
 
 from nfq.config.keys import replace
 from nfq.config.schema import (
@@ -14,7 +14,6 @@ from nfq.config.schema import (
     PlantConfig,
     StopConfig,
 )
-from nfq.config.settings import Settings
 
 __all__ = [
     "BufferConfig",
@@ -27,7 +26,6 @@ __all__ = [
     "NetConfig",
     "OptimizerConfig",
     "PlantConfig",
-    "Settings",
     "StopConfig",
     "replace",
 ]

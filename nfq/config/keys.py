@@ -11,7 +11,7 @@ from nfq.config.section import Section, is_section, options, unknown_key
 
 
 def all_fields(section: type[Section] = Config) -> dict[str, dataclasses.Field[Any]]:
-    """By dotted key. A field's metadata are its limits."""
+    """By dotted key. A field's metadata are what `key` was given."""
     fields: dict[str, dataclasses.Field[Any]] = {}
     for spec in dataclasses.fields(section):
         if is_section(spec.type):
@@ -24,6 +24,11 @@ def all_fields(section: type[Section] = Config) -> dict[str, dataclasses.Field[A
 def all_keys() -> dict[str, object]:
     """Dotted key -> annotation."""
     return {key: spec.type for key, spec in all_fields().items()}
+
+
+def declared(fact: str) -> dict[str, Any]:
+    """Dotted key -> that argument of `key`, where it was given."""
+    return {key: x.metadata[fact] for key, x in all_fields().items() if fact in x.metadata}
 
 
 _KEYS = frozenset(all_keys())

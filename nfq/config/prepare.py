@@ -33,8 +33,12 @@ def prepare(config: Config, has_env_fn: bool = False, has_dataset: bool = False)
             "the environment the new reward and log it anew, or leave one of the two out."
         )
 
+    if has_log and config.net.conv and not config.net.module:
+        raise InputError("net=cnn takes images from an environment, and cannot use a log.")
     if config.net.paper and (config.net.conv or config.net.module):
         raise InputError("net.paper is a dense network. Leave out net=cnn and net.module.")
+    if config.net.paper and config.fit.method:
+        raise InputError("net.paper is a method of its own. Leave out fit.method.")
     if env.single:
         if config.num_seeds > 1:
             raise InputError("With env.single, seeds cannot run side by side. Set num_seeds=1.")

@@ -1,44 +1,68 @@
-"""Every setting, with its default and its allowed range. docs/keys.md is checked against this.
+"""Every key, with its default, its range and its meaning. scripts/write_keys.py lists them.
 
+A key's type is that of a resolved config: until then, one with a `usual` value may also be None.
 Fields may be given by position, so a new one goes at the end of its section.
 """
 
+import math
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
 from nfq.base.errors import InputError
 from nfq.base.imports import importable_name
-from nfq.config.section import Section, UsualFloat, UsualInt, setting
+from nfq.config.section import Section, UsualFloat, UsualInt, key
 
 LONGEST_HISTORY = 10**4
 
 
 @dataclass
 class EnvConfig(Section):
-    id: str | None = None  # CartPole-v1 unless there is a log
-    kwargs: dict[str, Any] = field(default_factory=dict)
-    levels: int = setting(5, at_least=2, at_most=4096)  # grid points for each dimension of a Box
-    history: int = setting(0, at_least=0, at_most=LONGEST_HISTORY)  # past steps in a state
-    native: bool = True  # step the classic tasks with nfq's batched copies
-    # Each is a dotted path, a mapping with _target_ and arguments, or from Python a callable.
-    wrappers: list[Any] = field(default_factory=list)
-    single: bool = False  # only one instance may be open at a time
-    mask_method: str | None = "action_masks"  # the environment's, if info has no action_mask
-    lives: str | None = None  # an entry of info. When it falls, values end, but not the episode
+    id: str | None = None
+    """A Gymnasium id, or `my_module:MyEnv-v0`. CartPole-v1 unless there is a log."""
+    kwargs: dict[str, Any] = key({})
+    """Arguments for `gymnasium.make`, as in `env.kwargs.gravity=-5`."""
+    levels: int = key(5, at_least=2, at_most=4096)
+    """Grid points for each dimension of a Box action."""
+    history: int = key(0, at_least=0, at_most=LONGEST_HISTORY)
+    """[Past steps](environments.md#delay-and-hidden-state) in a state. For images, past frames."""
+    native: bool = True
+    """Run CartPole, MountainCar, Acrobot, Pendulum, the paper's tasks and a
+    [`CompiledEnv`](environments.md#a-compiled-step-function) in compiled code."""
+    wrappers: list[Any] = key([], older=[])
+    """[Wrappers](environments.md#wrappers), applied in order."""
+    single: bool = key(False, older=False)
+    """[Only one instance](environments.md#one-instance-a-test-rig) may be open at a time."""
+    mask_method: str | None = key("action_masks", older=None)
+    """The environment's method that gives an action mask, if it has one. `null` ignores it."""
+    lives: str | None = key(None, older=None)
+    """An entry of `info` that counts lives. When it falls, values end as at a termination, but the
+    episode goes on."""
 
 
 @dataclass
 class NetConfig(Section):
-    hidden: list[int] | None = setting(None, at_least=1, at_most=10**6)
-    activation: str | None = setting(None, one_of=("tanh", "relu", "sigmoid"))
-    # Q = mean + shrink * (output - mean) over actions. The gaps between actions are tiny beside
-    # the values, so without this a noisy gradient step reorders them.
-    shrink: float | None = setting(None, above=0, at_most=1)
-    paper: bool = False  # the 2005 network: see docs/paper.md
-    layer_norm: bool | None = None  # before each hidden layer's activation
-    # Convolutions before the hidden layers, each as [filters, kernel, stride].
-    conv: list[list[int]] | str | None = setting(None, at_least=1, at_most=1024, one_of=("auto",))
-    module: Any = None  # "module:function", or from Python the function
+    hidden: list[int] = key(None, usual=[64, 64], at_least=1, at_most=10**6)
+    """The widths of the hidden layers. `[]` is linear, which is a table for a Discrete
+    observation."""
+    activation: str = key(None, usual="relu", one_of=("tanh", "relu", "sigmoid"))
+    """`relu`, `tanh` or `sigmoid`."""
+    shrink: float = key(None, usual=0.5, above=0, at_most=1)
+    """The factor on the differences between the actions' outputs. 1 is off. They are tiny beside
+    the values, so a noisy gradient step would otherwise reorder them."""
+    paper: bool = False
+    """The 2005 network: the action is an input, the one output is a sigmoid, and a new network fits
+    each set of targets."""
+    layer_norm: bool = key(None, usual=True, older=False)
+    """Normalise each hidden layer before its activation. It is off by default with `net.paper`, or
+    with a layer of under three units."""
+    conv: list[list[int]] | str | None = key(
+        None, at_least=1, at_most=1024, one_of=("auto",), older=None
+    )
+    """[Convolutions](networks.md#images) before the hidden layers: `auto`, or a list of
+    `[filters,kernel,stride]`."""
+    module: Any = key(None, older=None)
+    """[Your own torch module](networks.md#your-own-module), as `module:function`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,75 +85,129 @@ class NetConfig(Section):
 
 @dataclass
 class OptimizerConfig(Section):
-    name: str = setting("adam", one_of=("adam", "rmsprop", "rprop", "sgd"))
-    lr: float | None = setting(None, above=0)  # null is the optimizer's own default
-    weight_decay: float | None = setting(None, at_least=0)  # decoupled, as in AdamW
+    name: str = key("adam", one_of=("adam", "rmsprop", "rprop", "sgd"))
+    """Or `rmsprop`, `rprop`, `sgd`. Other constants are those of `torch.optim`."""
+    lr: float = key(None, usual=0.003, above=0, resumable=True)
+    """The learning rate. Adam's depends on the kind of run. RMSprop has 0.001, and SGD 0.25 over
+    `fit.value_range`, or 0.001 without `fit.scale`. For Rprop it is the first step size, 0.01."""
+    weight_decay: float = key(None, usual=0.05, at_least=0)
+    """Decoupled, as in AdamW. The default for Rprop and SGD is 0."""
 
 
 @dataclass
 class FitConfig(Section):
-    k: int = setting(25, at_least=1, at_most=10**6)  # sets of targets in an iteration
-    # Targets that move with every step can drag the values up without bound.
-    steps_per_target: int | None = setting(None, at_least=1, at_most=10**6)
-    # null is the whole buffer.
-    batch_size: int | str | None = setting("auto", at_least=1, one_of=("auto",))
-    gamma: float = setting(UsualFloat(0.993), at_least=0, at_most=1)
-    engine: str = setting("auto", one_of=("auto", "reference", "fused", "compiled"))
-    scale: bool = True  # find the scales of inputs and values from the data
-    value_range: float | None = setting(None, above=0, at_most=10**9)  # the size of scaled values
-    # Targets are clipped to the values that the rewards allow, widened by this share. null: never.
-    slack: float | str | None = setting("auto", at_least=0, one_of=("auto",))
-    # The policy is a moving average of the weights.
-    average: float = setting(UsualFloat(0.95), at_least=0, below=1)
-    # Gradient steps until the rate halves; 0: never.
-    anneal_steps: int = setting(UsualInt(8000), at_least=0)
-    advantage: float = setting(0.7, at_least=0, below=1)  # advantage learning's share
-    n_step: int | None = setting(None, at_least=1, at_most=10**4)
-    hint_rows: int = setting(0, at_least=0, at_most=10**7)  # the paper's hint-to-goal
-    cuda_graph: bool = False
-    target: str = setting("average", one_of=("average", "current"))  # the target network's source
-    cut_returns: bool = True  # a row of several steps ends before an exploring action
-    batch_share: float | None = setting(None, above=0, at_most=1)  # of the buffer, at most
-    # A row's age is the buffer's length times a uniform number to this power. 1 is uniform.
-    recency: float | None = setting(None, at_least=1, at_most=10)
-    # A critic's loss is linear beyond this share of fit.value_range (Huber's). 0: never.
-    huber: float | None = setting(None, at_least=0, at_most=10**9)
-    actor_rate: float | None = setting(None, above=0, at_most=1)  # share of optimizer.lr
-    target_noise: float | None = setting(None, at_least=0, at_most=1)  # of an actuator's range
-    n_step_from: int | None = setting(None, at_least=0)  # rows that come before any is joined
-    precision: str = setting("float32", one_of=("float32", "bfloat16"))
+    k: int = key(25, at_least=1, at_most=10**6)
+    """Target networks in an iteration."""
+    steps_per_target: int = key(None, usual=16, at_least=1, at_most=10**6)
+    """Gradient steps for each target network. Targets that move with every step can drag the values
+    up without bound."""
+    batch_size: int | str | None = key("auto", at_least=1, one_of=("auto",))
+    """The most rows in a minibatch. `auto` gives Rprop 2,048. `null` is the whole buffer."""
+    gamma: float = key(UsualFloat(0.993), at_least=0, at_most=1)
+    """The discount. A plant's default [follows from its model](plants.md#how-it-works)."""
+    engine: str = key("auto", one_of=("auto", "reference", "fused", "compiled"), resumable=True)
+    """Or `reference`, `fused`, `compiled`."""
+    scale: bool = True
+    """Find the scales of inputs and values from the data."""
+    value_range: float = key(None, usual=10.0, above=0, at_most=10**9)
+    """The size of the scaled values."""
+    slack: float | str | None = key("auto", at_least=0, one_of=("auto",))
+    """How far targets may leave the range that the rewards allow, in widths of that range: 0.1.
+    `null` never clips."""
+    average: float = key(UsualFloat(0.95), at_least=0, below=1)
+    """The share of the averaged weights that each gradient step keeps. 0 is no averaging."""
+    anneal_steps: int = key(UsualInt(8000), at_least=0)
+    """Gradient steps until the learning rate, which falls as 1/t, has halved. 0 keeps it
+    constant."""
+    advantage: float = key(0.7, at_least=0, below=1)
+    """The share of advantage learning. Always 0 where the environment gives an `action_mask`."""
+    n_step: int = key(None, usual=3, at_least=1, at_most=10**4)
+    """The most steps in a row's n-step return. With discrete actions and any log the default is
+    1."""
+    hint_rows: int = key(0, at_least=0, at_most=10**7)
+    """The paper's made-up goal rows, for its two tasks that have a goal."""
+    cuda_graph: bool = key(False, resumable=True)
+    """Replay the k-loop as a [CUDA graph](algorithm.md#cuda)."""
+    target: str = key("average", one_of=("average", "current"), older="current")
+    """The target network is a copy of the moving average, or with `current` of the latest
+    weights."""
+    cut_returns: bool = key(True, older=False)
+    """An n-step return ends before an exploring action. A log's rows are never cut."""
+    batch_share: float = key(None, usual=1 / 16, above=0, at_most=1, older=1.0)
+    """A minibatch is at most this share of the buffer, in blocks of 32 rows. The default is 1 if
+    `fit.batch_size` is set."""
+    recency: float = key(None, usual=1.0, at_least=1, at_most=10, older=1.0)
+    """Above 1, minibatches favour recent rows: a row's age is the buffer's length times a uniform
+    number to this power. With a log the default is 1."""
+    huber: float = key(None, usual=0.0, at_least=0, at_most=10**9, older=0.0)
+    """A critic's loss is linear for errors beyond this share of `fit.value_range`. 0 is off."""
+    actor_rate: float = key(None, usual=1.0, above=0, at_most=1, older=1.0)
+    """The actor's learning rate, as a share of the critics'."""
+    target_noise: float = key(None, usual=0.0, at_least=0, at_most=1, older=0.0)
+    """The noise on a target's action, as a share of the actuator's range."""
+    n_step_from: int = key(None, usual=0, at_least=0, older=0)
+    """The first so many rows hold one step each. With a log, or with `fit.n_step` set, the default
+    is 0."""
+    precision: str = key("float32", one_of=("float32", "bfloat16"), older="float32", resumable=True)
+    """Or [`bfloat16`](networks.md#bfloat16)."""
+
+    method: str | None = key(None, older=None)
+    """[A method of your own](code.md#a-new-method), as `module:Class`."""
+
+    @property
+    def steps(self) -> int:
+        """Gradient steps in an iteration."""
+        return self.k * self.steps_per_target
+
+    @property
+    def largest_batch(self) -> int:
+        return int(self.batch_size or sys.maxsize)
 
 
 @dataclass
 class CollectConfig(Section):
-    steps: int | None = setting(None, at_least=0)  # 256, or none when there is a log
-    num_envs: int = setting(UsualInt(4), at_least=1, at_most=10**5)
-    epsilon: float = setting(0.1, at_least=0, at_most=1)
-    epsilon_steps: int = setting(UsualInt(1500), at_least=0)  # over which it falls from 1
-    hold: int = setting(
-        UsualInt(4), at_least=1, at_most=10**6
-    )  # the longest run of a random action
-    # Until the state makes a difference to a reward or ends an episode, there is nothing to be
-    # greedy about: every action is then random, and held for up to this many steps. 0 is off.
-    search: int = setting(32, at_least=0, at_most=10**6)
-    workers: int | str = setting("auto", at_least=0, at_most=1024, one_of=("auto",))
-    timeout: float = setting(60.0, above=0, at_most=10**6)  # seconds that a worker may be silent
-    max_epsilon: float | None = setting(None, at_least=0, at_most=1)  # a ceiling while it falls
-    random_steps: int | None = setting(None, at_least=0)  # the first ones, with uniform actions
+    steps: int = key(None, usual=256, at_least=0)
+    """New transitions for each seed in an iteration. With a log the default is 0."""
+    num_envs: int = key(UsualInt(4), at_least=1, at_most=10**5)
+    """Environments for each seed."""
+    epsilon: float = key(0.1, at_least=0, at_most=1, resumable=True)
+    """The share of random actions; for continuous ones, the noise as a share of the range."""
+    epsilon_steps: int = key(UsualInt(1500), at_least=0, resumable=True)
+    """Steps over which epsilon falls from 1."""
+    hold: int = key(UsualInt(4), at_least=1, at_most=10**6)
+    """The longest run of one random action."""
+    search: int = key(32, at_least=0, at_most=10**6)
+    """While each action has always paid the same and no episode has terminated, act at random and
+    hold each action for up to this many steps. 0 is off."""
+    workers: int | str = key("auto", at_least=0, at_most=1024, one_of=("auto",), resumable=True)
+    """Worker processes. 0 is in-process."""
+    timeout: float = key(60.0, above=0, at_most=10**6, resumable=True)
+    """Seconds before a silent worker counts as stalled."""
+    max_epsilon: float = key(None, usual=1.0, at_least=0, at_most=1, older=1.0)
+    """A ceiling on epsilon while it falls."""
+    random_steps: int = key(None, usual=0, at_least=0, older=0)
+    """The first steps, whose actions are uniform. The default is 0, but for continuous actions in a
+    simulator: 50 times the inputs times the actuators, at most 5,000. A log, `init_from`,
+    `env.single` and `collect.epsilon_steps=0` each make it 0."""
 
 
 @dataclass
 class BufferConfig(Section):
-    capacity: int | None = setting(None, at_least=1)  # 100,000 rows beside those of a log
+    capacity: int | None = key(None, at_least=1)
+    """Rows kept for each seed: 100,000 beside those of a log. Equal to `collect.steps`, it is a
+    fresh batch."""
 
 
 @dataclass
 class EvalEnvConfig(Section):
     """Where evaluation differs from training. What is left out is taken from `env`."""
 
-    id: str | None = None
-    kwargs: dict[str, Any] = field(default_factory=dict)
-    wrappers: list[Any] | None = None
+    id: str | None = key(None, older=None)
+    """[Another environment](environments.md#evaluating-in-another-environment) for evaluation."""
+    kwargs: dict[str, Any] = key({}, older={})
+    """Arguments that differ in evaluation."""
+    wrappers: list[Any] | None = key(None, older=None)
+    """Wrappers for evaluation, in place of `env.wrappers`."""
 
     @classmethod
     def prefix(cls) -> str:
@@ -138,48 +216,84 @@ class EvalEnvConfig(Section):
 
 @dataclass
 class EvalConfig(Section):
-    every: int | None = setting(None, at_least=0)  # null: on a budget; 0: at the end only
-    episodes: int = setting(10, at_least=1, at_most=10**6)
-    max_steps: int | None = setting(None, at_least=1)  # for environments with no time limit
+    every: int | None = key(None, at_least=0, resumable=True)
+    """Iterations between checks. By default they follow [a budget of steps](runs.md#evaluation); on
+    a fixed batch it is 1, or 10 with no environment. 0 is only at the end."""
+    episodes: int = key(10, at_least=1, at_most=10**6, resumable=True)
+    """Episodes in a check. At the default, the budget may make them fewer."""
+    max_steps: int | None = key(None, at_least=1, resumable=True)
+    """The cap on an episode, where the environment has no time limit: 10,000. With no threshold it
+    is a tenth of the run's steps, from 1,000 up to that."""
     env: EvalEnvConfig = field(default_factory=EvalEnvConfig)
 
 
 @dataclass
 class StopConfig(Section):
-    steps: int | None = setting(None, at_least=1)
-    iterations: int | None = setting(None, at_least=1)
-    minutes: float | None = setting(None, above=0)
-    solved: bool = True
-    reward: float | None = None  # null is the environment's own threshold
-    patience: int | None = setting(None, at_least=1)  # evaluations without a better policy
+    steps: int | None = key(None, at_least=1, resumable=True)
+    """Transitions for each seed, rounded up to whole iterations. A run on a log alone collects
+    none, and goes by the next two keys."""
+    iterations: int | None = key(None, at_least=1, resumable=True)
+    """Iterations. The default applies only if no budget is given, as does that of `stop.steps`."""
+    minutes: float | None = key(None, above=0, resumable=True)
+    """Minutes of training. The first budget to run out ends the run."""
+    solved: bool = key(True, resumable=True)
+    """A seed that has solved rests, and the run ends once all have."""
+    reward: float | None = key(None, resumable=True)
+    """The threshold. By default the environment's own."""
+    patience: int | None = key(None, at_least=1, older=None, resumable=True)
+    """A seed stops after this many checks in a row without a higher score."""
 
 
 @dataclass
 class DataConfig(Section):
-    path: Any = None  # a log or a list of logs
-    obs: list[str] | None = None  # observation columns; null is all but the clock and index
-    action: str | list[str] = "action"  # or a column for each actuator
+    path: Any = key(None, resumable=True)
+    """A log, or a list of logs."""
+    obs: list[str] | None = None
+    """The observation columns. By default all but the clock and the index."""
+    action: str | list[str] = "action"
+    """The action's column, or a list with a column for each actuator."""
     reward: str = "reward"
-    categorical: list[str] | None = None  # observation columns that hold labels, not amounts
-    decimal: str | None = setting(None, one_of=(".", ","))  # only where a file is ambiguous
-    sheet: str | None = None  # the sheet to read, where a workbook has several
-    reward_fn: Any = None  # "module:function" that recomputes the rewards
-    history: int = setting(0, at_least=0, at_most=LONGEST_HISTORY)
-    holdout: float = setting(0.1, at_least=0, below=1)
-    support: float = setting(0.3, at_least=0, at_most=1)
-    encoding: str | None = None  # of a text file; null finds it among Unicode and Windows-1252
-    mask: str | None = "action_mask"  # how the names of the columns of allowed actions begin
-    # Columns, where they have other names than these keys.
-    terminated: str | None = None
-    truncated: str | None = None
-    episode: str | None = None
-    time: str | list[str] | None = None  # or a date's column and a time's
-    period: str | None = None  # to resample to, such as 15m
-    missing: str = setting("refuse", one_of=("refuse", "drop", "hold"))  # what an empty cell means
-    where: dict[str, Any] = field(default_factory=dict)  # column -> [low, high], or one value
-    literal: bool = False  # look for no gaps, wild values, blocks of time or other names
-    evidence: int = setting(2500, at_least=0)  # rows that lift the guard from an action; 0: none do
-    shift: dict[str, int] = field(default_factory=dict)  # column -> rows to move it down; up if < 0
+    """The reward's column."""
+    categorical: list[str] | None = None
+    """Columns to take as labels."""
+    decimal: str | None = key(None, one_of=(".", ","))
+    """The decimal mark, where a file leaves it open."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    reward_fn: Any = key(None, resumable=True)
+    """`module:function` that recomputes the rewards."""
+    history: int = key(0, at_least=0, at_most=LONGEST_HISTORY)
+    """The same setting as `env.history`."""
+    holdout: float = key(0.1, at_least=0, below=1)
+    """The share of episodes kept out of training, to choose the policy with no environment."""
+    support: float = key(0.3, at_least=0, at_most=1)
+    """On a fixed batch, [the guard](logs.md#the-guard) bars actions that the log tried less than
+    this share as often as its likeliest one in similar states. 0 is off."""
+    encoding: str | None = key(None, older=None, resumable=True)
+    """The encoding of a text file, such as `cp1250`. By default Unicode or Windows-1252."""
+    mask: str | None = key("action_mask", older=None)
+    """How the names of the columns of allowed actions begin. `null` reads them as observations."""
+    terminated: str | None = key(None, older=None)
+    """The column of that flag, where it has another name."""
+    truncated: str | None = key(None, older=None)
+    """The same for time limits."""
+    episode: str | None = key(None, older=None)
+    """The same for the episode's id."""
+    time: str | list[str] | None = key(None, older=None)
+    """The same for the clock, or a list of a date's column and a time's."""
+    period: str | None = key(None, older=None)
+    """Resample to this period, such as `15m`."""
+    missing: str = key("refuse", one_of=("refuse", "drop", "hold"), older="refuse")
+    """What an empty cell means. Or `drop`, `hold`."""
+    where: dict[str, Any] = key({}, older={})
+    """Keep only rows where columns lie in ranges, or equal values."""
+    literal: bool = key(False, older=True)
+    """Look for no gaps, wild values or other names."""
+    evidence: int = key(2500, at_least=0, older=0)
+    """[The guard](logs.md#the-guard) passes an action with this many examples. 0 goes by the share
+    alone."""
+    shift: dict[str, int] = key({}, older={})
+    """Column to the rows by which to move it down, or up if negative."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -195,17 +309,28 @@ class DataConfig(Section):
 class PlantConfig(Section):
     """A plant's objective. The mappings' keys are columns of its log."""
 
-    track: dict[str, str | float] = field(default_factory=dict)  # -> its setpoint
-    given: list[str] = field(default_factory=list)  # what the actuators do not affect
-    limits: dict[str, list[float | None]] = field(default_factory=dict)  # -> [low, high]
-    weights: dict[str, float] = field(default_factory=dict, metadata={"at_least": 0})
-    wear: float | dict[str, float] = setting(0.0, at_least=0)  # for a move of one unit
-    penalty: float = setting(10.0, at_least=0)  # for a step outside a limit
-    max_move: float | dict[str, float] | None = setting(None, above=0)
-    horizon: int | None = setting(None, at_least=2, at_most=500)  # steps that a move plays out for
-    # How wrong the model may be. null is only for resuming the runs of format 2.
-    margin: float | None = setting(1.0, at_least=0, at_most=10)
-    min_dwell: int | None = setting(None, at_least=1, at_most=10**4)  # rows between switches
+    track: dict[str, str | float] = key({}, older={})
+    """Measured column to its setpoint, a column or a number. It makes the log a plant's log."""
+    given: list[str] = key([], older=[])
+    """Columns that the actuators do not affect."""
+    limits: dict[str, list[float | None]] = key({}, older={})
+    """Column to `[low, high]`, either of which may be null."""
+    weights: dict[str, float] = key({}, at_least=0, older={})
+    """Tracked column to the weight of its error, where that is not 1."""
+    wear: float | dict[str, float] = key(0.0, at_least=0, older=0.0)
+    """The cost of moving an actuator by one unit: a number, or a mapping by actuator."""
+    penalty: float = key(10.0, at_least=0, older=10.0)
+    """The cost of a step with a measurement outside its limits."""
+    max_move: float | dict[str, float] | None = key(None, above=0, older=None)
+    """An actuator's largest move in a step: a number, or a mapping. By default its whole range."""
+    horizon: int | None = key(None, at_least=2, at_most=500, older=None)
+    """The steps over which a move plays out. By default from the model."""
+    margin: float | None = key(1.0, at_least=0, at_most=10, older=1.0)
+    """How wrong the model may be, in training and in the verdict. `null` is only for resuming the
+    runs of format 2."""
+    min_dwell: int | None = key(None, at_least=1, at_most=10**4, older=None)
+    """The fewest rows between the switches of an actuator that has a few positions. By default the
+    log's."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -230,14 +355,31 @@ class Config(Section):
     eval: EvalConfig = field(default_factory=EvalConfig)
     stop: StopConfig = field(default_factory=StopConfig)
     data: DataConfig = field(default_factory=DataConfig)
-    seed: int = setting(0, at_least=0, below=2**62)
-    num_seeds: int = setting(1, at_least=1, at_most=10**5)
-    device: str = "cpu"
-    threads: int | None = setting(None, at_least=1, at_most=1024)  # null picks them from the work
+    seed: int = key(0, at_least=0, below=2**62)
+    """The first seed."""
+    num_seeds: int = key(1, at_least=1, at_most=10**5)
+    """Independent seeds, trained together."""
+    device: str = key("cpu", resumable=True)
+    """Or `cuda`, `cuda:N`."""
+    threads: int | None = key(None, at_least=1, at_most=1024, resumable=True)
+    """CPU threads. By default they are chosen from the size of the work."""
     run_dir: str | None = None
-    init_from: str | None = None  # a run whose best policy is the starting point
-    checkpoint_seconds: float = setting(30.0, at_least=0)
-    profile: bool = False
-    # auto: a grid for a Box and classes for a log, unless they would be too many.
-    actions: str = setting("auto", one_of=("auto", "discrete", "continuous"))
+    """By default a new folder under `runs/`."""
+    init_from: str | None = None
+    """A run whose best policy is the starting point."""
+    checkpoint_seconds: float = key(30.0, at_least=0, resumable=True)
+    """Time between checkpoints."""
+    profile: bool = key(False, resumable=True)
+    """Log the time of each part of the update, and write a trace."""
+    actions: str = key("auto", one_of=("auto", "discrete", "continuous"), older="discrete")
+    """`discrete` or [`continuous`](continuous.md). `auto` makes a grid of a Box, and classes of a
+    log's actions, unless they would be too many."""
     plant: PlantConfig = field(default_factory=PlantConfig)
+
+    @property
+    def most_iterations(self) -> float:
+        """What stop.iterations and stop.steps allow."""
+        iterations = self.stop.iterations or math.inf
+        if self.stop.steps and self.collect.steps:
+            return min(iterations, math.ceil(self.stop.steps / self.collect.steps))
+        return iterations

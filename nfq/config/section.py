@@ -46,9 +46,19 @@ class UsualFloat(Usual, float):
     pass
 
 
-def setting(default: object, **limits: float | tuple[str, ...]) -> Any:
-    """A field with limits: `one_of` for text, and the names in `_BOUNDS` for numbers."""
-    return dataclasses.field(default=default, metadata=limits)
+def key(default: object, **facts: object) -> Any:
+    """A field of a section. The facts may be:
+
+    at_least, at_most, above, below: limits on a number. one_of: the texts that it takes.
+    usual: what a default of None resolves to, unless the kind of run has a recipe for it.
+    older: the value that reproduces the runs which were saved before the key existed.
+    resumable: it may change in mid-run, since it shapes neither the saved state nor its meaning.
+    """
+    if isinstance(default, UsualInt | UsualFloat):
+        facts["usual"] = default.real  # as a plain number
+    if isinstance(default, list | dict):
+        return dataclasses.field(default_factory=default.copy, metadata=facts)
+    return dataclasses.field(default=default, metadata=facts)
 
 
 def unknown_key(key: str, known: Iterable[str]) -> InputError:
@@ -65,12 +75,14 @@ def unknown_key(key: str, known: Iterable[str]) -> InputError:
 class Section:
     def __post_init__(self) -> None:
         for spec in dataclasses.fields(self):
-            key = self.prefix() + spec.name
             value = getattr(self, spec.name)
             if isinstance(spec.default, Usual) and (value is None or isinstance(value, Usual)):
-                setattr(self, spec.name, spec.default)
+                value = spec.default
             else:
-                setattr(self, spec.name, _convert(key, value, spec.type, spec.metadata))
+                kind: Any = spec.type
+                kind = kind | None if "usual" in spec.metadata else kind
+                value = _convert(self.prefix() + spec.name, value, kind, spec.metadata)
+            setattr(self, spec.name, value)
 
     @classmethod
     def prefix(cls) -> str:

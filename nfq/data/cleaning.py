@@ -11,11 +11,11 @@ import polars as pl
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data import cells, episodes, wild
-from nfq.data.actions import looks_continuous
 from nfq.data.clock import JITTER, Pace, find_pace, is_time_of_day, read_clocks
 from nfq.data.columns import Columns
 from nfq.data.log import Report
 from nfq.data.numbers import Notation
+from nfq.data.part import looks_continuous
 from nfq.data.periods import DAY, as_period
 from nfq.data.resampling import resample
 from nfq.data.table import Table
@@ -28,7 +28,7 @@ class Cleaner:
     ) -> None:
         self.table, self.columns, self.config = table, columns, config
         self.notation, self.report = notation, report
-        self.needs_fixed_rate = columns.is_plant or bool(config.period)
+        self.needs_fixed_rate = columns.rules.is_time_series or bool(config.period)
 
     def clean(self, actions: str) -> None:
         """Changes the table. `actions` is the key of that name."""
@@ -49,7 +49,7 @@ class Cleaner:
         unmatched = self._shift(ends | table.breaks)
         if config.missing != "refuse":
             self._empty_dropouts()
-        if columns.is_plant:
+        if columns.rules.only_amounts:
             self._read_switches()
         if config.missing == "hold":
             self._hold(ends | table.breaks)
@@ -71,7 +71,7 @@ class Cleaner:
         table, columns = self.table, self.columns
         if columns.actuators:
             return columns.actuators
-        if columns.is_plant or actions == "continuous":
+        if columns.rules.only_amounts or actions == "continuous":
             return [columns.action]
         if actions == "discrete" or columns.action in columns.categorical:
             return []
@@ -100,7 +100,12 @@ class Cleaner:
                 clock = np.interp(rows, rows[~is_empty], clock[~is_empty])
                 self.report.filled[name] += int(is_empty.sum())
             clocks[name] = clock
-        if columns.is_plant and clocks and (np.diff(next(iter(clocks.values()))) < 0).mean() > 0.9:
+        runs_backwards = (
+            columns.rules.is_time_series
+            and clocks
+            and (np.diff(next(iter(clocks.values()))) < 0).mean() > 0.9
+        )
+        if runs_backwards:
             table.take(np.arange(len(table))[::-1].copy())
             clocks = {name: clock[::-1] for name, clock in clocks.items()}
             self.report.notes.append(f"{table.source} begins with its newest row, and was turned.")
@@ -125,7 +130,7 @@ class Cleaner:
         gaps = pace.gaps
         if self.needs_fixed_rate:
             gaps = gaps | ((steps < 0) & ~ends)
-        if self.columns.is_plant and not self.config.period:
+        if self.columns.rules.is_time_series and not self.config.period:
             self._check_is_even(pace)
             if (steps == 0).mean() < JITTER:
                 gaps = gaps | (steps == 0)
@@ -161,7 +166,7 @@ class Cleaner:
             elif column.dtype == pl.String:
                 words = column.str.strip_chars().str.to_lowercase().fill_null("")
                 is_given, is_amount = words != "", words.str.contains(r"^[^#]*\d")  # not #DIV/0!
-                if self.columns.is_plant:
+                if self.columns.rules.only_amounts:
                     is_given = is_amount | words.is_in(list(SWITCHES))
                 elif name not in self.columns.categorical:
                     has_numbers = self.notation.parse(column).count() > is_given.sum() / 2

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from nfq.base.errors import InputError
-from nfq.config import DataConfig, PlantConfig
+from nfq.config import DataConfig
 from nfq.data import successors
+from nfq.data.log import Rules
 from nfq.data.table import Table
 from nfq.spaces.labels import SWITCHES, key
 
@@ -44,7 +45,7 @@ class Columns:
     clocks: list[str]
     masks: dict[str, str]  # an action's label -> the column that says whether it is allowed
     next_masks: dict[str, str]
-    is_plant: bool
+    rules: Rules
 
     @property
     def values(self) -> list[str]:
@@ -62,11 +63,11 @@ class Columns:
         ]
 
 
-def find_columns(table: Table, config: DataConfig, plant: PlantConfig) -> Columns:
+def find_columns(table: Table, config: DataConfig, rules: Rules) -> Columns:
     _refuse_missing_header(table)
     actuators = [table.need(name, "data.action") for name in _actuators(table, config)]
     action = actuators[0] if actuators else table.need(config.action_names[0], "data.action")
-    needs_no_reward = config.reward_fn or plant.track
+    needs_no_reward = config.reward_fn or not rules.needs_reward
     reward = table.find(config.reward)
     if not needs_no_reward:
         reward = _need_reward(table, config)
@@ -75,12 +76,12 @@ def find_columns(table: Table, config: DataConfig, plant: PlantConfig) -> Column
     masks, next_masks = _mask_columns(table, config)
     roles = action, *actuators[1:], reward, *marks.values(), starts
     taken = [name for name in (*roles, *masks.values(), *next_masks.values()) if name]
-    clocks = _clocks(table, config, plant, taken)
+    clocks = _clocks(table, config, rules, taken)
 
-    forms = successors.sure_forms(config.literal or bool(plant.track))
+    forms = successors.sure_forms(config.literal or rules.is_time_series)
     obs = _observations(table, config, taken + clocks, forms)
-    if plant.track:
-        obs = _plant_observations(table, config, plant, obs, taken)
+    if rules.only_amounts:
+        obs = _amounts(table, config, rules, obs, taken)
     if not obs:
         raise InputError(f"{table.source} has no observation columns. Name them with data.obs.")
     for name in obs + taken:
@@ -90,7 +91,7 @@ def find_columns(table: Table, config: DataConfig, plant: PlantConfig) -> Column
                 "Check data.obs, data.action and data.reward."
             )
     _refuse_lookalikes(table, marks, obs, chosen=config.obs is not None)
-    if config.obs is None and not (config.literal or plant.track):
+    if config.obs is None and not (config.literal or rules.is_time_series):
         successors.refuse_unsure(table, obs)
 
     categorical = [table.need(name, "data.categorical") for name in config.categorical or []]
@@ -117,7 +118,7 @@ def find_columns(table: Table, config: DataConfig, plant: PlantConfig) -> Column
         clocks=[name for name in clocks if name not in obs],
         masks=masks,
         next_masks=next_masks,
-        is_plant=bool(plant.track),
+        rules=rules,
     )
 
 
@@ -154,14 +155,14 @@ def _matching(table: Table, pattern: re.Pattern[str], config: DataConfig) -> str
     return next((name for name in names if pattern.fullmatch(key(name))), None)
 
 
-def _clocks(table: Table, config: DataConfig, plant: PlantConfig, taken: list[str]) -> list[str]:
+def _clocks(table: Table, config: DataConfig, rules: Rules, taken: list[str]) -> list[str]:
     if config.time:
         names = [config.time] if isinstance(config.time, str) else config.time
         return [table.need(name, "data.time") for name in names]
     clocks = [name for name in table.header if CLOCK.fullmatch(key(name)) and name not in taken]
-    if plant.track and (other := _matching(table, OTHER_CLOCK, config)):
+    if rules.is_time_series and (other := _matching(table, OTHER_CLOCK, config)):
         return [other, *clocks]
-    if plant.track and not clocks:
+    if rules.is_time_series and not clocks:
         return [name for name in table.header if name and _holds_times(table[name])]
     return clocks
 
@@ -189,15 +190,13 @@ def _observations(
     ]
 
 
-def _plant_observations(
-    table: Table, config: DataConfig, plant: PlantConfig, obs: list[str], taken: list[str]
+def _amounts(
+    table: Table, config: DataConfig, rules: Rules, obs: list[str], taken: list[str]
 ) -> list[str]:
-    """Those that the objective names always count. Of the others, only those with numbers."""
+    """Those that are required always count. Of the others, only those with numbers."""
     if config.categorical:
-        raise InputError("A plant's log has only amounts. Leave out data.categorical.")
-    setpoints = [name for name in plant.track.values() if isinstance(name, str)]
-    named = {"track": [*plant.track, *setpoints], "given": plant.given, "limits": plant.limits}
-    needed = [table.need(x, f"plant.{setting}") for setting, names in named.items() for x in names]
+        raise InputError("This log is read as amounts alone. Leave out data.categorical.")
+    needed = [table.need(x, asker) for asker, names in rules.required.items() for x in names]
     if config.obs is None:
         obs = [name for name in obs if _has_amounts(table[name])]
     return sorted({*obs, *needed} - set(taken), key=table.header.index)

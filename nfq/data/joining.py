@@ -7,10 +7,9 @@ import numpy as np
 
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
-from nfq.data.actions import Actuators, as_actuators, looks_continuous, too_many
 from nfq.data.cells import Values
 from nfq.data.log import Log, Report
-from nfq.data.part import Part
+from nfq.data.part import Actuators, Part, as_actuators, looks_continuous, too_many
 from nfq.data.stacking import matrix, stack
 from nfq.spaces.labels import key
 

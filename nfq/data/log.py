@@ -8,6 +8,16 @@ from typing import Any
 import numpy as np
 
 
+@dataclass(frozen=True)
+class Rules:
+    """What a caller needs of a log, beyond the keys under data."""
+
+    needs_reward: bool = True
+    required: dict[str, list[str]] = field(default_factory=dict)  # a key -> the columns it names
+    only_amounts: bool = False  # the actions too. ON and OFF are 1 and 0, and labels are left out.
+    is_time_series: bool = False  # rows at a fixed rate, in which each follows from the one before
+
+
 @dataclass
 class Report:
     """What reading met on the way, so that nothing is left out or changed silently."""

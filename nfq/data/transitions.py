@@ -7,32 +7,36 @@ import numpy as np
 import polars as pl
 
 from nfq.base.errors import InputError
-from nfq.config import DataConfig, PlantConfig
+from nfq.config import DataConfig
 from nfq.data import cells, episodes, wild
-from nfq.data.actions import Actuators
 from nfq.data.cells import Values
 from nfq.data.cleaning import Cleaner
 from nfq.data.columns import Columns, find_columns
-from nfq.data.log import Report
+from nfq.data.log import Report, Rules
 from nfq.data.numbers import Notation, find_notation, numbers
-from nfq.data.part import Part
+from nfq.data.part import Actuators, Part
 from nfq.data.stacking import matrix, stack
-from nfq.data.table import Table
-from nfq.data.vectors import spread_vectors
+from nfq.data.table import Table, check_size
 from nfq.spaces.labels import key
 
-PLANT_NUMBERS = "With data.missing=drop or hold, words count as dropouts. data.obs chooses columns."
+ONLY_AMOUNTS = "With data.missing=drop or hold, words count as dropouts. data.obs chooses columns."
 TOTALS = r"(?i)^\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\W*$"
+
+VECTOR = (
+    r"(?s)^\s*(?:array\(|tensor\()?"
+    r"[\[(]([-+\d\s.,eE\[\]naif]*\d[^\])]*)[\])]"  # the entries
+    r"[\])\s]*(?:,\s*\w+=.*)?$"  # then at most a dtype or a device: "(1) low" is a label
+)
 
 
 def transitions(
-    table: Table, config: DataConfig, plant: PlantConfig, actions: str, report: Report
+    table: Table, config: DataConfig, rules: Rules, actions: str, report: Report
 ) -> Part:
     spread_vectors(table, config)
-    columns = find_columns(table, config, plant)
+    columns = find_columns(table, config, rules)
     report.ignored_columns += columns.ignored(table)
     asked, found = list(map(key, config.obs or ())), list(map(key, columns.obs))
-    if asked != found and sorted(asked) == sorted(found) and not plant.track:
+    if asked != found and sorted(asked) == sorted(found) and not rules.required:
         report.notes.append(f"{table.source}: data.obs is taken in file order, {columns.obs}.")
     _refuse_totals(table, columns)
     if columns.next_obs and columns.episode:
@@ -54,8 +58,8 @@ def _read_part(
     everywhere = np.ones(len(table), bool)
 
     def observe(name: str, role: str, needed: np.ndarray = everywhere) -> Values:
-        if columns.is_plant:
-            return Values(name, numbers(table, name, needed, notation, PLANT_NUMBERS))
+        if columns.rules.only_amounts:
+            return Values(name, numbers(table, name, needed, notation, ONLY_AMOUNTS))
         return cells.observation(table, name, needed, notation, role in columns.categorical)
 
     def standalone(name: str, following: str) -> tuple[Values, Values]:
@@ -119,8 +123,8 @@ def _read_part(
 def _read_action(
     table: Table, columns: Columns, keep: np.ndarray, notation: Notation, actions: str
 ) -> Values | Actuators:
-    if columns.is_plant and not columns.actuators:
-        position = numbers(table, columns.action, keep, notation, PLANT_NUMBERS)[keep]
+    if columns.rules.only_amounts and not columns.actuators:
+        position = numbers(table, columns.action, keep, notation, ONLY_AMOUNTS)[keep]
         return Actuators([columns.action], position[:, None], is_one_number=True)
     if not columns.actuators:
         forced = columns.action in columns.categorical
@@ -178,3 +182,42 @@ def _refuse_totals(table: Table, columns: Columns) -> None:
         if found and (text == text[-1]).sum() == 1:
             last_row = np.arange(len(table)) == len(table) - 1
             table.fail(name, last_row, "starts a row of totals", "Remove the row.")
+
+
+def spread_vectors(table: Table, config: DataConfig) -> None:
+    """A column of vectors, as Python prints them, becomes name_0, name_1 and so on.
+
+    Labels and the action stay whole.
+    """
+    whole = [*config.action_names, *(config.categorical or ())]
+    whole = [key(prefix + name) for name in whole for prefix in ("", "next_")]
+    header: list[str] = []
+    columns: list[pl.Series] = []
+    for name, column in zip(table.header, table.frame, strict=True):
+        first = column[:10].drop_nulls()[:1]
+        is_wanted = config.obs is None or any(
+            key(name).removeprefix("next_") in (key(x), key(x).rpartition("_")[0])
+            for x in config.obs
+        )
+        may_spread = column.dtype == pl.String and key(name) not in whole and is_wanted
+        if may_spread and first.str.contains(VECTOR).any():
+            parts = _entries(table, name, column)
+        else:
+            parts = {name: column}
+        header += parts
+        columns += parts.values()
+    table.header = header
+    table.frame = pl.DataFrame([column.alias(str(at)) for at, column in enumerate(columns)])
+
+
+def _entries(table: Table, name: str, column: pl.Series) -> dict[str, pl.Series]:
+    entries = column.str.extract(VECTOR).str.extract_all(r"[^\s,\[\]]+")
+    sizes = entries.list.len()
+    size = sizes.drop_nulls()[0]
+    is_given = column.str.strip_chars().fill_null("") != ""
+    if (is_odd := (sizes.ne_missing(size) & is_given).to_numpy()).any():
+        table.fail(name, is_odd, f"is not a vector of {size} numbers, as the first one is")
+    check_size(table.source, cells=size * len(table))
+    # Python writes a point, whatever the mark of the other columns.
+    numbers = entries.list.eval(pl.element().cast(pl.Float64, strict=False))
+    return {f"{name}_{at}": numbers.list.get(at) for at in range(size)}

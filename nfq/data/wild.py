@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from nfq.data.actions import Actuators
 from nfq.data.columns import Columns
 from nfq.data.log import Report
-from nfq.data.part import Part
+from nfq.data.part import Actuators, Part
 from nfq.data.table import Table
 
 FEWEST_ROWS = 50  # fewer do not show what is usual

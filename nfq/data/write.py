@@ -12,7 +12,7 @@ import numpy as np
 
 from nfq.base.errors import InputError
 from nfq.base.imports import require
-from nfq.data.library import require_polars
+from nfq.data.read import require_polars
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".npz")
 SHEET_ROWS = 2**20 - 1  # Excel's limit, less the header

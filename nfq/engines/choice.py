@@ -5,16 +5,18 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from nfq.base import forks
+from nfq.base import machine
 from nfq.base.errors import InputError
 from nfq.base.machine import brief_spinning, cores
-from nfq.config import Settings
-from nfq.engines.compiled.support import can_act, supports
+from nfq.config import Config
+from nfq.engines.compiled.support import can_act, can_train
 from nfq.engines.job import Engine
-from nfq.methods.actor_critic import ActorCritic
-from nfq.networks.build import acting_part, is_dense
-from nfq.networks.network import Network, Params
-from nfq.spaces.actions import Greedy, Head, numpy_greedy
+from nfq.methods.method import Method
+from nfq.methods.paper import ActionAsInput
+from nfq.networks.actor_and_critics import ActorAndCritics
+from nfq.networks.convolutional import Convolutional
+from nfq.networks.network import Greedy, Network, Params, numpy_greedy
+from nfq.spaces.actions import Head
 
 if TYPE_CHECKING:
     from nfq.engines.compiled.engine import CompiledEngine
@@ -34,62 +36,62 @@ class Acting(NamedTuple):
     context: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
 
-def choose(settings: Settings, network: Network, batch_size: int) -> Choice:
+def choose(config: Config, method: Method, batch_size: int) -> Choice:
     """A rule rather than a timing, so that one config on one machine always gives one result.
 
     Loading Numba takes a quarter of the time of loading torch, and its kernels are at least as
     fast on the networks that NFQ uses, so on a CPU it wins for short runs and long ones alike.
     """
-    on_cpu = settings.device == "cpu"
-    can_compile = supports(settings, network)
-    name = settings.fit.engine
+    on_cpu, network = config.device == "cpu", method.network
+    can_compile = can_train(config, method)
+    name = config.fit.engine
     if name == "auto":
         name = "compiled" if on_cpu and can_compile else "fused"
     if name == "compiled" and not on_cpu:
         raise InputError("fit.engine=compiled runs on the CPU only. Use fit.engine=auto.")
     if name == "compiled" and not can_compile:
         raise InputError(
-            "fit.engine=compiled cannot train this network with these options. Use fit.engine=auto."
+            "fit.engine=compiled cannot train this network with these options or this method. "
+            "Use fit.engine=auto."
         )
-    if settings.fit.cuda_graph and (on_cpu or name != "fused"):
+    if config.fit.cuda_graph and (on_cpu or name != "fused"):
         raise InputError("fit.cuda_graph=true needs device=cuda and the fused engine.")
 
     engine: type[Engine]
-    engine = _compiled(settings, network) if name == "compiled" else _torch(name, settings.device)
-    threads = settings.threads
-    if threads == "auto":
-        threads = min(engine.useful_threads(settings, network, batch_size), cores())
-    if name != "compiled" and forks.is_inherited("torch"):
+    engine = _compiled(network) if name == "compiled" else _torch(name, config.device)
+    threads = config.threads or min(engine.useful_threads(config, network, batch_size), cores())
+    if name != "compiled" and machine.is_inherited("torch"):
         threads = 1  # OpenMP would wait for the parent's threads
     return Choice(name, engine, threads)
 
 
-def choose_acting(settings: Settings, network: Network, choice: Choice) -> Acting:
-    is_small = is_dense(network) and acting_part(network).size <= LARGEST_FOR_KERNELS
-    on_cpu = settings.device == "cpu"
+def choose_acting(config: Config, network: Network, choice: Choice) -> Acting:
+    parts = network.dense_parts()
+    is_small = bool(parts) and parts[0].shape.size <= LARGEST_FOR_KERNELS
+    on_cpu = config.device == "cpu"
     if choice.name == "compiled" or (not on_cpu and is_small and can_act(network)):
-        return Acting(_compiled(settings, network).greedy)
-    if on_cpu and is_dense(network):  # the kernels would take longer to load than they save
+        return Acting(_compiled(network).greedy)
+    if on_cpu and parts:  # the kernels would take longer to load than they save
         return Acting(numpy_greedy)
-    from nfq.engines.torch_acting import torch_context, torch_greedy
+    from nfq.engines.device import torch_context, torch_greedy
 
-    device = settings.device
+    device = config.device
     return Acting(functools.partial(torch_greedy, device), functools.partial(torch_context, device))
 
 
-def _compiled(settings: Settings, network: Network) -> "type[CompiledEngine]":
-    if isinstance(network, ActorCritic):
+def _compiled(network: Network) -> "type[CompiledEngine]":
+    if isinstance(network, ActorAndCritics):
         from nfq.engines.compiled.actor_critic_engine import ActorCriticEngine
 
         return ActorCriticEngine
-    if not is_dense(network):
+    if isinstance(network, Convolutional):
         from nfq.engines.compiled.image_engine import ImageEngine
 
         return ImageEngine
     from nfq.engines.compiled.engine import CompiledEngine
-    from nfq.engines.compiled.patterns import PatternEngine
+    from nfq.engines.compiled.paper_engine import PaperEngine
 
-    return PatternEngine if settings.net.action_is_input else CompiledEngine
+    return PaperEngine if isinstance(network, ActionAsInput) else CompiledEngine
 
 
 def _torch(name: str, device: str) -> type[Engine]:

@@ -1,72 +1,75 @@
-"""A buffer, its scaling, a stack of networks and the engine that fits one to the other."""
+"""A replay buffer, its scaling, each seed's network, and the engine that fits one to the other."""
 
+import dataclasses
 import functools
-import math
 
 import numpy as np
 
 from nfq.base import machine
+from nfq.base.archive import Arrays
+from nfq.base.errors import InputError
 from nfq.base.stopwatch import Stopwatch
-from nfq.config import Settings
-from nfq.engines import choice
-from nfq.engines.job import Engine, Job, Learner, Setup
-from nfq.engines.memory import check_memory
-from nfq.methods.actor_critic import ActorCritic
-from nfq.networks.network import Network, Params
+from nfq.config import Config
+from nfq.engines.choice import Choice, choose, choose_acting
+from nfq.engines.job import Engine, Job, Learner, Setup, Statistics
+from nfq.methods.method import FitContext, Method
+from nfq.networks.network import Greedy, Network, Params
+from nfq.replay import frames
 from nfq.replay.buffer import Buffer
 from nfq.replay.frames import FrameBuffer
 from nfq.replay.rows import Rows, empty_rows, join_steps
 from nfq.replay.scaling import Scaler, has_horizon
-from nfq.spaces.actions import Greedy
 from nfq.spaces.images import ImageSpaces
 from nfq.spaces.observations import Spaces
 
-SLOPE_ROWS = 64
+EPISODE_BYTES = 100  # for an evaluation episode's seed and results
 
 
 class Fitter:
     def __init__(
         self,
-        settings: Settings,
-        network: Network,
+        config: Config,
+        method: Method,
         spaces: Spaces,
         capacity: int,
         mask_width: int = 0,
         kept: int = 0,
     ) -> None:
-        self.settings, self.network, self.spaces = settings, network, spaces
-        batch_size = min(capacity, settings.fit.batch_size)
-        self.choice = choice.choose(settings, network, batch_size)
-        self.acting = choice.choose_acting(settings, network, self.choice)
+        self.config, self.method, self.spaces = config, method, spaces
+        self.network = method.network
+        self.choice = choose(config, method, min(capacity, config.fit.largest_batch))
+        self.acting = choose_acting(config, self.network, self.choice)
         one_row = empty_rows((), spaces.features, mask_width, spaces.head, spaces.dtype)
         row_bytes = sum(column.nbytes for column in one_row)
-        check_memory(settings, network, spaces, self.choice, capacity, row_bytes)
+        check_memory(config, self.network, spaces, self.choice, capacity, row_bytes)
         if isinstance(spaces, ImageSpaces):
             stack = spaces.history + 1
-            self.buffer: Buffer = FrameBuffer(settings.num_seeds, capacity, one_row, stack)
+            self.buffer: Buffer = FrameBuffer(config.num_seeds, capacity, one_row, stack)
         else:
-            self.buffer = Buffer(settings.num_seeds, capacity, one_row, kept)
-        self.learner = Learner.initial(settings, network, spaces)
-        self.scaler = Scaler(settings.num_seeds, spaces, settings.fit.gamma)
+            self.buffer = Buffer(config.num_seeds, capacity, one_row, kept)
+        self.learner = Learner.initial(config, method, spaces)
+        self.scaler = Scaler(config.num_seeds, spaces, config.fit.gamma)
+        # Only a dense network's weights can be restated for other scales.
+        self.rescales = config.fit.scale and not (
+            config.init_from and not self.network.dense_parts()
+        )
         self.watch = Stopwatch()
 
     @functools.cached_property
     def engine(self) -> Engine:
         """Made at the first fit, when a resumed run's state is in place to go to the device."""
-        setup = Setup(
-            self.settings,
-            self.network,
-            self.spaces.head,
-            self.learner,
-            self.buffer,
-            self.choice.threads,
-            self.watch,
-        )
+        threads = self.choice.threads
+        setup = Setup(self.config, self.method, self.learner, self.buffer, threads, self.watch)
         return self.choice.engine(setup)
 
     @property
     def averaged(self) -> Params:
         return self.learner.params._replace(weights=self.learner.average)
+
+    def state(self) -> Arrays:
+        """All that changes, but for the buffer's rows."""
+        own = self.learner.state() | self.scaler.state() | self.buffer.state()
+        return own | self.network.constants
 
     def greedy(self, params: Params, width: int) -> Greedy:
         return self.acting.greedy(self.spaces.head, self.network, params, width)
@@ -77,44 +80,81 @@ class Fitter:
         """Rows are [seeds, N], or [1, N] for all. `follows` says which ones join into episodes."""
         self.scaler.add(positions, rows)
         rows = self.buffer.as_stored(positions, rows)
-        fit = self.settings.fit
+        fit = self.config.fit
         if follows is not None and self.buffer.added[positions[0]] >= fit.n_step_from:
             rows = join_steps(rows, follows, fit.n_step)
         self.buffer.add(positions, rows)
 
+    def fit(self, positions: np.ndarray, iteration: int) -> Statistics:
+        self.rescale(positions)
+        table = self.engine.fit(self.job(positions, iteration))
+        return Statistics.of_table(table, self.method)
+
     def rescale(self, positions: np.ndarray) -> None:
         """Bring the scales and the bounds up to date with the rows."""
-        fit, params = self.settings.fit, self.learner.params
-        if fit.scale_inputs:
+        fit, params = self.config.fit, self.learner.params
+        if self.rescales:
             self.scaler.obs.scale(positions, params)
-        if fit.scale_values:
+        if self.rescales and self.method.fixed_value_offset is None:
             self.scaler.scale_values(positions, params, fit.value_range)
-        if has_horizon(fit.gamma) and fit.slack < math.inf:
+        if has_horizon(fit.gamma) and fit.slack is not None:
             params.value_bounds[positions] = self.scaler.value_bounds()[positions]
 
-    def fit(self, positions: np.ndarray, iteration: int) -> np.ndarray:
-        """Returns [seeds, STATISTICS], in the networks' units."""
-        self.rescale(positions)
-        params, slack = self.learner.params, self.settings.fit.slack
+    def job(self, positions: np.ndarray, iteration: int) -> Job:
+        params, buffer, slack = self.learner.params, self.buffer, self.config.fit.slack
         bounds = params.to_outputs(params.value_bounds)
         if slack:
-            margin = slack * (bounds[:, 1] - bounds[:, 0])
+            margin = float(slack) * (bounds[:, 1] - bounds[:, 0])
             bounds[:, 0] -= margin
             bounds[:, 1] += margin
-        size = self.buffer.size(positions[0])
-        slopes = np.zeros(self.settings.num_seeds, np.float32)
-        if isinstance(self.network, ActorCritic):
-            slopes[positions] = self._critics_slopes(self.network, positions, size)
-        added = int(self.buffer.added[positions[0]])
-        newest = int(self.buffer.slots(added - 1, added)[0])
-        job = Job(
-            self.settings, positions, size, iteration, bounds, slopes, newest, self.buffer.kept
-        )
-        return self.engine.fit(job)
+        added = int(buffer.added[positions[0]])
+        newest = int(buffer.slots(added - 1, added)[0])
+        size = buffer.size(positions[0])
+        job = Job(self.config, positions, size, iteration, bounds, newest, buffer.kept)
 
-    def _critics_slopes(self, network: ActorCritic, positions: np.ndarray, size: int) -> np.ndarray:
-        numbers = np.linspace(0, size - 1, SLOPE_ROWS).astype(int)
-        rows = self.buffer.take(positions, numbers)
-        params = self.learner.params.take(positions)
-        with machine.one_blas_thread():
-            return network.slope(params.weights, params.scale(rows.obs), rows.action)
+        seeds = self.config.seed + positions
+        context = FitContext(params, buffer, positions, seeds, iteration, job.batch_size)
+        extras = []
+        for extra in self.method.extras(context):
+            extras.append(np.zeros((self.config.num_seeds, *extra.shape[1:]), extra.dtype))
+            extras[-1][positions] = extra
+        return dataclasses.replace(job, extras=tuple(extras))
+
+
+def check_memory(
+    config: Config, network: Network, spaces: Spaces, choice: Choice, capacity: int, row: int
+) -> None:
+    """Refuse a run that cannot fit, before any is taken. `row` is the bytes of a transition."""
+    num_seeds, batch_size = config.num_seeds, min(capacity, config.fit.largest_batch)
+    seeds_at_once = num_seeds if choice.name == "fused" else min(choice.threads, num_seeds)
+    row_numbers = config.fit.steps * batch_size if batch_size < capacity else 0
+    stored_row: float = row
+    if isinstance(spaces, ImageSpaces):
+        stored_row = frames.SPARE * row / (2 * (spaces.history + 1))
+    # The other engines take a large batch in parts.
+    units = spaces.features + network.units + spaces.head.width
+    activations = batch_size * units if choice.name == "reference" else 0
+    bytes_by_key = {
+        "buffer.capacity": num_seeds * capacity * stored_row,
+        "net.hidden": 4 * (12 * num_seeds * network.size + 3 * activations),
+        "fit.k": 4 * seeds_at_once * row_numbers,
+    }
+    if choice.name != "compiled":  # torch holds a minibatch's scaled states and next states
+        bytes_by_key["fit.batch_size"] = 8 * seeds_at_once * batch_size * spaces.features
+    if config.device != "cpu":
+        from nfq.engines.device import free_memory
+
+        _check(bytes_by_key, free_memory(config.device), f"{config.device} has free")
+    bytes_by_key["collect.steps"] = 3 * num_seeds * config.collect.steps * row
+    bytes_by_key["eval.episodes"] = EPISODE_BYTES * num_seeds * config.eval.episodes
+    _check(bytes_by_key, machine.memory_bytes(), "this process may use")
+
+
+def _check(bytes_by_key: dict[str, float], have: int, who_has: str) -> None:
+    need = sum(bytes_by_key.values())
+    if need > have:
+        largest = max(bytes_by_key, key=bytes_by_key.__getitem__)
+        raise InputError(
+            f"This run needs about {need / 1e9:,.1f} GB, and {who_has} {have / 1e9:,.1f}. "
+            f"Lower {largest} or num_seeds."
+        )

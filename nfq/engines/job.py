@@ -1,17 +1,19 @@
 """What every engine is given, and what it gives back."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from nfq.base import seeding
+from nfq.base.archive import Arrays
 from nfq.base.seeding import Purpose
 from nfq.base.stopwatch import Stopwatch
-from nfq.config import Settings
+from nfq.config import Config
+from nfq.methods.method import Method
 from nfq.networks.network import Network, Params, unbounded
 from nfq.replay.buffer import Buffer
-from nfq.spaces.actions import Head
 from nfq.spaces.observations import Spaces
 
 # torch.optim's defaults, which the hand-written optimizers must share with the reference.
@@ -23,15 +25,21 @@ EPSILON = 1e-8
 
 BATCH_BLOCK = 32  # rows. The kernels take as long for fewer.
 
-# The actor's loss adds this much of half the squared input of its tanh, in units of the critic's
-# slope. A saturated tanh passes on no gradient, so without it an action can stick at a bound.
-SATURATION_COST = 0.01
 
-NOISE_LIMIT = 2.5  # standard deviations
+class Statistics(NamedTuple):
+    """Of a fit's last step, in the network's units. Each array is [seeds]."""
 
-# The columns of what a fit returns. The actor's loss follows the STATISTICS, where there is one.
-LOSS, Q_MEAN, Q_MIN, Q_MAX, ACTOR_LOSS = range(5)
-STATISTICS = 4
+    losses: dict[str, np.ndarray]  # by their metrics' names
+    q_mean: np.ndarray
+    q_min: np.ndarray
+    q_max: np.ndarray
+
+    @classmethod
+    def of_table(cls, table: np.ndarray, method: Method) -> "Statistics":
+        """An engine gives one array, since that is what a kernel or a CUDA graph can return."""
+        q_mean, q_min, q_max, *losses = table.T
+        metrics = (term.metric for term in method.terms)
+        return cls(dict(zip(metrics, losses, strict=True)), q_mean, q_min, q_max)
 
 
 class Learner(NamedTuple):
@@ -44,58 +52,65 @@ class Learner(NamedTuple):
     moments: np.ndarray
 
     @classmethod
-    def initial(cls, settings: Settings, network: Network, spaces: Spaces) -> "Learner":
-        count = settings.num_seeds
-        seeds = range(settings.seed, settings.seed + count)
+    def initial(cls, config: Config, method: Method, spaces: Spaces) -> "Learner":
+        count, network = config.num_seeds, method.network
+        seeds = range(config.seed, config.seed + count)
         streams = [seeding.generator(seed, Purpose.WEIGHTS) for seed in seeds]
         params = Params(
             weights=np.stack([network.initial_weights(rng) for rng in streams]),
             obs_mean=np.zeros((count, spaces.features), np.float32),
             obs_gain=np.ones((count, spaces.features), np.float32),
-            # A sigmoid stands for minus a cost between 0 and 1.
-            value_offset=np.full(count, -1 if settings.net.sigmoid_output else 0, np.float32),
+            value_offset=np.full(count, method.fixed_value_offset or 0, np.float32),
             value_scale=np.ones(count, np.float32),
             value_bounds=unbounded(count),
         )
-        moments = np.tile(initial_moments(settings, network), (count, 1, 1))
+        moments = np.tile(initial_moments(config, network), (count, 1, 1))
         return cls(params, params.weights.copy(), moments)
 
+    def state(self) -> Arrays:
+        own = {"learner/average": self.average, "learner/moments": self.moments}
+        return own | self.params.named("nets/")
 
-def initial_moments(settings: Settings, network: Network) -> np.ndarray:
+
+def initial_moments(config: Config, network: Network) -> np.ndarray:
     moments = np.zeros((2, network.size), np.float32)
-    if settings.optimizer.name == "rprop":
-        moments[1] = settings.optimizer.lr
+    if config.optimizer.name == "rprop":
+        moments[1] = config.optimizer.lr
     return moments
 
 
 class Setup(NamedTuple):
     """What an engine works on for a whole run. It reads the buffer, and updates the learner."""
 
-    settings: Settings
-    network: Network
-    head: Head
+    config: Config
+    method: Method
     learner: Learner
     buffer: Buffer
     threads: int
     watch: Stopwatch
+
+    @property
+    def has_averaged_target(self) -> bool:
+        fit = self.config.fit
+        return fit.target == "average" and fit.average > 0 and not self.method.restarts
 
 
 @dataclass(frozen=True)
 class Job:
     """One iteration's fit, for seeds that have all come equally far."""
 
-    settings: Settings
+    config: Config
     positions: np.ndarray  # on the seed axis
     size: int  # rows in each one's buffer
     iteration: int  # those done before this one
     bounds: np.ndarray  # [P, 2], what a next state's value is clipped to, in the networks' units
-    slopes: np.ndarray  # [P], those of `ActorCritic.slope`; 0 where there is no actor
     newest: int = 0  # the number of the row that was added last
     kept: int = 0  # rows before the ring, which count as the oldest
+    extras: tuple[np.ndarray, ...] = ()  # the method's, each [P, batch_size, ...]
 
     @property
     def steps(self) -> int:
-        return self.settings.fit.steps
+        return self.config.fit.steps
 
     @property
     def steps_before(self) -> int:
@@ -104,28 +119,28 @@ class Job:
     @property
     def lr_factor(self) -> float:
         """Falls from 1 as gradient steps add up. It slows both the optimizer and the average."""
-        return 1 / (1 + self.steps_before / self.settings.fit.anneal_steps)
+        return 1 / (1 + self.steps_before / (self.config.fit.anneal_steps or math.inf))
 
     @property
     def lr(self) -> float:
-        return self.settings.optimizer.lr * self.lr_factor
+        return self.config.optimizer.lr * self.lr_factor
 
     @property
     def keep(self) -> float:
         """What weight decay leaves of a weight in one step."""
-        return max(1 - self.lr * self.settings.optimizer.weight_decay, 0)
+        return max(1 - self.lr * self.config.optimizer.weight_decay, 0)
 
     @property
     def ema_rate(self) -> float:
         """The share of the new weights in their moving average."""
-        if not self.settings.fit.average:
+        if not self.config.fit.average:
             return 1
-        return (1 - self.settings.fit.average) * self.lr_factor
+        return (1 - self.config.fit.average) * self.lr_factor
 
     @property
     def batch_size(self) -> int:
-        fit = self.settings.fit
-        largest = min(self.size, fit.batch_size)
+        fit = self.config.fit
+        largest = min(self.size, fit.largest_batch)
         if fit.batch_share == 1:
             return largest
         blocks = max(int(fit.batch_share * self.size) // BATCH_BLOCK, 1)
@@ -136,20 +151,17 @@ class Job:
         return self.batch_size == self.size
 
     def new_weights(self, network: Network, position: int, step: int) -> np.ndarray:
-        """For runs in which a new network fits each set of targets.
-
-        One that trains on under Rprop reaches weights of 100,000, and its sigmoids stick.
-        """
+        """For a method that restarts."""
         counter = 1 + self.steps_before + step
-        rng = seeding.generator(self.settings.seed + position, Purpose.WEIGHTS, counter)
+        rng = seeding.generator(self.config.seed + position, Purpose.WEIGHTS, counter)
         return network.initial_weights(rng)
 
     def minibatches(self, position: int) -> np.ndarray:
         """[steps, batch_size] row numbers, or [1, size] where every step takes them all."""
         if self.is_full_batch:
             return np.arange(self.size, dtype=np.int32)[None]
-        rng = seeding.generator(self.settings.seed + position, Purpose.MINIBATCH, self.iteration)
-        shape, recency = (self.steps, self.batch_size), self.settings.fit.recency
+        rng = seeding.generator(self.config.seed + position, Purpose.MINIBATCH, self.iteration)
+        shape, recency = (self.steps, self.batch_size), self.config.fit.recency
         if recency == 1:
             return rng.integers(self.size, size=shape, dtype=np.int32)
         ages = (self.size * rng.random(shape) ** recency).astype(np.int32)
@@ -157,20 +169,13 @@ class Job:
         in_ring = self.kept + (self.newest - self.kept - ages) % max(ring, 1)
         return np.where(ages < ring, in_ring, self.size - 1 - ages)
 
-    def target_noise(self, position: int, actuators: int) -> np.ndarray:
-        """[batch_size, actuators], for the next action in each place of a minibatch."""
-        seed, shape = self.settings.seed + position, (self.batch_size, actuators)
-        rng = seeding.generator(seed, Purpose.TARGET_NOISE, self.iteration)
-        normal = rng.standard_normal(shape, np.float32).clip(-NOISE_LIMIT, NOISE_LIMIT)
-        return np.float32(2 * self.settings.fit.target_noise) * normal  # an action's range is 2
-
 
 class Engine(Protocol):
     def __init__(self, setup: Setup) -> None: ...
 
     @staticmethod
-    def useful_threads(settings: Settings, network: Network, batch_size: int) -> int:
+    def useful_threads(config: Config, network: Network, batch_size: int) -> int:
         """How many threads a fit can keep busy."""
 
     def fit(self, job: Job) -> np.ndarray:
-        """Run the k-loop. Returns [seeds, STATISTICS] of the last step, in the network's units."""
+        """Run the k-loop. Returns the table that `Statistics.of_table` reads."""

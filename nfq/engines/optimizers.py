@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nfq.config import Settings
+from nfq.config import Config
 from nfq.engines.job import ADAM_BETAS, EPSILON, RMSPROP_DECAY, RPROP_FACTORS, RPROP_STEPS, Job
 from nfq.engines.torch_engine import State
 
@@ -21,7 +21,7 @@ def schedule(job: Job) -> np.ndarray:
     rate, epsilon, keep, ema_rate = (
         np.full(job.steps, value, float) for value in (job.lr, EPSILON, job.keep, job.ema_rate)
     )
-    if job.settings.optimizer.name == "adam":
+    if job.config.optimizer.name == "adam":
         step = job.steps_before + np.arange(1, job.steps + 1)
         unbias = np.sqrt(1 - ADAM_BETAS[1] ** step)
         rate *= unbias / (1 - ADAM_BETAS[0] ** step)
@@ -32,17 +32,20 @@ def schedule(job: Job) -> np.ndarray:
 class FlatOptimizer:
     """Weight decay, the optimizer's step and the moving average, in place."""
 
-    def __init__(self, settings: Settings, state: State, schedule: Tensor, actor_size: int) -> None:
-        self.actor = state.weights[:, :actor_size]  # empty for listed actions
-        self.settings, self.state = settings, state
+    def __init__(
+        self, config: Config, state: State, schedule: Tensor, slowed: tuple[int, float]
+    ) -> None:
+        slowed_size, self.slowed_rate = slowed
+        self.slowed = state.weights[:, :slowed_size]
+        self.config, self.state = config, state
         self.first, self.second = state.moments.unbind(1)
         self.rate, self.epsilon, self.keep, self.ema_rate = (row.unbind() for row in schedule)
 
     def step(self, step: int, gradient: Tensor) -> None:
         """Overwrites the gradient, since a new tensor of its size costs more than the sums."""
-        weights, name = self.state.weights, self.settings.optimizer.name
-        actor_before = self.actor.clone()
-        if self.settings.optimizer.weight_decay:
+        weights, name = self.state.weights, self.config.optimizer.name
+        slowed_before = self.slowed.clone()
+        if self.config.optimizer.weight_decay:
             weights.mul_(self.keep[step])
         if name == "adam":
             self.first.lerp_(gradient, 1 - ADAM_BETAS[0])
@@ -57,7 +60,7 @@ class FlatOptimizer:
             self._rprop(gradient)
         else:
             weights.addcmul_(gradient, self.rate[step], value=-1)
-        self.actor.lerp_(actor_before, 1 - self.settings.fit.actor_rate)
+        self.slowed.lerp_(slowed_before, 1 - self.slowed_rate)
         self.state.average.lerp_(weights, self.ema_rate[step])
 
     def _root(self, step: int) -> Tensor:

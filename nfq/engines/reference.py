@@ -1,13 +1,22 @@
-"""NFQ as it reads on paper: one seed at a time, with autograd and torch.optim. Start here."""
+"""Runs `k_loop` of `methods/q_learning.py` for one seed at a time, with torch.optim."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from nfq.config import Settings
+from nfq.config import Config
 from nfq.engines.job import Job, initial_moments
-from nfq.engines.torch_engine import WORK_PER_THREAD, TorchEngine
-from nfq.methods.q_learning import statistics
+from nfq.engines.torch_engine import (
+    WORK_PER_THREAD,
+    Instrumented,
+    State,
+    TorchEngine,
+    statistics_table,
+)
+from nfq.methods.method import Batch, Frozen
+from nfq.methods.q_learning import k_loop
 from nfq.networks.network import Network
 
 # Each optimizer, and its names for the learner's two moments.
@@ -21,61 +30,61 @@ OPTIMIZERS = {
 
 class ReferenceEngine(TorchEngine):
     @staticmethod
-    def useful_threads(settings: Settings, network: Network, batch_size: int) -> int:
+    def useful_threads(config: Config, network: Network, batch_size: int) -> int:
         return max(batch_size * network.size // WORK_PER_THREAD, 1)
 
     def k_loop(self, job: Job) -> Tensor:
-        return torch.cat([self._fit_seed(job, position) for position in job.positions])
+        return torch.cat([_SeedsFit(self, job, position).run() for position in job.positions])
 
-    def _fit_seed(self, job: Job, position: int) -> Tensor:
-        fit = self.settings.fit
+
+class _SeedsFit:
+    """What the k-loop is given: target networks, minibatches, and itself as the optimizer."""
+
+    def __init__(self, engine: TorchEngine, job: Job, position: int) -> None:
+        self.engine, self.job, self.position = engine, job, position
+        self.steps_done = 0
         # A stack of one. These are views, so the learner changes with them.
-        weights, average, moments = (tensor[position, None] for tensor in self.state)
-        weights = torch.nn.Parameter(weights)
-        optimizer = self._optimizer(weights, moments, job)
-        scales = self.scales(job, np.array([position]))
-        positions = self.tensor(np.array([position]))
-        noise = self.target_noise(job, np.array([position]))
-        actor = weights.data[:, : self.actor_size]  # empty for listed actions
-        minibatches = self.tensor(job.minibatches(position))
+        self.state = State(*(tensor[position, None] for tensor in engine.state))
+        self.weights = torch.nn.Parameter(self.state.weights)
+        self.scales = engine.scales(job, np.array([position]))
+        self.extras = [engine.tensor(extra[position, None]) for extra in job.extras]
+        self.row_numbers = engine.tensor(job.minibatches(position))
 
-        for step in range(job.steps):
-            is_new_target = step % fit.steps_per_target == 0
-            if is_new_target:
-                target_weights = (average if fit.averaged_target else weights).detach().clone()
-                if fit.new_network_for_each_target:
-                    weights.data[:] = self.tensor(job.new_weights(self.network, position, step))
-                    moments[:] = self.tensor(initial_moments(self.settings, self.network))
-            with self.critics_phase(), self.phase("forward"):
-                # A full batch keeps its rows, and so its targets, until the next target network.
-                if is_new_target or not job.is_full_batch:
-                    numbers = minibatches[step % len(minibatches), None]
-                    batch = scales.apply(self.buffer.batch(positions, numbers))
-                    next_value = self.loss.next_value(target_weights, batch, noise)
-                with self.precision():
-                    values = self.loss.values(weights, batch)
-                losses = self.loss(values, next_value, batch, scales)
-            with self.critics_phase(), self.phase("backward"):
-                optimizer.zero_grad()
-                losses.mean().backward()
-            actor_losses = []
-            if self.actor_loss:
-                with self.phase("actor"):
-                    with self.precision():
-                        actor_losses.append(self.actor_loss(weights, batch, scales))
-                    actor_losses[0].mean().backward()
-            with self.phase("optimizer"), torch.no_grad():
-                actor_before = actor.clone()
-                weights.mul_(job.keep)
-                optimizer.step()
-                actor.lerp_(actor_before, 1 - fit.actor_rate)
-                average.lerp_(weights, job.ema_rate)
-        return statistics(losses, values.taken, *actor_losses)
+        kind, names = OPTIMIZERS[job.config.optimizer.name]
+        self.optimizer = kind([self.weights], lr=job.lr)
+        moments = dict(zip(names, self.state.moments.unbind(1), strict=True))
+        steps = torch.tensor(float(job.steps_before))
+        self.optimizer.state[self.weights] = {"step": steps, **moments}
 
-    def _optimizer(self, weights: Tensor, moments: Tensor, job: Job) -> torch.optim.Optimizer:
-        """A torch optimizer whose state is the learner's."""
-        kind, names = OPTIMIZERS[self.settings.optimizer.name]
-        optimizer = kind([weights], lr=job.lr)
-        state = dict(zip(names, moments.unbind(1), strict=True))
-        optimizer.state[weights] = {"step": torch.tensor(float(job.steps_before)), **state}
-        return optimizer
+    def run(self) -> Tensor:
+        method = Instrumented(self.engine.method, self.engine)
+        k_loop(method, self.weights, self, self.job.config.fit.k, self.freeze, self.minibatches)
+        return statistics_table(method.latest[0].q, (loss.per_row for loss in method.latest))
+
+    def freeze(self) -> Frozen:
+        engine, frozen = self.engine, self.engine.freeze(self.state)
+        if engine.method.restarts:
+            new = self.job.new_weights(engine.network, self.position, self.steps_done)
+            self.state.weights[:] = engine.tensor(new)
+            self.state.moments[:] = engine.tensor(initial_moments(engine.config, engine.network))
+        return frozen
+
+    def minibatches(self) -> Iterator[Batch]:
+        positions = self.engine.tensor(np.array([self.position]))
+        for _ in range(self.job.config.fit.steps_per_target):
+            numbers = self.row_numbers[self.steps_done % len(self.row_numbers), None]
+            yield self.scales.batch(self.engine.buffer.batch(positions, numbers), self.extras)
+
+    def zero_grad(self) -> None:
+        self.optimizer.zero_grad()
+
+    def step(self) -> None:
+        """Weight decay, the optimizer's own step, and the moving average."""
+        weights, (slowed_size, slowed_rate) = self.state.weights, self.engine.method.slowed
+        with self.engine.timer("optimizer"):
+            slowed_before = weights[:, :slowed_size].clone()
+            weights.mul_(self.job.keep)
+            self.optimizer.step()
+            weights[:, :slowed_size].lerp_(slowed_before, 1 - slowed_rate)
+            self.state.average.lerp_(weights, self.job.ema_rate)
+        self.steps_done += 1

@@ -1,12 +1,12 @@
-"""What the reference and fused engines share: the losses, the device and the timers.
+"""What the reference and fused engines share: the device, the batches and the timers.
 
 On the CPU the learner's tensors are its arrays. Elsewhere they stay on the device, and come down
 after each fit, for acting and saving.
 """
 
 import contextlib
-from collections.abc import Callable
-from typing import NamedTuple, cast
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,13 +15,13 @@ from torch import Tensor
 from nfq.engines import device_buffer
 from nfq.engines.device import EventWatch, working_on
 from nfq.engines.job import Job, Setup
-from nfq.methods.actor_critic import ActorCritic
-from nfq.methods.actor_critic_loss import ActorLoss, CriticLoss
-from nfq.methods.q_learning import Loss, Scales
-from nfq.spaces.enumerated import Enumerated
+from nfq.methods.method import Batch, Frozen, LearningRule, Loss
+from nfq.replay.rows import Rows
 
 # Multiply-adds in one forward pass that make a thread of torch's worth its wait.
 WORK_PER_THREAD = 2_000_000
+
+Context = contextlib.AbstractContextManager[object]
 
 
 class State(NamedTuple):
@@ -32,73 +32,103 @@ class State(NamedTuple):
     moments: Tensor
 
 
+class Scales(NamedTuple):
+    """Each seed's scaling, shaped to broadcast over its rows."""
+
+    obs_mean: Tensor  # [P, 1, features]
+    obs_gain: Tensor
+    value_offset: Tensor  # [P, 1]
+    value_scale: Tensor
+    value_bounds: tuple[Tensor, Tensor]
+
+    def batch(self, rows: Rows[Tensor], extras: Iterable[Tensor]) -> Batch:
+        """The same transitions in the network's units."""
+        scaled = rows._replace(
+            obs=self._scaled(rows.obs),
+            next_obs=self._scaled(rows.next_obs),
+            reward=(rows.reward - (1 - rows.discount) * self.value_offset) / self.value_scale,
+        )
+        return Batch(*scaled, self.value_bounds, tuple(extras))
+
+    def _scaled(self, obs: Tensor) -> Tensor:
+        return obs.to(torch.float32, copy=True).sub_(self.obs_mean).mul_(self.obs_gain)
+
+
 class TorchEngine:
     def __init__(self, setup: Setup) -> None:
-        self.settings, self.network, self.learner = setup.settings, setup.network, setup.learner
-        self.threads = setup.threads
-        self.device = torch.device(self.settings.device)
+        self.config, self.method, self.learner = setup.config, setup.method, setup.learner
+        self.network, self.threads = setup.method.network, setup.threads
+        self.has_averaged_target = setup.has_averaged_target
+        self.device = torch.device(self.config.device)
         self.on_gpu = self.device.type == "cuda"
-        self.loss: Loss | CriticLoss
-        self.actor_loss: ActorLoss | None = None
-        self.actor_size = self.actuators = 0
-        if isinstance(setup.network, ActorCritic):
-            self.actor_size, self.actuators = setup.network.actor.size, setup.head.width
-            self.loss = CriticLoss(setup.network, self.settings.fit.largest_slope)
-            self.actor_loss = ActorLoss(setup.network, self.settings.fit.pull)
-        else:
-            self.loss = Loss(
-                setup.network, cast(Enumerated, setup.head), self.settings.fit.advantage
-            )
         self.arrays = self.learner.params.weights, self.learner.average, self.learner.moments
         with working_on(self.device, self.threads):
             self.buffer = device_buffer.on_device(setup.buffer, self.device)
             self.state = State(*map(self.tensor, self.arrays))
-        self.events = EventWatch(setup.watch)
-        self.phase: Callable[[str], contextlib.AbstractContextManager[object]]
-        if not self.settings.profile or self.settings.fit.cuda_graph:
-            self.phase = contextlib.nullcontext
-        else:
-            self.phase = self.events if self.on_gpu else setup.watch
+        self.watch, self.events = setup.watch, EventWatch(setup.watch)
 
-    def precision(self) -> contextlib.AbstractContextManager[object]:
-        """For the passes that are differentiated. Targets are always worked out in float32."""
-        if self.settings.fit.precision == "float32":
-            return contextlib.nullcontext()
-        return torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)
+    def fit(self, job: Job) -> np.ndarray:
+        with working_on(self.device, self.threads), torch.enable_grad():
+            self.buffer.upload(job.positions)
+            table = self.k_loop(job).cpu().numpy()
+            if self.device.type != "cpu":
+                for array, tensor in zip(self.arrays, self.state, strict=True):
+                    array[:] = tensor.cpu().numpy()
+            self.events.read()
+        return table
 
-    def critics_phase(self) -> contextlib.AbstractContextManager[object]:
-        return self.phase("critics") if self.actor_loss else contextlib.nullcontext()
+    def k_loop(self, job: Job) -> Tensor:
+        raise NotImplementedError
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
     def scales(self, job: Job, positions: np.ndarray) -> Scales:
-        params = self.learner.params
-        return Scales(
-            obs_mean=self.tensor(params.obs_mean[positions, None]),
-            obs_gain=self.tensor(params.obs_gain[positions, None]),
-            value_offset=self.tensor(params.value_offset[positions, None]),
-            value_scale=self.tensor(params.value_scale[positions, None]),
-            lowest=self.tensor(job.bounds[positions, :1]),
-            highest=self.tensor(job.bounds[positions, 1:]),
-            slope=self.tensor(job.slopes[positions, None]),
+        params, (lowest, highest) = self.learner.params, job.bounds.T
+        scales = params.obs_mean, params.obs_gain, params.value_offset, params.value_scale
+        mean, gain, offset, scale, lowest_value, highest_value = (
+            self.tensor(array[positions, None]) for array in (*scales, lowest, highest)
         )
+        return Scales(mean, gain, offset, scale, (lowest_value, highest_value))
 
-    def target_noise(self, job: Job, positions: np.ndarray) -> Tensor:
-        return self.tensor(np.stack([job.target_noise(p, self.actuators) for p in positions]))
+    def freeze(self, state: State) -> Frozen:
+        latest = state.weights.clone()
+        return Frozen(state.average.clone() if self.has_averaged_target else latest, latest)
 
-    def fit(self, job: Job) -> np.ndarray:
-        with working_on(self.device, self.threads), torch.enable_grad():
-            self.buffer.upload(job.positions)
-            statistics = self.k_loop(job).cpu().numpy()
-            self._download()
-            self.events.read()
-        return statistics
+    def timer(self, phase: str | None) -> Context:
+        if not (phase and self.config.profile) or self.config.fit.cuda_graph:
+            return contextlib.nullcontext()
+        return self.events(phase) if self.on_gpu else self.watch(phase)
 
-    def _download(self) -> None:
-        if self.device.type != "cpu":
-            for array, tensor in zip(self.arrays, self.state, strict=True):
-                array[:] = tensor.cpu().numpy()
+    def precision(self) -> Context:
+        if self.config.fit.precision == "float32":
+            return contextlib.nullcontext()
+        return torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)
 
-    def k_loop(self, job: Job) -> Tensor:
-        raise NotImplementedError
+
+class Instrumented:
+    """A learning rule under an engine's timers and precision. Targets are always float32."""
+
+    def __init__(self, rule: LearningRule, engine: TorchEngine) -> None:
+        self.rule, self.engine, self.terms = rule, engine, engine.method.terms
+        self.latest: list[Loss] = []
+
+    def target(self, frozen: Frozen, batch: Batch) -> Tensor:
+        with self.engine.timer(self.terms[0].timer), self.engine.timer("forward"), torch.no_grad():
+            return self.rule.target(frozen, batch)
+
+    def losses(self, weights: Tensor, batch: Batch, target: Tensor) -> Iterator[Loss]:
+        timer, losses = self.engine.timer, self.rule.losses(weights, batch, target)
+        self.latest = []
+        for term in self.terms:
+            with timer(term.timer):
+                with timer("forward"), self.engine.precision():
+                    self.latest.append(next(losses))
+                with timer("backward"):  # which the caller does meanwhile
+                    yield self.latest[-1]
+
+
+def statistics_table(q: Tensor, losses: Iterable[Tensor]) -> Tensor:
+    """From [P, rows], what `Statistics.of_table` reads."""
+    columns = [q.mean(1), q.amin(1), q.amax(1), *(loss.mean(1) for loss in losses)]
+    return torch.stack(columns, 1).detach()

@@ -1,11 +1,17 @@
-"""What the trainer needs from a batch of environments."""
+"""A task, and what the trainer needs from a batch of its environments."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import gymnasium as gym
 import numpy as np
 
 from nfq.base.errors import EnvError
+from nfq.envs.dynamics import Dynamics
 from nfq.spaces.observations import Spaces
+
+EnvFn = Callable[[], gym.Env]
 
 
 class Outcome(NamedTuple):
@@ -16,6 +22,12 @@ class Outcome(NamedTuple):
     mask: np.ndarray  # [N, actions] bool, or [N, 0] if the environment gives no action_mask
     unwrapped_reward: np.ndarray  # [N] float32, before the user's wrappers
     lost_life: np.ndarray  # [N] bool: see env.lives
+
+    @classmethod
+    def plain(cls, raw: np.ndarray, reward: np.ndarray, truncated: np.ndarray) -> "Outcome":
+        """With no mask, wrapper, life or termination."""
+        reward, never = np.asarray(reward, np.float32), np.zeros(len(raw), bool)
+        return cls(raw, reward, never, truncated, np.empty((len(raw), 0), bool), reward, never)
 
     @property
     def is_over(self) -> np.ndarray:
@@ -72,3 +84,34 @@ class ActionSubset:
 
     def close(self) -> None:
         self.envs.close()
+
+
+@dataclass
+class Task:
+    make: EnvFn
+    spaces: Spaces
+    mask_width: int  # the number of actions if some may be barred, else 0
+    mask_method: str | None  # set where the mask comes from a method, and not from info
+    threshold: float | None
+    time_limit: int | None
+    may_reshape_reward: bool  # the user's wrappers may change what the threshold is meant for
+    is_builtin: bool  # no other code is in it, so its instances share no state
+    dynamics: Dynamics | None  # set where the task can be stepped as a batch
+    make_batch: Callable[[int], Envs] | None = None  # from a number of slots; for a plant's model
+    lives: str | None = None  # the entry of info that counts them
+
+    @classmethod
+    def of_batches(cls, make_batch: Callable[[int], Envs], spaces: Spaces, length: int) -> "Task":
+        """One that has no Gymnasium environment."""
+        return cls(
+            make=gym.Env,
+            spaces=spaces,
+            mask_width=0,
+            mask_method=None,
+            threshold=None,
+            time_limit=length,
+            may_reshape_reward=False,
+            is_builtin=False,
+            dynamics=None,
+            make_batch=make_batch,
+        )

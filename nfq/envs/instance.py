@@ -9,9 +9,9 @@ import gymnasium as gym
 import numpy as np
 
 from nfq.base.errors import EnvError, explain
+from nfq.envs.base import Task
 from nfq.envs.global_random import GlobalRandom
 from nfq.envs.returned import Returned, read_reset, read_step, split_step
-from nfq.envs.task import Task
 
 Row = tuple[np.ndarray, float, bool, bool, np.ndarray | tuple[()], float, bool]
 

@@ -9,6 +9,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from nfq.base.errors import InputError, explain
 from nfq.config import EnvConfig
+from nfq.envs.base import EnvFn, Task
 from nfq.envs.compiled_env import CompiledEnv, EnvDynamics
 from nfq.envs.describe import Images, describe
 from nfq.envs.dynamics import Dynamics
@@ -17,7 +18,6 @@ from nfq.envs.instance import close_env
 from nfq.envs.making import env_maker
 from nfq.envs.registered import PaperEnv
 from nfq.envs.returned import read_reset
-from nfq.envs.task import EnvFn, Task
 from nfq.spaces.continuous import Continuous
 from nfq.spaces.images import ImageSpaces
 from nfq.spaces.observations import Spaces

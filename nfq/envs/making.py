@@ -12,8 +12,8 @@ import numpy as np
 from nfq.base.errors import InputError, explain
 from nfq.base.imports import import_from_user
 from nfq.config import EnvConfig
+from nfq.envs.base import EnvFn
 from nfq.envs.games import register_game
-from nfq.envs.task import EnvFn
 
 Wrapper = Callable[[gym.Env], gym.Env]
 

@@ -31,27 +31,25 @@ VECTOR = types.float64[::1]
 RESULT = types.Tuple((types.float64, types.boolean))
 
 
-class Batch(NamedTuple):
+class NativeBatch(NamedTuple):
     """Its arrays have a row for each slot, but for the first three."""
 
     parameters: Any
     values: Doubles  # each listed action; or each actuator's middle, half range, least and most
     stopping: Bools  # [1], set to end a kernel early
+    time_limit: int
     address: int
     is_continuous: bool
     is_float32: bool  # the type of a continuous action
     states: Doubles
     seeds: Ints
     ages: Ints
-    limits: Ints  # the age at which the episode is truncated
     actions: Doubles  # the step function's arguments
     chances: Doubles
 
 
 class NativeEnvs:
     """`Envs` for a Dynamics. An episode's randomness comes from its own seed alone."""
-
-    plays_whole_episodes = True  # its `step` adds nothing to the compiled one
 
     def __init__(
         self, dynamics: Dynamics, head: Head, observed: int, slots: int, time_limit: int | None
@@ -63,7 +61,7 @@ class NativeEnvs:
             values = np.array(head.actions, head.dtype).astype(float).reshape(head.width, -1)
         self.is_users = not dynamics.advance.__module__.startswith("nfq.")
         self.compiled = _compile(dynamics, self.is_users)  # it keeps the code in memory
-        self.batch = Batch(
+        self.batch = NativeBatch(
             parameters=dynamics.parameters,
             values=values,
             stopping=np.zeros(1, bool),
@@ -75,7 +73,7 @@ class NativeEnvs:
             states=np.zeros((slots, dynamics.size)),
             seeds=np.zeros(slots, np.int64),
             ages=np.zeros(slots, np.int64),
-            limits=np.full(slots, min(time_limit or NO_LIMIT, NO_LIMIT)),
+            time_limit=min(time_limit or NO_LIMIT, NO_LIMIT),
             actions=np.zeros((slots, values.shape[1])),
             chances=np.zeros((slots, dynamics.chances)),
         )
@@ -116,9 +114,8 @@ class NativeEnvs:
 
     def outcome(self, slots: np.ndarray, reward: np.ndarray, terminated: np.ndarray) -> Outcome:
         raw = self.batch.states[slots, : self.observed].astype(np.float32)
-        truncated = self.batch.ages[slots] >= self.batch.limits[slots]
-        no_mask, lost_life = np.empty((len(slots), 0), bool), np.zeros(len(slots), bool)
-        return Outcome(raw, reward, terminated, truncated, no_mask, reward, lost_life)
+        truncated = self.batch.ages[slots] >= self.batch.time_limit
+        return Outcome.plain(raw, reward, truncated)._replace(terminated=terminated)
 
     def close(self) -> None:
         pass
@@ -174,7 +171,7 @@ _mix, _as_uniform = kernel(seeding.mix), kernel(seeding.as_uniform)
 
 
 @inlined
-def step_slot(batch: Batch, slot: int, action: Floats) -> tuple[float, bool]:
+def step_slot(batch: NativeBatch, slot: int, action: Floats) -> tuple[float, bool]:
     """`action` is as in a row. A listed action's number is its one entry."""
     values, taken, chance = batch.values, batch.actions[slot], batch.chances[slot]
     for at in range(len(taken)):
@@ -192,7 +189,9 @@ def step_slot(batch: Batch, slot: int, action: Floats) -> tuple[float, bool]:
 
 
 @entry
-def _step_all(batch: Batch, slots: Ints, actions: Floats, reward: Floats, ended: Bools) -> None:
+def _step_all(
+    batch: NativeBatch, slots: Ints, actions: Floats, reward: Floats, ended: Bools
+) -> None:
     for n in range(len(slots)):
         if not batch.stopping[0]:
             reward[n], ended[n] = step_slot(batch, slots[n], actions[n])

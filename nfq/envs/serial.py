@@ -3,9 +3,8 @@
 import numpy as np
 
 from nfq.base.errors import EnvError, explain
-from nfq.envs.base import Outcome, as_outcome, outcome_record
+from nfq.envs.base import Outcome, Task, as_outcome, outcome_record
 from nfq.envs.instance import Instance, Row, close_env
-from nfq.envs.task import Task
 from nfq.spaces.observations import Spaces
 
 

@@ -7,11 +7,12 @@ import numpy as np
 from nfq.base.errors import InputError
 from nfq.export.c_plant import plant_parts
 from nfq.export.c_text import literal, table
-from nfq.export.layers import float32_bounds, plain_layers
+from nfq.methods.q_learning import gap_scale
 from nfq.networks.arrays import NORM_EPSILON, TANH_FIT, TANH_LIMIT
-from nfq.networks.build import is_dense
+from nfq.networks.dense import DenseLayer
 from nfq.networks.network import Network, Params
 from nfq.policy.guard import Guard
+from nfq.policy.plant.policy import PlantPolicy
 from nfq.policy.policy import Policy
 from nfq.spaces.continuous import Continuous
 from nfq.spaces.enumerated import Enumerated
@@ -143,7 +144,7 @@ _GUARD = Template("""\
 
 
 def _network(prefix: str, name: str, network: Network, params: Params) -> str:
-    layers = plain_layers(network, params)
+    layers = [x for x in network.plain_layers(params.weights[0]) if isinstance(x, DenseLayer)]
     name = f"{prefix}_{name}"
     text = table(f"const float {name}_mean[]", params.obs_mean[0].tolist())
     text += table(f"const float {name}_gain[]", params.obs_gain[0].tolist())
@@ -162,14 +163,14 @@ def _network(prefix: str, name: str, network: Network, params: Params) -> str:
 
 
 def to_c(policy: Policy, prefix: str = "nfq") -> str:
-    if not is_dense(policy.network):
+    if not policy.network.dense_parts():
         raise InputError(
             "C export takes dense networks only, and this policy has net=cnn or a net.module. "
             "Export it as ONNX, with --out FILE.onnx."
         )
     names = {"p": prefix, "P": prefix.upper()}
     head, guard = policy.spaces.head, policy.guard
-    if policy.controller:
+    if isinstance(policy, PlantPolicy):
         parts = plant_parts(policy.controller, policy.verdict, names)
     elif isinstance(head, Continuous):
         parts = _actuators(head, names)
@@ -192,7 +193,7 @@ def to_c(policy: Policy, prefix: str = "nfq") -> str:
 
 
 def _actuators(head: Continuous, names: dict[str, str]) -> dict[str, str]:
-    low, high = float32_bounds(head)
+    low, high = head.float32_bounds()
     tables = table(f"const char *const {names['p']}_actuator_names[]", head.names)
     columns = {"low": low, "high": high, "middle": head.middle, "half_range": head.half_range}
     for name, values in columns.items():
@@ -226,7 +227,7 @@ def _choice(policy: Policy, head: Enumerated, names: dict[str, str]) -> dict[str
         scale=literal(policy.params.value_scale[0]),
         low=literal(low),
         high=literal(high),
-        gap_scale=literal(float(policy.gap_scale)),
+        gap_scale=literal(float(gap_scale(policy.params, policy.method.advantage))),
         guard=_guard(guard, names) if guard else "",
         allowed="!(chance[a] < least) && " if guard else "",
         action_type=action_type,

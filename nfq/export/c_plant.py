@@ -10,7 +10,6 @@ import numpy as np
 
 from nfq.export import c_regulator, c_window
 from nfq.export.c_text import literal, numbered_comment, table
-from nfq.export.layers import float32_bounds
 from nfq.policy.plant.controller import Controller
 from nfq.policy.plant.regulator import Regulator
 from nfq.policy.plant.window_controller import WindowController
@@ -84,7 +83,7 @@ static inline int ${p}_step(${p}_state *state, const float *readings, float *pos
 def plant_parts(
     controller: Controller, verdict: str | None, names: dict[str, str]
 ) -> dict[str, str]:
-    prefix, (low, high) = names["p"], float32_bounds(controller.actuators)
+    prefix, (low, high) = names["p"], controller.actuators.float32_bounds()
     tables = table(f"const char *const {prefix}_reading_names[]", controller.columns)
     tables += table(f"const char *const {prefix}_actuator_names[]", controller.actuators.names)
     tables += numbered_comment("readings", controller.columns)

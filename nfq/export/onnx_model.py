@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nfq.export.layers import float32_bounds
 from nfq.export.onnx_graph import IR_VERSIONS, PLAIN_OPSET, TORCHS_OPSET, Graph
 from nfq.export.onnx_networks import add_network
-from nfq.export.onnx_plant import add_move
-from nfq.networks.build import acting_part, is_module
+from nfq.methods.q_learning import gap_scale
+from nfq.networks.module_source import ModuleLayer
+from nfq.policy.plant.controller import Controller
+from nfq.policy.plant.policy import PlantPolicy
+from nfq.policy.plant.regulator import AUTHORITY, Regulator
 from nfq.policy.policy import Policy
 from nfq.spaces.continuous import Continuous
 from nfq.spaces.enumerated import Enumerated
@@ -19,14 +21,15 @@ if TYPE_CHECKING:
 
 
 def to_onnx(policy: Policy) -> bytes:
-    node = Graph(TORCHS_OPSET if is_module(acting_part(policy.network)) else PLAIN_OPSET)
+    first_layer = policy.network.plain_layers(policy.params.weights[0])[0]
+    node = Graph(TORCHS_OPSET if isinstance(first_layer, ModuleLayer) else PLAIN_OPSET)
     helper, kinds = node.onnx.helper, node.onnx.TensorProto
     head, port = policy.spaces.head, helper.make_tensor_value_info
     described: dict[str, object] = {"inputs": policy.spaces.feature_names()}
     if isinstance(head, Continuous):
         outputs = _actuators(node, policy, head)
         described["actuators"] = head.names
-        described |= {"verdict": policy.verdict} if policy.controller else {}
+        described |= {"verdict": policy.verdict} if isinstance(policy, PlantPolicy) else {}
     else:
         outputs = _choice(node, policy, head)
         described["actions"] = head.actions
@@ -44,12 +47,12 @@ def to_onnx(policy: Policy) -> bytes:
 def _actuators(node: Graph, policy: Policy, head: Continuous) -> list["ValueInfoProto"]:
     helper, kinds = node.onnx.helper, node.onnx.TensorProto
     action = add_network(node, policy.network, policy.params)
-    if controller := policy.controller:
-        head = controller.actuators
-        action = add_move(node, controller, action)
+    if isinstance(policy, PlantPolicy):
+        head = policy.controller.actuators
+        action = add_move(node, policy.controller, action)
     else:
         action = node("Add", node("Mul", action, head.half_range), head.middle)
-    low, high = float32_bounds(head)
+    low, high = head.float32_bounds()
     action = node("Min", node("Max", action, low), high)
     action = node("Round", action) if head.is_whole else action
     action = node("Add", action, node.zero_or_nan())
@@ -72,7 +75,8 @@ def _choice(node: Graph, policy: Policy, head: Enumerated) -> list["ValueInfoPro
     value = node("Min", node("Max", value, params.value_bounds[:, 0]), params.value_bounds[:, 1])
     signal = node.zero_or_nan()
     value = node("Add", value, signal)
-    node("Add", value, node("Mul", node("Sub", q, best), policy.gap_scale), name="q_values")
+    gaps = node("Mul", node("Sub", q, best), gap_scale(params, policy.method.advantage))
+    node("Add", value, gaps, name="q_values")
     index = node("ArgMax", ranked, axis=1, keepdims=0)
     node("Where", node("Squeeze", node("IsNaN", signal), [1]), -1, index, name="action_index")
     node("Gather", head.actions, index, name="action")
@@ -83,3 +87,36 @@ def _choice(node: Graph, policy: Policy, head: Enumerated) -> list["ValueInfoPro
         port("action", table.data_type, ["batch", *table.dims[1:]]),
         port("action_index", kinds.INT64, ["batch"]),
     ]
+
+
+def add_move(node: Graph, controller: Controller, action: str) -> str:
+    """The positions, which may still lie beyond their limits."""
+    width = controller.actuators.width
+
+    def feature(group: int) -> str:
+        return node(
+            "Gather", "obs", len(controller.read) + group * width + np.arange(width), axis=1
+        )
+
+    last, own = (
+        feature(0),
+        node("Mul", node("Mul", action, node("Abs", action)), controller.max_move),
+    )
+    if not isinstance(controller, Regulator):
+        return node("Add", last, own)
+    if controller.is_free:
+        move = node("Add", feature(1), own)
+    else:
+        move = node("Mul", feature(1), node("Pow", AUTHORITY, action))
+    move = node("Min", node("Max", move, -controller.max_move), controller.max_move)
+    wanted = node("Add", last, node("Mul", move, feature(2)))
+
+    # An actuator with a few settings takes the highest whose threshold it has passed.
+    positions = wanted
+    for actuator, settings in enumerate(controller.settings):
+        if settings is not None:
+            thresholds = np.append(-np.inf, (settings[1:] + settings[:-1]) / 2)
+            for setting, threshold in zip(settings.tolist(), thresholds, strict=True):
+                only_this = np.where(np.arange(width) == actuator, threshold, np.inf)
+                positions = node("Where", node("Greater", wanted, only_this), setting, positions)
+    return positions

@@ -1,4 +1,4 @@
-"""Each kind of network as ONNX nodes, from `obs` to values in its own units or to actions."""
+"""Each kind of layer as ONNX nodes, from `obs` to values in its own units or to actions."""
 
 import copy
 import logging
@@ -9,12 +9,11 @@ import numpy as np
 
 from nfq.base.errors import InputError, explain
 from nfq.base.imports import require
-from nfq.export.layers import Layer, plain_layers
 from nfq.export.onnx_graph import Graph
-from nfq.methods.actor_critic import ActorCritic
 from nfq.networks.arrays import NORM_EPSILON
-from nfq.networks.build import acting_part, is_module
-from nfq.networks.convolutional import Convolutional
+from nfq.networks.convolutional import ConvLayers
+from nfq.networks.dense import DenseLayer
+from nfq.networks.module_source import ModuleLayer
 from nfq.networks.network import Network, Params
 
 if TYPE_CHECKING:
@@ -25,22 +24,19 @@ if TYPE_CHECKING:
 
 def add_network(node: Graph, network: Network, params: Params) -> str:
     x = node("Mul", node("Sub", "obs", params.obs_mean), params.obs_gain)
-    part = acting_part(network)
-    if isinstance(part, Convolutional):
-        x = _convolutional(node, part, params, x)
-    elif is_module(part):
-        x = _module(node, part, params.weights[0, : part.size], x)
-    else:
-        return _dense(node, plain_layers(network, params), x)
-    return node("Tanh", x) if isinstance(network, ActorCritic) else x
+    for layer in network.plain_layers(params.weights[0]):
+        if isinstance(layer, ConvLayers):
+            x = _convolutions(node, layer, x)
+            continue
+        x = _dense(node, layer, x) if isinstance(layer, DenseLayer) else _module(node, layer, x)
+        x = node(layer.activation.capitalize(), x) if layer.activation else x
+    return x
 
 
-def _dense(node: Graph, layers: list[Layer], x: str) -> str:
-    for matrix, bias, activation, groups in layers:
-        x = node("Gemm", x, matrix, bias, transB=1)
-        if groups:
-            x = node("Flatten", _layer_norm(node, node("Reshape", x, [0, groups, -1]), 2))
-        x = node(activation.capitalize(), x) if activation else x
+def _dense(node: Graph, layer: DenseLayer, x: str) -> str:
+    x = node("Gemm", x, layer.matrix, layer.bias, transB=1)
+    if layer.norm_groups:
+        x = node("Flatten", _layer_norm(node, node("Reshape", x, [0, layer.norm_groups, -1]), 2))
     return x
 
 
@@ -51,23 +47,23 @@ def _layer_norm(node: Graph, x: str, *axes: int) -> str:
     return node("Div", deviation, node("Sqrt", node("Add", variance, NORM_EPSILON)))
 
 
-def _convolutional(node: Graph, network: Convolutional, params: Params, x: str) -> str:
+def _convolutions(node: Graph, layers: ConvLayers, x: str) -> str:
+    network = layers.network
     frames, dense = network.frames, network.dense
     if not frames.channels_first:
         x = node("Reshape", x, [0, frames.stack, -1, frames.channels])
         x = node("Transpose", x, perm=[0, 1, 3, 2])
     x = node("Reshape", x, [0, -1, frames.height, frames.width])
-    layers, dense_weights = network.parts(params.weights[0, : network.size])
-    for convolution, (kernels, bias) in zip(network.convolutions, layers, strict=True):
+    for convolution, (kernels, bias) in zip(network.convolutions, layers.weights, strict=True):
         strides, pads = [convolution.stride] * 2, [0, 0, *convolution.padding]
         x = node("Conv", x, kernels, bias, strides=strides, pads=pads)
         x = _layer_norm(node, x, 1, 2, 3) if dense.layer_norm else x
         x = node(dense.activation.capitalize(), x)
-    dense_layers = plain_layers(dense, params._replace(weights=dense_weights[None]))
-    return _dense(node, dense_layers, node("Flatten", node("Transpose", x, perm=[0, 2, 3, 1])))
+    return node("Flatten", node("Transpose", x, perm=[0, 2, 3, 1]))
 
 
-def _module(node: Graph, network: "UserModule", weights: np.ndarray, x: str) -> str:
+def _module(node: Graph, layer: ModuleLayer, x: str) -> str:
+    network, weights = layer.network, layer.weights
     x = node("Reshape", x, [-1, *network.obs_shape])
     x = node.include(_traced(network, weights, node.opset), x)
     mean = node.reduce("Mean", x, 1)

@@ -1,72 +1,142 @@
-"""The networks for continuous actions: an actor that acts, and two critics that value actions."""
+"""For continuous actions: NFQCA (Hafner and Riedmiller, 2011), with two critics.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+The critics are fitted as in `q_learning.py`, with the actor's action in place of the best one. The
+actor is fitted to the first critic.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from nfq.networks import arrays
-from nfq.networks.arrays import Array
-from nfq.networks.dense import Dense
-from nfq.networks.network import Network
+from nfq.base import machine, seeding
+from nfq.base.archive import Json
+from nfq.base.errors import InputError
+from nfq.base.seeding import Purpose
+from nfq.config import Config
+from nfq.methods.method import Batch, FitContext, Frozen, Loss, LossTerm
+from nfq.networks.actor_and_critics import ActorAndCritics
+from nfq.networks.module_source import Trust
+from nfq.networks.network import Params
+from nfq.spaces.observations import Spaces
 
-NUDGE = 0.05  # of an action, for the critic's slope
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# The actor's loss adds this much of half the squared input of its tanh. A saturated tanh passes on
+# no gradient, so without it an action can stick at a bound.
+SATURATION_COST = 0.01
+CLONING_WEIGHT = 5.0  # on a fixed batch, of half the squared distance from the logged action
+NOISE_LIMIT = 2.5  # standard deviations
+NUDGE, NUDGED_ROWS = 0.05, 64  # of an action, to measure the critic's sensitivity
 
 
-@dataclass(frozen=True)
+@dataclass
 class ActorCritic:
-    """The flat weights are the actor's, then each critic's."""
+    network: ActorAndCritics
+    huber_threshold: float = math.inf  # in the network's units
+    cloning_weight: float = 0.0
+    target_noise: float = 0.0
+    actor_rate: float = 1.0
 
-    actor: Network  # its outputs go through a tanh
-    critic: Dense  # takes the state or its encoding, then the action
-    encoder: Network | None = None  # each critic has its own, before its dense layers
+    def target(self, frozen: Frozen, batch: Batch) -> "Tensor":
+        """By the lower critic, since an actor seeks out their errors (Fujimoto et al., 2018)."""
+        noise, _ = batch.extras  # with it, an action is worth little if its neighbours are
+        next_action = (self.network.apply(frozen.target, batch.next_obs) + noise).clamp(-1, 1)
+        first, second = self._critics(frozen.target, batch.next_obs, next_action)
+        return batch.reward + batch.discount * first.minimum(second).clamp(*batch.value_bounds)
+
+    def losses(self, weights: "Tensor", batch: Batch, target: "Tensor") -> Iterator[Loss]:
+        first, second = self._critics(weights, batch.obs, batch.action)
+        yield Loss(self._huber(first - target) + self._huber(second - target), first)
+        yield self._actors_loss(weights, batch)
+
+    def _critics(self, weights: "Tensor", obs: "Tensor", action: "Tensor") -> list["Tensor"]:
+        _, *critics = self.network.parts(weights)
+        return [self.network.value(critic, obs, action).float() for critic in critics]
+
+    def _huber(self, error: "Tensor") -> "Tensor":
+        """Half the square, but linear beyond a point, so that a few large errors do not rule."""
+        clipped = error.clamp(-self.huber_threshold, self.huber_threshold)
+        return clipped * (error - clipped / 2)
+
+    def _actors_loss(self, weights: "Tensor", batch: Batch) -> Loss:
+        """For every second row, which halves its cost. The critic gets no gradient from it."""
+        _, sensitivity = batch.extras  # the unit of the penalties
+        obs, logged_action = batch.obs[:, ::2], batch.action[:, ::2]
+        actor, critic, _ = self.network.parts(weights)
+        output = self.network.actor.apply(actor, obs).float()
+        action = output.tanh()
+        value = self.network.value(critic.detach(), obs, action).float()
+        saturation = output.square().sum(2) / 2
+        distance = (action - logged_action).square().sum(2) / 2
+        penalty = SATURATION_COST * saturation + self.cloning_weight * distance
+        return Loss(sensitivity[:, ::2] * penalty - value, value)
+
+    def extras(self, context: FitContext) -> tuple[np.ndarray, ...]:
+        """The noise on the next action in each place of a minibatch, and the sensitivity."""
+        shape = context.batch_size, context.buffer.rows.action.shape[2]
+        streams = (
+            seeding.generator(seed, Purpose.TARGET_NOISE, context.iteration)
+            for seed in context.seeds
+        )
+        normal = np.stack([rng.standard_normal(shape, np.float32) for rng in streams])
+        spread = np.float32(2 * self.target_noise)  # an action's range is 2
+        sensitivity = self._sensitivity(context)[:, None].repeat(context.batch_size, 1)
+        return spread * normal.clip(-NOISE_LIMIT, NOISE_LIMIT), sensitivity
+
+    def _sensitivity(self, context: FitContext) -> np.ndarray:
+        """[seeds]: how much the first critic's value changes with one actuator, on average."""
+        size = context.buffer.size(context.positions[0])
+        numbers = np.linspace(0, size - 1, NUDGED_ROWS).astype(int)
+        rows = context.buffer.take(context.positions, numbers)
+        params = context.params.take(context.positions)
+        critic, obs = self.network.parts(params.weights)[1], params.scale(rows.obs)
+        actuators = rows.action.shape[2]
+        each_in_turn = np.arange(NUDGED_ROWS)[:, None] % actuators
+        nudge = np.where(each_in_turn == np.arange(actuators), NUDGE, 0).astype(np.float32)
+        with machine.one_blas_thread():
+            more = self.network.value(critic, obs, rows.action + nudge)
+            less = self.network.value(critic, obs, rows.action - nudge)
+        return np.abs(more - less).mean(1) / (2 * NUDGE)
+
+    # The rest is for building it, saving it and reading its values. See `Method`.
+
+    advantage = 0.0
+    terms: ClassVar[tuple[LossTerm, ...]] = (
+        LossTerm("train/critic_loss", timer="critics"),
+        LossTerm("train/actor_loss", timer="actor", stride=2),
+    )
+    restarts: ClassVar[bool] = False
+    fixed_value_offset: ClassVar[float | None] = None
+
+    @property
+    def slowed(self) -> tuple[int, float]:
+        return self.network.actor.size, self.actor_rate
 
     @classmethod
-    def of_dense(cls, actor: Dense) -> "ActorCritic":
-        return cls(actor, replace(actor, inputs=actor.inputs + actor.outputs, outputs=1))
+    def build(cls, config: Config, spaces: Spaces) -> Self:
+        if config.actions != "continuous":
+            raise InputError(f"{cls.__name__} needs continuous actions. Set actions=continuous.")
+        fit, clones = config.fit, config.data.support and not config.collect.steps
+        return cls(
+            ActorAndCritics.build(config, spaces),
+            huber_threshold=fit.huber * fit.value_range if fit.huber else math.inf,
+            cloning_weight=CLONING_WEIGHT if clones else 0.0,
+            target_noise=fit.target_noise,
+            actor_rate=fit.actor_rate,
+        )
 
-    @property
-    def _critics_parts(self) -> list[Network]:
-        return [self.encoder, self.critic] if self.encoder else [self.critic]
+    @classmethod
+    def read_from(cls, layout: Json, advantage: float, trust: Trust) -> Self:
+        return cls(ActorAndCritics.read_from(layout, trust))
 
-    @property
-    def critic_size(self) -> int:
-        return sum(part.size for part in self._critics_parts)
-
-    @property
-    def size(self) -> int:
-        return self.actor.size + 2 * self.critic_size
-
-    @property
-    def units(self) -> int:
-        return self.actor.units
-
-    def parts(self, weights: Array) -> Sequence[Array]:
-        """Views of [P, size]: the actor's weights, the first critic's and the second's."""
-        return arrays.split(weights, [self.actor.size, self.critic_size, self.critic_size])
-
-    def initial_weights(self, rng: np.random.Generator) -> np.ndarray:
-        networks = self.actor, *self._critics_parts, *self._critics_parts
-        return np.concatenate([network.initial_weights(rng) for network in networks])
-
-    def apply(self, weights: Array, obs: Array) -> Array:
-        """[P, N, actuators], from -1 to 1."""
-        return arrays.activate("tanh", self.actor.apply(self.parts(weights)[0], obs))
-
-    def value(self, critic_weights: Array, obs: Array, action: Array) -> Array:
-        """[P, N], by one critic."""
-        if self.encoder:
-            sizes = [self.encoder.size, self.critic.size]
-            encoder_weights, critic_weights = arrays.split(critic_weights, sizes)
-            obs = self.encoder.apply(encoder_weights, obs)
-        return self.critic.apply(critic_weights, arrays.join(obs, action))[..., 0]
-
-    def slope(self, weights: np.ndarray, obs: np.ndarray, action: np.ndarray) -> np.ndarray:
-        """[P]: how much the first critic's value changes with one actuator, on average."""
-        critic_weights = self.parts(weights)[1]
-        rows, actuators = action.shape[1:]
-        each_in_turn = np.arange(rows)[:, None] % actuators
-        nudge = np.where(each_in_turn == np.arange(actuators), NUDGE, 0).astype(np.float32)
-        more = self.value(critic_weights, obs, action + nudge)
-        less = self.value(critic_weights, obs, action - nudge)
-        return np.abs(more - less).mean(1) / (2 * NUDGE)
+    def value_of(
+        self, params: Params, states: np.ndarray, actions: np.ndarray, allowed: np.ndarray
+    ) -> np.ndarray:
+        _, *critics = self.network.parts(params.weights)
+        scaled = params.scale(states[None])
+        values = [self.network.value(critic, scaled, actions[None]) for critic in critics]
+        return params.to_returns(np.mean(values, 0))[0].clip(*params.value_bounds[0])

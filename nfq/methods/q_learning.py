@@ -1,78 +1,112 @@
-"""The loss of fitted Q-iteration, for the engines that use torch. Tensors begin with [P, N]."""
+"""Neural fitted Q-iteration, for actions that can be listed. Start reading here.
 
+`fit.engine=reference` runs this file as it stands. The other engines are held to it by tests.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Self
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from nfq.networks.network import Network
-from nfq.replay.rows import Rows
-from nfq.spaces.enumerated import Enumerated
+from nfq.base.archive import Json
+from nfq.base.errors import InputError
+from nfq.config import Config
+from nfq.methods.method import Batch, FitContext, Frozen, LearningRule, Loss, LossTerm, Optimizer
+from nfq.networks.build import build_network, read_network, usual_initialisation
+from nfq.networks.module_source import Trust
+from nfq.networks.network import Network, Params, forward_one
+from nfq.spaces.observations import Spaces
 
-
-class Scales(NamedTuple):
-    """Each seed's scaling, shaped to broadcast over its rows."""
-
-    obs_mean: Tensor  # [P, 1, features]
-    obs_gain: Tensor
-    value_offset: Tensor  # [P, 1]
-    value_scale: Tensor
-    lowest: Tensor  # [P, 1], what a next state's value is clipped to
-    highest: Tensor
-    slope: Tensor  # [P, 1], the critic's, as the unit of an actor's penalties
-
-    def apply(self, rows: Rows[Tensor]) -> Rows[Tensor]:
-        """The same transitions in the network's units."""
-        return rows._replace(
-            obs=self._scaled(rows.obs),
-            next_obs=self._scaled(rows.next_obs),
-            reward=(rows.reward - (1 - rows.discount) * self.value_offset) / self.value_scale,
-        )
-
-    def _scaled(self, obs: Tensor) -> Tensor:
-        return obs.to(torch.float32, copy=True).sub_(self.obs_mean).mul_(self.obs_gain)
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-def bellman_target(batch: Rows[Tensor], next_value: Tensor, scales: Scales) -> Tensor:
-    return batch.reward + batch.discount * next_value.clamp(scales.lowest, scales.highest)
+def k_loop(
+    method: LearningRule,
+    weights: "Tensor",
+    optimizer: Optimizer,
+    k: int,
+    freeze: Callable[[], Frozen],
+    minibatches: Callable[[], Iterator[Batch]],
+) -> None:
+    """One iteration's fit: k times, freeze a target network and regress on its targets."""
+    for _ in range(k):
+        frozen = freeze()
+        for batch in minibatches():
+            target = method.target(frozen, batch)
+            optimizer.zero_grad()
+            for loss in method.losses(weights, batch, target):
+                loss.per_row.mean().backward()
+            optimizer.step()
 
 
-class Values(NamedTuple):
-    taken: Tensor  # of each row's action
-    best: Tensor  # of the best action there, with no gradient
+@dataclass
+class QLearning:
+    network: Network  # from a state to a value for each action
+    advantage: float = 0.0
 
+    def target(self, frozen: Frozen, batch: Batch) -> "Tensor":
+        """r + gamma * max over a' of Q(s', a')."""
+        next_q = self.network.apply(frozen.target, batch.next_obs)
+        next_value = only_allowed(next_q, batch.next_mask).amax(2)
+        return batch.reward + batch.discount * next_value.clamp(*batch.value_bounds)
 
-@dataclass(frozen=True)
-class Loss:
-    network: Network
-    head: Enumerated
-    advantage: float
-
-    def values(self, weights: Tensor, batch: Rows[Tensor]) -> Values:
+    def losses(self, weights: "Tensor", batch: Batch, target: "Tensor") -> Iterator[Loss]:
         q = self.network.apply(weights, batch.obs).float()
-        best = self.head.best_value(q.detach(), batch.mask)
-        return Values(self.head.value_of(q, batch.action), best)
+        yield self.squared_error(q, batch, target)
 
-    @torch.no_grad()
-    def next_value(self, target_weights: Tensor, batch: Rows[Tensor], noise: Tensor) -> Tensor:
-        """`noise` is empty, since listed actions take none."""
-        next_q = self.network.apply(target_weights, batch.next_obs)
-        return self.head.best_value(next_q, batch.next_mask)
-
-    def __call__(
-        self, values: tuple[Tensor, Tensor], next_value: Tensor, batch: Rows[Tensor], scales: Scales
-    ) -> Tensor:
-        """Each row's loss."""
-        taken, best = values
-        target = bellman_target(batch, next_value, scales)
+    def squared_error(self, q: "Tensor", batch: Batch, target: "Tensor") -> Loss:
+        """(Q(s, a) - target)^2 / 2."""
+        q_taken = of_action(q, batch.action)
         if self.advantage:
             # Advantage learning (Bellemare et al., 2016) widens the gap below the best action.
-            target -= self.advantage * (best - taken.detach())
-        return torch.nn.functional.mse_loss(taken, target, reduction="none") / 2
+            gap = only_allowed(q.detach(), batch.mask).amax(2) - q_taken.detach()
+            target = target - self.advantage * gap
+        return Loss((q_taken - target).square() / 2, q_taken)
+
+    # The rest is for building it, saving it and reading its values. See `Method`.
+
+    slowed = 0, 1.0
+    terms: ClassVar[tuple[LossTerm, ...]] = (LossTerm("train/loss"),)
+    restarts: ClassVar[bool] = False
+    fixed_value_offset: ClassVar[float | None] = None
+
+    @classmethod
+    def build(cls, config: Config, spaces: Spaces) -> Self:
+        if config.actions != "discrete":
+            raise InputError(f"{cls.__name__} needs discrete actions. Set actions=discrete.")
+        network = build_network(config.net, spaces, spaces.head.width, usual_initialisation(config))
+        return cls(network, config.fit.advantage)
+
+    @classmethod
+    def read_from(cls, layout: Json, advantage: float, trust: Trust) -> Self:
+        return cls(read_network(layout, trust), advantage)
+
+    def extras(self, context: FitContext) -> tuple[np.ndarray, ...]:
+        return ()
+
+    def value_of(
+        self, params: Params, states: np.ndarray, actions: np.ndarray, allowed: np.ndarray
+    ) -> np.ndarray:
+        """`actions` is [N], or [N, any number]."""
+        q = forward_one(self.network, params, states)
+        best = q.max(1, keepdims=True, where=allowed if allowed.size else True, initial=-np.inf)
+        # A value that has drifted past what the rewards allow is brought back, gaps intact.
+        value = params.to_returns(best).clip(*params.value_bounds[0])
+        gaps = np.take_along_axis(q, actions.reshape(len(q), -1), 1) - best
+        return (value + gap_scale(params, self.advantage) * gaps).reshape(actions.shape)
 
 
-def statistics(losses: Tensor, taken: Tensor, *actor_losses: Tensor) -> Tensor:
-    """[P, STATISTICS]."""
-    columns = [losses.mean(1), taken.mean(1), taken.amin(1), taken.amax(1)]
-    return torch.stack(columns + [x.mean(1) for x in actor_losses], 1).detach()
+def of_action(q: "Tensor", action: "Tensor") -> "Tensor":
+    """[P, N, actions] -> [P, N]."""
+    return q.gather(2, action[..., None])[..., 0]
+
+
+def only_allowed(q: "Tensor", mask: "Tensor") -> "Tensor":
+    return q.masked_fill(~mask, -np.inf) if mask.numel() else q
+
+
+def gap_scale(params: Params, advantage: float) -> np.float32:
+    """Advantage learning widened each gap below the best action by 1 / (1 - advantage)."""
+    return np.float32(params.value_scale[0] * (1 - advantage))

@@ -90,14 +90,3 @@ def join(x: Array, y: Array) -> Array:
     import torch
 
     return torch.cat([x, y], -1)
-
-
-def with_each_level(x: Array, count: int) -> Array:
-    """[P, N, in] -> [P, N * count, in + 1]: each row followed by each of `count` levels in ±1."""
-    if isinstance(x, np.ndarray):
-        levels = np.tile(np.linspace(-1, 1, count, dtype=np.float32), x.shape[:2])
-        return np.concatenate([x.repeat(count, 1), levels[..., None]], 2)
-    import torch
-
-    steps = torch.linspace(-1, 1, count, dtype=x.dtype, device=x.device).repeat(x.shape[:2])
-    return torch.cat([x.repeat_interleave(count, 1), steps[..., None]], 2)

@@ -4,19 +4,75 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
+from nfq.base.archive import Arrays, Json
 from nfq.networks import arrays
 from nfq.networks.arrays import Array
-from nfq.networks.convolution import Convolution
-from nfq.networks.dense import Dense
+from nfq.networks.dense import Dense, DensePart
 
-Layer = tuple[int, int, int]  # filters, the kernel's side, stride
+if TYPE_CHECKING:
+    from torch import Tensor
+
+LayerShape = tuple[int, int, int]  # filters, the kernel's side, stride
 
 # The longest sides that may go into the 3 x 3 convolution, and that may come out of it.
 LONGEST_INPUT, LONGEST_OUTPUT = 24, 12
+_SAVED_FRAMES = "stack", "height", "width", "channels", "channels_first"
+
+
+class Convolution(NamedTuple):
+    """One layer, in NumPy and in torch. Maps are [N, height, width, channels]."""
+
+    inputs: tuple[int, int, int]  # height, width, channels
+    filters: int
+    kernel: int
+    stride: int
+
+    @property
+    def kernels(self) -> tuple[int, int, int, int]:
+        """The shape of their weights, which is torch's."""
+        return self.filters, self.inputs[2], self.kernel, self.kernel
+
+    @property
+    def outputs(self) -> tuple[int, int, int]:
+        """The windows cover every pixel, so the last ones may hang over the edge."""
+        moves = [math.ceil(max(side - self.kernel, 0) / self.stride) for side in self.inputs[:2]]
+        return moves[0] + 1, moves[1] + 1, self.filters
+
+    @property
+    def padding(self) -> tuple[int, int]:
+        """The zeros below the maps, and to their right."""
+        covered = [(count - 1) * self.stride + self.kernel for count in self.outputs[:2]]
+        return covered[0] - self.inputs[0], covered[1] - self.inputs[1]
+
+    def apply(self, kernels: Array, bias: Array, maps: Array) -> Array:
+        if isinstance(maps, np.ndarray):
+            return np.tensordot(self.windows(maps), kernels, ((3, 4, 5), (1, 2, 3))) + bias
+        return self._in_torch(kernels, bias, maps)
+
+    def windows(self, maps: np.ndarray) -> np.ndarray:
+        """[N, rows, columns, channels, kernel, kernel]: what the kernels meet in each place."""
+        below, right = self.padding
+        padded = np.pad(maps, ((0, 0), (0, below), (0, right), (0, 0)))
+        windows = np.lib.stride_tricks.sliding_window_view(padded, self.kernels[2:], (1, 2))
+        return windows[:, :: self.stride, :: self.stride]
+
+    def _in_torch(self, kernels: "Tensor", bias: "Tensor", maps: "Tensor") -> "Tensor":
+        from torch.nn import functional
+
+        x = maps.permute(0, 3, 1, 2)  # a view: torch finds how the channels lie in memory
+        if any(self.padding):
+            x = functional.pad(x, (0, self.padding[1], 0, self.padding[0]))
+        if not (self.stride == self.kernel > 1 and x.is_contiguous() and x.is_cpu):
+            return functional.conv2d(x, kernels, bias, self.stride).permute(0, 2, 3, 1)
+        # On the CPU, torch is twice as fast where channels lie last in memory. For patches that
+        # takes no copy: the pixels in a patch's row serve as channels, and the channels as depth.
+        rows = x.unflatten(3, (-1, self.kernel)).movedim(4, 1)
+        sums = functional.conv3d(rows, kernels.movedim(3, 1)[..., None], bias, (1, self.stride, 1))
+        return sums.squeeze(2).permute(0, 2, 3, 1)
 
 
 class Frames(NamedTuple):
@@ -48,7 +104,7 @@ class Frames(NamedTuple):
         return pixels.swapaxes(1, 2).reshape(len(obs), self.height, self.width, -1)
 
 
-def layers_for(frames: Frames) -> tuple[Layer, ...]:
+def layers_for(frames: Frames) -> tuple[LayerShape, ...]:
     """Whatever the image's size, the arithmetic after the first layer is about the same."""
     side = max(frames.height, frames.width)
     if side <= LONGEST_OUTPUT:
@@ -59,7 +115,7 @@ def layers_for(frames: Frames) -> tuple[Layer, ...]:
     return (16, patch, patch), (32, 3, 2)
 
 
-def plan(frames: Frames, layers: Sequence[Layer]) -> list[Convolution]:
+def plan(frames: Frames, layers: Sequence[LayerShape]) -> list[Convolution]:
     shape = frames.height, frames.width, frames.stack * frames.channels
     convolutions = []
     for layer in layers:
@@ -73,8 +129,10 @@ class Convolutional:
     """The flat weights are each convolution's kernels and biases, then the dense layers'."""
 
     frames: Frames
-    layers: tuple[Layer, ...]
+    layers: tuple[LayerShape, ...]
     dense: Dense  # its activation and its normalisation follow each convolution too
+
+    constants: ClassVar[Arrays] = {}
 
     @functools.cached_property
     def convolutions(self) -> list[Convolution]:
@@ -131,3 +189,30 @@ class Convolutional:
                 x = arrays.layer_norm(x, axes=3)
             x = arrays.activate(self.dense.activation, x)
         return self.dense.apply(dense_weights[None], x.reshape(1, len(x), -1))[0]
+
+    def describe(self) -> Json:
+        frames = dict(zip(_SAVED_FRAMES, self.frames, strict=True))
+        return {"frames": frames, "conv": self.layers, "dense": self.dense.describe()}
+
+    @classmethod
+    def read_from(cls, saved: Json) -> "Convolutional":
+        frames = Frames(*(saved["frames"][name] for name in _SAVED_FRAMES))
+        return cls(frames, tuple(map(tuple, saved["conv"])), Dense.read_from(saved["dense"]))
+
+    def net_keys(self) -> Json:
+        own = {"conv": list(map(list, self.layers)), "shrink": self.dense.shrink}
+        return own | self.dense.net_keys()
+
+    def plain_layers(self, weights: np.ndarray) -> list[Any]:
+        layers, dense_weights = self.parts(weights)
+        return [ConvLayers(self, layers), *self.dense.plain_layers(dense_weights)]
+
+    def dense_parts(self) -> list[DensePart]:
+        return []
+
+
+class ConvLayers(NamedTuple):
+    """From flat frames to the flat inputs of the dense layers."""
+
+    network: Convolutional
+    weights: list[tuple[np.ndarray, np.ndarray]]  # each layer's kernels and biases

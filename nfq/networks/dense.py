@@ -1,17 +1,36 @@
-"""The fully connected networks."""
+"""The fully connected network."""
 
 import itertools
 from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from nfq.config.settings import Initialisation
+from nfq.base.archive import Arrays, Json
 from nfq.networks import arrays
 from nfq.networks.arrays import Array
 
 # Scaled values start near their baseline, but not on it, where every action would tie.
 SMALL_OUTPUT = 0.05
 FIXED_BOUND = 0.5  # from Riedmiller (2005)
+
+Initialisation = Literal["fan_in", "small_output", "fixed"]
+
+
+class DenseLayer(NamedTuple):
+    matrix: np.ndarray  # [out, in]
+    bias: np.ndarray
+    activation: str | None
+    norm_groups: int = 0  # equal runs of units, each of which is normalised before the activation
+
+
+class DensePart(NamedTuple):
+    """Dense layers whose first inputs are the state's, and what the others and the outputs are."""
+
+    shape: "Dense"
+    takes_actuators: bool = False
+    has_output_for_each_action: bool = True
+    gives_values: bool = True
 
 
 @dataclass(frozen=True)
@@ -26,6 +45,8 @@ class Dense:
     sigmoid_output: bool = False
     layer_norm: bool = False  # before each hidden layer's activation
     initialisation: Initialisation = field(default="fan_in", compare=False, repr=False)
+
+    constants: ClassVar[Arrays] = {}
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -74,29 +95,35 @@ class Dense:
             x = arrays.activate("sigmoid", x)
         return shrunk(x, self.shrink)
 
+    def describe(self) -> Json:
+        sizes = {"features": self.inputs, "actions": self.outputs, "paper": False}
+        return sizes | self.net_keys() | {"shrink": self.shrink}
 
-@dataclass(frozen=True)
-class ActionAsInput:
-    """The network of Riedmiller (2005): one output, and a pass for each action."""
+    @classmethod
+    def read_from(cls, saved: Json) -> "Dense":
+        return cls(
+            inputs=saved["features"],
+            hidden=tuple(saved["hidden"]),
+            outputs=saved["actions"],
+            activation=saved["activation"],
+            shrink=saved["shrink"],
+            sigmoid_output=saved["paper"],
+            layer_norm=saved["layer_norm"],
+        )
 
-    body: Dense  # its last input is the action, as a number from -1 to 1
-    outputs: int
-    shrink: float = 1.0
+    def net_keys(self) -> Json:
+        """Not `shrink`, since a warm start can restate the weights for another."""
+        hidden = list(self.hidden)
+        return {"hidden": hidden, "activation": self.activation, "layer_norm": self.layer_norm}
 
-    @property
-    def size(self) -> int:
-        return self.body.size
+    def plain_layers(self, weights: np.ndarray) -> list[Any]:
+        *hidden, last = [(matrix[0], bias[0, 0]) for matrix, bias in self.layers(weights[None])]
+        layers = [DenseLayer(*x, self.activation, int(self.layer_norm)) for x in hidden]
+        layers.append(DenseLayer(*last, "sigmoid" if self.sigmoid_output else None))
+        return with_shrinking(layers, self.shrink)
 
-    @property
-    def units(self) -> int:
-        return self.body.units
-
-    def initial_weights(self, rng: np.random.Generator) -> np.ndarray:
-        return self.body.initial_weights(rng)
-
-    def apply(self, weights: Array, obs: Array) -> Array:
-        values = self.body.apply(weights, arrays.with_each_level(obs, self.outputs))
-        return shrunk(values.reshape(len(values), obs.shape[1], self.outputs), self.shrink)
+    def dense_parts(self) -> list[DensePart]:
+        return [DensePart(self)]
 
 
 def shrunk(values: Array, factor: float) -> Array:
@@ -105,3 +132,18 @@ def shrunk(values: Array, factor: float) -> Array:
         return values
     mean = arrays.mean(values)
     return mean + factor * (values - mean)
+
+
+def with_shrinking(layers: list[DenseLayer], factor: float) -> list[DenseLayer]:
+    """`shrunk`, folded into a last layer that is linear."""
+    if factor == 1:
+        return layers
+    if layers[-1].activation:
+        outputs = len(layers[-1].bias)
+        layers = [*layers, DenseLayer(np.eye(outputs), np.zeros(outputs), None)]
+
+    def folded(x: np.ndarray) -> np.ndarray:
+        mean = x.mean(0, dtype=float)
+        return (mean + factor * (x - mean)).astype(np.float32)
+
+    return [*layers[:-1], DenseLayer(folded(layers[-1].matrix), folded(layers[-1].bias), None)]

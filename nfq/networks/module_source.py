@@ -1,7 +1,9 @@
 """Where `net.module` comes from. Importing a name runs its code, so the caller must agree."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from nfq.base.errors import InputError, explain
 from nfq.base.imports import import_from_user, importable_name
@@ -33,11 +35,24 @@ class ModuleSource(NamedTuple):
         return cls(function, module)
 
 
+class ModuleLayer(NamedTuple):
+    """A user's module as one layer, which only torch can export."""
+
+    network: Any  # a UserModule, whose file imports torch
+    weights: np.ndarray
+    activation: str | None = None
+
+    @property
+    def has_dropout(self) -> bool:
+        return any("Dropout" in type(part).__name__ for part in self.network.module.modules())
+
+
 class Trust(NamedTuple):
     """What the caller who loads a policy allows."""
 
     trust_code: bool = False
     module: str | ModuleFn | None = None
+    method: str | None = None  # one that the caller has imported anyway
 
     def source(self, saved_name: str | None) -> ModuleSource:
         if self.module is not None:

@@ -4,18 +4,22 @@ import contextlib
 import itertools
 import threading
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nfq.base.archive import Json
 from nfq.base.errors import InputError, explain
 from nfq.base.torch_state import plain_float32, seeded
 from nfq.networks import arrays
 from nfq.networks.arrays import Array
-from nfq.networks.dense import shrunk
+from nfq.networks.dense import DensePart, shrunk
 from nfq.networks.module_checks import check_module
-from nfq.networks.module_source import ModuleSource
+from nfq.networks.module_source import ModuleLayer, ModuleSource
+
+SAVED_AS = "module/acting/"  # how the names of its constants begin in files
 
 
 class UserModule:
@@ -39,7 +43,7 @@ class UserModule:
         # Buffers and frozen parameters. All seeds share them, and they are saved with the weights.
         tensors = dict(self.module.named_parameters()) | dict(self.module.named_buffers())
         self.constants = {
-            name: tensor.detach().numpy().copy()
+            SAVED_AS + name: tensor.detach().numpy().copy()
             for name, tensor in tensors.items()
             if name not in trained
         }
@@ -56,9 +60,23 @@ class UserModule:
     def __hash__(self) -> int:
         return self.size
 
-    @property
-    def has_dropout(self) -> bool:
-        return any("Dropout" in type(part).__name__ for part in self.module.modules())
+    def describe(self) -> Json:
+        return {
+            "module": self.source.name,
+            "obs_shape": self.obs_shape,
+            "outputs": self.outputs,
+            "shrink": self.shrink,
+            "parameters": list(self.shapes.items()),
+        }
+
+    def net_keys(self) -> Json:
+        return {"shrink": self.shrink}
+
+    def plain_layers(self, weights: np.ndarray) -> list[Any]:
+        return [ModuleLayer(self, weights)]
+
+    def dense_parts(self) -> list[DensePart]:
+        return []
 
     def initial_weights(self, rng: np.random.Generator) -> np.ndarray:
         """Those that the module gives itself."""
@@ -86,11 +104,12 @@ class UserModule:
         device = weights.device
         if device not in self._constants_on:
             constants = self.constants.items()
-            self._constants_on[device] = {n: torch.from_numpy(x).to(device) for n, x in constants}
+            self._constants_on[device] = {
+                n.removeprefix(SAVED_AS): torch.from_numpy(x).to(device) for n, x in constants
+            }
         parts = zip(self.shapes.items(), weights.split(self.sizes), strict=True)
-        return {name: part.view(shape) for (name, shape), part in parts} | self._constants_on[
-            device
-        ]
+        trained = {name: part.view(shape) for (name, shape), part in parts}
+        return trained | self._constants_on[device]
 
     def _apply_one(self, weights: Tensor, obs: Tensor) -> Tensor:
         inputs = obs.reshape(len(obs), *self.obs_shape).clone()  # the module may write to it

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nfq.networks.network import Network, Params, forward_one
+from nfq.base.archive import Arrays, Json
+from nfq.networks.dense import Dense
+from nfq.networks.network import Greedy, Network, Params, forward_one
 from nfq.replay.rows import NO_MASK
-from nfq.spaces.actions import Greedy
 
 
 @dataclass
@@ -19,6 +20,15 @@ class Guard:
     params: Params  # one network, whose outputs are the chance of each action in the log
     support: float  # the least allowed chance, as a share of the likeliest action's
     enough: float  # a chance that passes in any case, since it makes for many examples; 1 is none
+
+    def describe(self) -> Json:
+        return {"layout": self.network.describe(), "support": self.support, "enough": self.enough}
+
+    @classmethod
+    def read_from(cls, saved: Json, arrays: Arrays) -> "Guard":
+        network = Dense.read_from(saved["layout"])
+        params = Params.read_from(arrays, "guard/", network.size)
+        return cls(network, params, saved["support"], saved.get("enough", 1.0))
 
     def allowed(self, states: np.ndarray, mask: np.ndarray = NO_MASK) -> np.ndarray:
         """[N, actions]. The likeliest action that the mask allows always passes."""

@@ -1,18 +1,24 @@
 """One seed's trained policy, as users call it."""
 
-import importlib
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from nfq.base import archive
+from nfq.base.archive import Arrays, Json
 from nfq.base.errors import InputError
 from nfq.base.files import AnyPath
-from nfq.networks.module_source import ModuleFn, Trust
+from nfq.methods.choice import describe_method
+from nfq.methods.method import Method
+from nfq.networks.network import Network, Params, forward_one
 from nfq.policy.batches import histories, unbatch
-from nfq.policy.file import read_policy, write_policy
-from nfq.policy.flat_policy import FlatPolicy
-from nfq.spaces.continuous import Continuous
+from nfq.replay.rows import NO_MASK
+from nfq.spaces.observations import Spaces
+
+if TYPE_CHECKING:
+    from nfq.policy.guard import Guard
 
 
 class _Step(NamedTuple):
@@ -20,106 +26,138 @@ class _Step(NamedTuple):
     action: np.ndarray  # [1], or [1, actuators]
 
 
-class Policy(FlatPolicy):
+@dataclass(eq=False, repr=False)
+class Policy:
     """Takes observations as the environment gives them, or as a row of the log's columns.
 
     A policy trained with history remembers its episode: call `reset` before each one.
     """
 
-    _last: _Step | None = None
+    spaces: Spaces
+    method: Method
+    params: Params  # a stack of one
+    gamma: float
+    guard: "Guard | None" = None
+    verdict: str | None = None  # where its run has judged it
+    _history: Any = field(default=None, init=False)  # up to the last `act`, with its action
 
-    @classmethod
-    def load(
-        cls, path: AnyPath, *, trust_code: bool = False, module: str | ModuleFn | None = None
-    ) -> "Policy":
-        """`trust_code` and `module` are those of `load_policy`."""
-        learned = read_policy(Path(path).expanduser(), Trust(trust_code, module))
-        # The subclass's module imports this one.
-        plants = importlib.import_module("nfq.policy.plant.policy") if learned.controller else None
-        return (plants.PlantPolicy if plants else cls)(**vars(learned))
+    @property
+    def network(self) -> Network:
+        return self.method.network
 
-    def save(self, path: AnyPath) -> None:
-        write_policy(Path(path).expanduser(), self)
+    @property
+    def columns(self) -> list[str]:
+        """Those of an observation."""
+        return self.spaces.columns
 
     @property
     def actions(self) -> list[Any]:
         """Every action, in the order of `q_values`."""
-        self._check_is_listed()
         head = self.spaces.head
-        return [head.decode(action) for action in range(head.width)]
+        return [head.decode(action) for action in range(len(head.labels()))]
 
     def reset(self, action: object = None) -> None:
         """`action` is where the actuators stand, which matters only to a plant's policy."""
         if action is not None:
             self.spaces.head.encode(action)
-        self._last = None
+        self._history = None
 
     def act(self, obs: object, action_mask: object = None) -> Any:
         """The best action, among those that `action_mask` allows and the training log covers."""
-        head = self.spaces.head
-        return head.decode(self.step(obs, head.read_mask(action_mask)))
+        return self.act_among(obs, self.spaces.head.read_mask(action_mask))
 
-    def step(self, obs: object, mask: np.ndarray) -> Any:
-        """`act`, with the mask and the action as rows hold them."""
-        self._last = self._step(obs, mask, self._last)
-        return self._last.action[0]
+    def act_among(self, obs: object, allowed: np.ndarray) -> Any:
+        """`act`, with a flag for each of the head's outputs."""
+        self._history = self._advance(self._history, obs, allowed)
+        return self._action(self._history)
 
     def predict(
         self,
         obs: object,
-        state: tuple[_Step, ...] | None = None,
+        state: tuple[Any, ...] | None = None,
         episode_start: np.ndarray | None = None,
         deterministic: bool = True,
         action_masks: Any = None,
-    ) -> tuple[np.ndarray, tuple[_Step, ...] | None]:
+    ) -> tuple[np.ndarray, tuple[Any, ...] | None]:
         """Stable-Baselines3's interface, for one observation or a batch. It is always greedy.
 
         The history travels in `state`, and that of `act` is left alone.
         """
-        batch = unbatch(self.spaces, obs)
+        batch = self._unbatch(obs)
         observations = [obs] if batch is None else batch
-        lasts = histories(state, episode_start, len(observations))
-        steps = []
-        for at, (one, last) in enumerate(zip(observations, lasts, strict=True)):
+        pasts = histories(state, episode_start, len(observations))
+        found = []
+        for at, (one, past) in enumerate(zip(observations, pasts, strict=True)):
             mask = action_masks if batch is None or action_masks is None else action_masks[at]
-            steps.append(self._step(one, self.spaces.head.read_mask(mask), last))
-        actions = np.array([self.spaces.head.decode(step.action[0]) for step in steps])
-        next_state = tuple(steps) if self.spaces.history else None
-        return (actions[0] if batch is None else actions), next_state
+            found.append(self._advance(past, one, self.spaces.head.read_mask(mask)))
+        actions = np.array([self._action(history) for history in found])
+        return (actions[0] if batch is None else actions), tuple(found) if self._remembers else None
 
     def took(self, action: object) -> None:
         """Say that `action` was applied in place of the last one from `act`, for the history."""
-        if self._last:
-            self._last = _Step(self._last.state, np.array([self.spaces.head.encode(action)]))
+        if self._history:
+            self._history = _Step(self._history.state, np.array([self.spaces.head.encode(action)]))
 
     def q_values(self, obs: object) -> np.ndarray:
         """Each action's discounted return, in the task's reward units. Leaves the history as is."""
-        self._check_is_listed()
-        return self.values(self._state(obs, self._last))[0]
+        every_action = np.arange(len(self.spaces.head.labels()))[None]
+        return self.value_of(self._state(self._history, obs), every_action)[0]
 
     def value(self, obs: object, action: object) -> float:
         """One action's discounted return, in the task's reward units. Leaves the history as is."""
         encoded = np.array([self.spaces.head.encode(action)])
-        return float(self.value_of(self._state(obs, self._last), encoded)[0])
+        return float(self.value_of(self._state(self._history, obs), encoded)[0])
 
     def flatten(self, obs: object) -> np.ndarray:
         """The float32 row that an exported policy takes for this observation."""
-        return self._state(obs, self._last)[0].astype(np.float32)
+        return self._state(self._history, obs)[0].astype(np.float32)
 
-    def _check_is_listed(self) -> None:
-        if isinstance(self.spaces.head, Continuous):
-            raise InputError("Continuous actions cannot be listed. Use policy.value(obs, action).")
+    def save(self, path: AnyPath) -> None:
+        archive.save(Path(path).expanduser(), "policy", *self.describe())
 
-    def _step(self, obs: object, mask: np.ndarray, last: _Step | None) -> _Step:
-        state = self._state(obs, last)
-        if not mask.any():
-            raise InputError(f"action_mask allows none of the {len(mask)} actions.")
-        return _Step(state, self.choose(state, mask[None]))
+    def describe(self) -> tuple[Json, Arrays]:
+        """The content of its file, which `policy/file.py` reads."""
+        meta = {"spaces": self.spaces.describe(), "gamma": self.gamma}
+        meta |= describe_method(self.method)
+        arrays = self.params.named() | self.network.constants
+        if self.guard:
+            meta["guard"] = self.guard.describe()
+            arrays |= self.guard.params.named("guard/")
+        return meta, arrays
 
-    def _state(self, obs: object, last: _Step | None) -> np.ndarray:
+    def choose(self, states: np.ndarray, mask: np.ndarray = NO_MASK) -> np.ndarray:
+        """[N, features] -> the best actions, in the form that rows hold them."""
+        if self.guard:
+            mask = self.guard.allowed(states, mask)
+        return self.spaces.head.best(forward_one(self.network, self.params, states), mask)
+
+    def value_of(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """[N]: the discounted return of one action in each state, as rows hold it."""
+        allowed = self.guard.allowed(states) if self.guard else NO_MASK
+        return self.method.value_of(self.params, states, actions, allowed)
+
+    @property
+    def _remembers(self) -> bool:
+        return self.spaces.history > 0
+
+    def _unbatch(self, obs: object) -> list[object] | None:
+        return unbatch(self.spaces, obs)
+
+    def _advance(self, past: Any, obs: object, allowed: np.ndarray) -> Any:
+        """The history after one more observation and the action for it."""
+        state = self._state(past, obs)
+        if not allowed.any():
+            raise InputError(f"action_mask allows none of the {len(allowed)} actions.")
+        return _Step(state, self.choose(state, allowed[None]))
+
+    def _action(self, history: Any) -> Any:
+        return self.spaces.head.decode(history.action[0])
+
+    def _state(self, past: Any, obs: object) -> np.ndarray:
+        """[1, features]."""
         raw = self.spaces.raw(obs)[None]
         if fault := self.spaces.find_fault(raw):
             raise InputError(f"In the observation, {fault.text}.")
-        if last is None:
+        if past is None:
             return self.spaces.first_state(raw)
-        return self.spaces.next_state(last.state, last.action, raw)
+        return self.spaces.next_state(past.state, past.action, raw)

@@ -5,7 +5,26 @@ import mmap
 
 import numpy as np
 
+from nfq.base.archive import Arrays
+from nfq.base.errors import InputError
+from nfq.config import Config
 from nfq.replay.rows import Rows
+
+RING_ROWS = 100_000
+_SAVED_NAMES = "obs", "action", "reward", "next_obs", "discount", "mask", "next_mask"
+
+
+def capacity_for(config: Config, kept: int) -> int:
+    steps, capacity = config.collect.steps, config.buffer.capacity
+    if capacity is None:
+        return kept + (max(steps, RING_ROWS) if steps else 0)
+    if capacity < kept + steps:
+        others = f" and the {kept:,} rows that stay" if kept else ""
+        raise InputError(
+            f"buffer.capacity={capacity} must hold collect.steps={steps}{others}. "
+            f"Set it to at least {kept + steps}."
+        )
+    return capacity
 
 
 def lazy_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -36,10 +55,15 @@ class Buffer:
         """Views [size] of all that one seed holds."""
         return self.rows.at(position, slice(self.size(position)))
 
-    def ring(self) -> Rows[np.ndarray]:
-        """Views [P, N] of the ring, as far as any seed has filled it."""
+    def state(self) -> Arrays:
+        """All that changes, but for the rows."""
+        return {"buffer/added": self.added}
+
+    def ring(self) -> Arrays:
+        """Views [P, N] of the ring, as far as any seed has filled it, by their names in files."""
         fullest = int(self.added.argmax())
-        return self.rows.at(slice(None), slice(self.kept, self.size(fullest)))
+        rows = self.rows.at(slice(None), slice(self.kept, self.size(fullest)))
+        return {f"rows/{name}": column for name, column in zip(_SAVED_NAMES, rows, strict=True)}
 
     def slots(self, start: int, end: int) -> np.ndarray:
         """Where the rows numbered start to end lie."""

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from nfq.base.archive import Arrays
 from nfq.replay.buffer import Buffer, lazy_zeros
 from nfq.replay.rows import Rows
 
@@ -23,6 +24,9 @@ class FrameBuffer(Buffer):
         shape = num_seeds, math.ceil(SPARE * capacity), one_row.obs.size // stack
         self.frames = lazy_zeros(shape, one_row.obs.dtype)
         self.frames_added = np.zeros(num_seeds, np.int64)
+
+    def state(self) -> Arrays:
+        return super().state() | {"buffer/frames_added": self.frames_added}
 
     def needed(self, position: int) -> range:
         """The numbers of the frames that a seed's rows may refer to."""

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from nfq.base.archive import Arrays
 from nfq.networks.network import Params
 from nfq.replay.rows import Rows
 from nfq.spaces.images import ImageSpaces
@@ -128,6 +129,16 @@ class Scaler:
         # Each action's reward, while that has never differed.
         self.action_rewards = np.full((num_seeds, spaces.head.width), np.nan, np.float32)
         self.state_matters = np.zeros(num_seeds, bool)
+
+    def state(self) -> Arrays:
+        return {
+            "scaler/obs": self.obs.totals,
+            "scaler/reward": self.reward.totals,
+            "scaler/step_rewards": self.step_rewards.ends,
+            "scaler/endings": self.endings.ends,
+            "scaler/action_rewards": self.action_rewards,
+            "scaler/state_matters": self.state_matters,
+        }
 
     def add(self, positions: np.ndarray, rows: Rows[np.ndarray]) -> None:
         ended = rows.discount == 0

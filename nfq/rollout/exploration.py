@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nfq.config.settings import CollectSettings
+from nfq.config.schema import CollectConfig
 from nfq.spaces.actions import Head
 from nfq.spaces.continuous import MOST_NOISE
 
 
-def small_noise(collect: CollectSettings) -> float:
+def greedy_tolerance(collect: CollectConfig) -> float:
     """What leaves an action close to the best: halfway from the last noise to the first."""
     return (collect.epsilon + min(collect.max_epsilon, MOST_NOISE)) / 2
 
@@ -20,7 +20,7 @@ class Exploration(NamedTuple):
     is_uniform: bool = False  # the policy has no part in the actions
 
     @classmethod
-    def after(cls, steps: int, collect: CollectSettings, is_blind: bool) -> "Exploration":
+    def after(cls, steps: int, collect: CollectConfig, is_blind: bool) -> "Exploration":
         """`is_blind`: no state has yet been better than another."""
         if steps < collect.random_steps:
             return cls(1.0, 1, is_uniform=True)

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-import itertools
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -15,17 +15,15 @@ from nfq.envs.base import Outcome
 from nfq.envs.loading import load_task
 from nfq.envs.serial import SerialEnvs
 from nfq.policy.policy import Policy
-from nfq.rollout.faults import find_fault
-from nfq.spaces.continuous import Continuous
-from nfq.spaces.enumerated import Enumerated
+from nfq.rollout.stepper import StepFault, Stepper
 from nfq.spaces.images import ImageSpaces
 from nfq.spaces.labels import column_order
 from nfq.spaces.observations import Spaces
 
-_SLOT = np.zeros(1, int)
+_LANE = np.zeros(1, int)
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
     raw: np.ndarray  # [columns]
     mask: np.ndarray  # [actions], or [0]
     action: Any  # as the task's rows hold it
@@ -36,22 +34,13 @@ class _Adapter:
     """A policy in the terms of a task, whose columns and actions may be in another order."""
 
     def __init__(self, policy: Policy, spaces: Spaces, name: str | None) -> None:
-        columns, head = policy.spaces.columns, policy.spaces.head
-        if policy.controller:
-            columns = policy.controller.columns
+        columns = policy.columns
         if len(columns) != len(spaces.columns):
             raise InputError(
                 f"The policy takes {len(columns)} observation values, but {name} gives "
                 f"{len(spaces.columns)}."
             )
-        if head.width != spaces.head.width and isinstance(head, Continuous):
-            raise InputError(
-                f"The policy has {head.width} actuators, but {name} has {spaces.head.width}."
-            )
-        self.spaces = spaces
-        self.places = list(range(head.width))
-        if isinstance(head, Enumerated):
-            self.places = [int(spaces.head.encode(action, "An action")) for action in head.actions]
+        self.spaces, self.places = spaces, spaces.head.places_of(policy.spaces.head)
         self.order = column_order(columns, spaces.columns) or range(len(columns))
         # A policy from a log and one from an environment both understand a row of plain values.
         plain = dataclasses.replace(policy.spaces, leaves=None)
@@ -62,13 +51,7 @@ class _Adapter:
         self.policy = dataclasses.replace(policy, spaces=plain)
 
     def act(self, raw: np.ndarray, mask: np.ndarray) -> Any:
-        row = self._row(raw)
-        if self.policy.controller:
-            return np.clip(self.spaces.head.encode(self.policy.act(row)), -1, 1)
-        action, head = self.policy.step(row, mask[self.places]), self.policy.spaces.head
-        if isinstance(head, Enumerated):
-            return self.places[action]
-        return np.clip(self.spaces.head.encode(head.to_units(action)), -1, 1)
+        return self.spaces.head.nearest(self.policy.act_among(self._row(raw), mask[self.places]))
 
     def _row(self, raw: np.ndarray) -> object:
         if isinstance(self.spaces, ImageSpaces):
@@ -77,11 +60,8 @@ class _Adapter:
         return [values[at][0] for at in self.order]
 
     def took(self, action: Any) -> None:
-        head = self.policy.spaces.head
-        if isinstance(head, Continuous):
+        with contextlib.suppress(InputError):  # the policy may not know a random action
             self.policy.took(self.spaces.head.decode(action))
-        elif action in self.places:
-            self.policy.took(head.decode(self.places.index(action)))
 
 
 class Player(contextlib.AbstractContextManager["Player"]):
@@ -101,48 +81,43 @@ class Player(contextlib.AbstractContextManager["Player"]):
                 "or estimate its value from a log with nfq score."
             )
         if policy:
-            actions = "continuous" if isinstance(policy.spaces.head, Continuous) else "discrete"
+            actions = policy.spaces.head.kind
         takes_images = policy is not None and isinstance(policy.spaces, ImageSpaces)
         env = dataclasses.replace(env, native=False)
         self.task = task = load_task(env, None, actions, "always" if takes_images else "never")
         self.seed, self.epsilon = seed, epsilon
         self.rng = seeding.generator(seed, seeding.Purpose.EXPLORE)
         self.envs = SerialEnvs(task)
+        self.stepper = Stepper(self.envs, task.spaces, task.mask_width > 0, range(1))
         self.adapter = _Adapter(policy, task.spaces, env.id) if policy else None
 
     def __exit__(self, *_: object) -> None:
         self.envs.close()
 
-    def episode(self, number: int, max_steps: int | None = None) -> Iterator[Step]:
+    def episode(self, number: int, max_steps: int | None = None) -> Iterator[Transition]:
         seed = seeding.episode_seeds(np.array([self.seed]), seeding.Purpose.TEST_EPISODE, number)
-        last = self._checked(self.envs.reset(_SLOT, seed), number, 0)
+        limit = self.task.time_limit or max_steps or sys.maxsize
         if self.adapter:
             self.adapter.policy.reset()
-        for step in itertools.islice(itertools.count(1), self.task.time_limit or max_steps):
-            action = self._choose(last)
-            outcome = self._checked(self.envs.step(_SLOT, np.array([action])), number, step)
-            yield Step(last.raw[0], last.mask[0], action, outcome)
-            if outcome.is_over[0]:
-                return
-            last = outcome
+
+        def act(*_: np.ndarray) -> np.ndarray:
+            return np.array([self._choose(last)])  # a policy takes observations, not states
+
+        try:
+            last = self.stepper.start(_LANE, seed)
+            for step in self.stepper.steps(_LANE, act, limit):
+                yield Transition(last.raw[0], last.mask[0], step.action[0], step.outcome)
+                last = step.outcome
+        except StepFault as fault:
+            raise EnvError(f"At step {fault.step} of episode {number}, {fault}.") from None
 
     def _choose(self, last: Outcome) -> Any:
-        mask = last.mask[0] if last.mask.size else np.ones(self.task.spaces.head.width, bool)
+        head = self.task.spaces.head
+        mask = last.mask[0] if last.mask.size else np.ones(head.width, bool)
         if not self.adapter:
-            return self._random(mask)
+            return head.sample(self.rng, mask)
         action = self.adapter.act(last.raw, mask)
         if self.epsilon and self.rng.random() < self.epsilon:
-            action = self._random(mask)
+            action = head.sample(self.rng, mask)
             self.adapter.took(action)
         return action
-
-    def _random(self, mask: np.ndarray) -> Any:
-        head = self.task.spaces.head
-        if isinstance(head, Enumerated):
-            return int(self.rng.choice(np.flatnonzero(mask)))
-        return head.random(self.rng.random(head.chances), mask)
-
-    def _checked(self, outcome: Outcome, episode: int, step: int) -> Outcome:
-        if fault := find_fault(self.task.spaces, outcome):
-            raise EnvError(f"At step {step} of episode {episode}, {fault.text}.")
-        return outcome

@@ -1,27 +1,73 @@
-"""A run's checkpoint. Every name in the file is spelt out here, so no refactoring can change it."""
+"""A run's checkpoint. Each part of the loop names its own arrays in it."""
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from nfq.base import archive, shell
+from nfq.base import archive, files, shell
+from nfq.base.archive import Arrays, Json
 from nfq.base.errors import InputError
-from nfq.networks.build import module_constants
-from nfq.policy.file import name_params
-from nfq.policy.plant.controller import Controller
-from nfq.policy.plant.file import read_controller, write_controller
 from nfq.replay.frames import FrameBuffer
-from nfq.run.frame_files import FrameFiles
 from nfq.training.loop import Loop
 from nfq.training.progress import Progress
 
-Arrays = dict[str, np.ndarray]
+FILE_BYTES = 2**26  # before compression
+
+Span = list[int]  # a seed's position, a file's first frame, and the one after its last
+
+
+class FrameFiles:
+    """The frames of a checkpoint. They lie beside it, in files that are each written once."""
+
+    def __init__(self, folder: Path, buffer: FrameBuffer) -> None:
+        self.folder, self.buffer = folder, buffer
+        self.spans: list[Span] = []  # those on the disk, each seed's in order
+
+    def write(self, needed: list[range]) -> list[Span]:
+        """Save those of each seed's frames that are new. Returns the files that hold them all."""
+        with files.writing(self.folder):
+            self.folder.mkdir(exist_ok=True)
+        self.spans = [span for span in self.spans if span[2] > needed[span[0]].start]
+        most = max(FILE_BYTES // self.buffer.frames[0, 0].nbytes, 1)
+        for position, numbers in enumerate(needed):
+            ends = (end for owner, _, end in self.spans if owner == position)
+            for first in range(max(ends, default=numbers.start), numbers.stop, most):
+                end = min(first + most, numbers.stop)
+                arrays = {"frames": self.buffer.read(position, range(first, end))}
+                span = [position, first, end]
+                archive.save(self._path(span), "frames file", {}, arrays, True, compressed=True)
+                self.spans.append(span)
+        return self.spans
+
+    def delete_others(self) -> None:
+        """Only once the checkpoint that no longer names them is on the disk."""
+        for path in set(self.folder.glob("*_*_*.npz")) - set(map(self._path, self.spans)):
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+    def read(self, spans: list[Span]) -> None:
+        """Into a buffer whose rows are restored."""
+        needed = [self.buffer.needed(position) for position in range(len(self.buffer.frames))]
+        self.buffer.make_room(max(map(len, needed)), kept=[])
+        for span in spans:
+            position, first, end = span
+            frames = archive.load(self._path(span), "frames file")[1]["frames"]
+            if frames.shape != (end - first, self.buffer.frames.shape[2]):
+                raise InputError(f"{self._path(span)} does not belong to this run's checkpoint.")
+            start = max(first, needed[position].start)
+            self.buffer.write(position, start, frames[start - first :])
+        self.spans = spans
+
+    def _path(self, span: Span) -> Path:
+        position, first, end = span
+        return self.folder / f"{position:d}_{first:d}_{end:d}.npz"
 
 
 class Checkpoint(NamedTuple):
-    meta: dict[str, Any]
+    meta: Json
     arrays: Arrays
     frames: list[range]  # the numbers of those that each seed's rows need, where they hold images
 
@@ -32,22 +78,14 @@ class Checkpoint(NamedTuple):
         The rows are views. That iteration may overwrite some, but a run resumed from the
         checkpoint overwrites the same ones before it reads them.
         """
-        meta = {
-            "seconds": dict(loop.watch.seconds),
-            "metrics_size": metrics_size,
-            "threshold": loop.settings.stop.threshold,
-            "log": _fingerprint(loop),
-        }
-        arrays = {name: array.copy() for name, array in _state(loop).items()} | _rows(loop)
-        if loop.collector:
-            arrays["replay/actions"] = np.concatenate(loop.collector.actions)
-            arrays["replay/ends"] = np.cumsum([len(past) for past in loop.collector.actions])
-        if plant := loop.problem.plant:  # on another processor, tuning it again would give another
-            meta["plant"], controllers_arrays = write_controller(plant.controller)
-            arrays |= controllers_arrays
+        meta, arrays = loop.source.save()
+        meta |= {"seconds": dict(loop.watch.seconds), "metrics_size": metrics_size}
+        meta |= {"threshold": loop.source.threshold, "log": loop.source.fingerprint}
+        state, buffer = loop.fitter.state() | loop.progress.state(), loop.fitter.buffer
+        arrays |= {name: array.copy() for name, array in state.items()} | buffer.ring()
         frames = []
-        if isinstance(buffer := loop.fitter.buffer, FrameBuffer):
-            frames = [buffer.needed(position) for position in range(loop.settings.num_seeds)]
+        if isinstance(buffer, FrameBuffer):
+            frames = [buffer.needed(position) for position in range(loop.config.num_seeds)]
         return cls(meta, arrays, frames)
 
     def write(self, path: Path, frame_files: FrameFiles | None = None) -> None:
@@ -58,7 +96,8 @@ class Checkpoint(NamedTuple):
 
     def rewind(self, progress: Progress) -> None:
         """Undo what an interrupted iteration did to the scores and the policies."""
-        _copy_into(_progress(progress), self.arrays)
+        archive.copy_into(progress.state(), self.arrays)
+        progress.final = None
 
 
 class Restored(NamedTuple):
@@ -66,14 +105,9 @@ class Restored(NamedTuple):
     lost_episodes: int  # running ones that did not repeat themselves
 
 
-def saved_controller(path: Path) -> Controller | None:
-    with archive.opened(path, "checkpoint") as (meta, arrays):
-        return read_controller(meta["plant"], arrays) if "plant" in meta else None
-
-
 def restore(path: Path, loop: Loop, frame_files: FrameFiles | None = None) -> Restored:
     with archive.opened(path, "checkpoint") as (meta, arrays):
-        if meta.get("log") != _fingerprint(loop):
+        if meta.get("log") != loop.source.fingerprint:
             raise InputError(
                 "The log has changed since this run began. To train on with other logs, start a "
                 f"new run with init_from={shell.quote(path.parent)}."
@@ -87,26 +121,19 @@ def restore(path: Path, loop: Loop, frame_files: FrameFiles | None = None) -> Re
 
 
 def _restore(
-    meta: dict[str, Any],
-    arrays: Mapping[str, np.ndarray],
-    loop: Loop,
-    frame_files: FrameFiles | None,
+    meta: Json, arrays: Mapping[str, np.ndarray], loop: Loop, frame_files: FrameFiles | None
 ) -> Restored:
     if meta["format"] == 1:
         arrays = dict(arrays)
         _upgrade_format_1(arrays, loop.spaces.head.width)
-    _copy_into(_state(loop), arrays)
-    _copy_into(_rows(loop), arrays)  # second, since the state says how many there are
+    archive.copy_into(loop.fitter.state() | loop.progress.state(), arrays)
+    archive.copy_into(loop.fitter.buffer.ring(), arrays)  # the state says how many rows there are
     if frame_files:
         frame_files.read(meta["frames"])
     loop.watch.seconds.update(meta["seconds"])
-    if meta["threshold"] < loop.settings.stop.threshold:
+    if meta["threshold"] < loop.source.threshold:
         loop.progress.solved_at[:] = -1
-    lost = 0
-    if loop.collector:
-        actions = np.split(arrays["replay/actions"], arrays["replay/ends"][:-1])
-        lost = loop.collector.replay(actions)
-    return Restored(meta["metrics_size"], lost)
+    return Restored(meta["metrics_size"], loop.source.restore(arrays))
 
 
 def _upgrade_format_1(arrays: Arrays, actions: int) -> None:
@@ -117,79 +144,3 @@ def _upgrade_format_1(arrays: Arrays, actions: int) -> None:
     arrays["scaler/state_matters"] = (least < most) | has_ending
     for name in "since_better", "last_length", "eval_steps", "check_steps":
         arrays[f"progress/{name}"] = np.zeros(len(least))
-
-
-def _copy_into(live: Arrays, saved: Mapping[str, np.ndarray]) -> None:
-    for name, array in live.items():
-        values = saved[name]
-        if values.shape != array.shape:
-            raise ValueError(f"{name} is {values.shape}, not {array.shape}")
-        array[...] = values
-
-
-def _fingerprint(loop: Loop) -> int | None:
-    if loop.problem.plant:
-        return loop.problem.plant.recording.fingerprint
-    return loop.problem.dataset.fingerprint if loop.problem.dataset else None
-
-
-def _state(loop: Loop) -> Arrays:
-    """Everything that changes, but for the buffer's rows."""
-    learner, scaler = loop.fitter.learner, loop.fitter.scaler
-    arrays = {
-        "learner/average": learner.average,
-        "learner/moments": learner.moments,
-        **name_params(learner.params, "nets/"),
-        "scaler/obs": scaler.obs.totals,
-        "scaler/reward": scaler.reward.totals,
-        "scaler/step_rewards": scaler.step_rewards.ends,
-        "scaler/endings": scaler.endings.ends,
-        "scaler/action_rewards": scaler.action_rewards,
-        "scaler/state_matters": scaler.state_matters,
-        "buffer/added": loop.fitter.buffer.added,
-        **_progress(loop.progress),
-        **module_constants(loop.network),
-    }
-    if isinstance(loop.fitter.buffer, FrameBuffer):
-        arrays["buffer/frames_added"] = loop.fitter.buffer.frames_added
-    if collector := loop.collector:
-        arrays |= {
-            "collector/obs": collector.obs,
-            "collector/mask": collector.mask,
-            "collector/episode": collector.episode,
-            "collector/returns": collector.returns,
-            "collector/lengths": collector.lengths,
-            "collector/running": collector.running,
-        }
-    return arrays
-
-
-def _progress(progress: Progress) -> Arrays:
-    return {
-        "progress/iterations": progress.iterations,
-        "progress/evaluated": progress.evaluated,
-        "progress/solved_at": progress.solved_at,
-        "progress/diverged": progress.diverged,
-        "progress/best_score": progress.best_score,
-        "progress/last_score": progress.last_score,
-        "progress/since_better": progress.since_better,
-        "progress/last_length": progress.last_length,
-        "progress/eval_steps": progress.eval_steps,
-        "progress/check_steps": progress.check_steps,
-        **name_params(progress.best, "progress/best/"),
-        **name_params(progress.last, "progress/last/"),
-    }
-
-
-def _rows(loop: Loop) -> Arrays:
-    """Those of a log, and hints, are made again."""
-    rows = loop.fitter.buffer.ring()
-    return {
-        "rows/obs": rows.obs,
-        "rows/action": rows.action,
-        "rows/reward": rows.reward,
-        "rows/next_obs": rows.next_obs,
-        "rows/discount": rows.discount,
-        "rows/mask": rows.mask,
-        "rows/next_mask": rows.next_mask,
-    }

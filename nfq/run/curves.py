@@ -15,6 +15,7 @@ from tensorboard.plugins.hparams import plugin_data_pb2
 from nfq.base import files
 from nfq.config.keys import as_text
 from nfq.run import folder
+from nfq.training.records import Record
 
 FLUSH_SECONDS = 2
 LINES_AT_ONCE = 5000  # of a resumed run, whose events wait in memory
@@ -56,7 +57,7 @@ class Curves:
                 if number % LINES_AT_ONCE == 0:
                     self._flush_events()
 
-    def add(self, records: list[dict[str, Any]]) -> None:
+    def add(self, records: list[Record]) -> None:
         for record in records:
             record = {**record, "wall_time": time.time()}
             self.lines.append(json.dumps(record).encode() + b"\n")
@@ -78,7 +79,7 @@ class Curves:
         self._flush_events()
         self.flushed = time.monotonic()
 
-    def _add_event(self, record: dict[str, Any]) -> None:
+    def _add_event(self, record: Record) -> None:
         self.events[record["seed"]] += _framed(_event(record))
 
     def _flush_events(self) -> None:
@@ -102,7 +103,7 @@ def _checksum(data: bytes) -> bytes:
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
-def _event(record: dict[str, Any]) -> Event:
+def _event(record: Record) -> Event:
     event = Event(wall_time=record["wall_time"], step=record["step"])
     for tag, value in record.items():
         is_repeated = tag.startswith("eval/") and "eval_from" in record

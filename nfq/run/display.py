@@ -2,14 +2,13 @@
 
 import math
 import shutil
-import statistics
 import sys
 import time
 import warnings
 from typing import TYPE_CHECKING
 
 from nfq.run.trainer import Trainer
-from nfq.training.loop import Record
+from nfq.training.records import Record
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -40,7 +39,7 @@ class Display:
         if sys.stdout.isatty():
             from tqdm import tqdm
 
-            planned = self.trainer.settings.stop.iterations
+            planned = self.trainer.config.most_iterations
             done = int(self.trainer.progress.iterations.max())
             self.bar = tqdm(
                 total=planned if planned < math.inf else None,
@@ -52,19 +51,10 @@ class Display:
             )
 
     def _description(self) -> str:
-        trainer, config, choice = self.trainer, self.trainer.config, self.trainer.fitter.choice
-        parts = []
-        if trainer.problem.dataset:
-            parts.append(trainer.problem.dataset.description)
-        if trainer.problem.plant:
-            parts.append(trainer.problem.plant.description)
-        elif trainer.stage:
-            parts.append(
-                f"{config.env.id or config.eval.env.id or 'env_fn'}, {trainer.stage.stepping}"
-            )
+        config, choice = self.trainer.config, self.trainer.fitter.choice
         seeds, threads = count(config.num_seeds, "seed"), count(choice.threads, "thread")
-        parts.append(f"{seeds}, {choice.name} engine on {config.device}, {threads}")
-        return "; ".join(parts)
+        engine = f"{choice.name} engine on {config.device}"
+        return f"{self.trainer.source.description}; {seeds}, {engine}, {threads}"
 
     def __exit__(self, *_: object) -> None:
         if self.bar is not None:
@@ -97,9 +87,6 @@ class Display:
                     "stopped for good. In a new run, lower optimizer.lr or raise "
                     "fit.steps_per_target."
                 )
-            if "eval/capped" in record:
-                cap = self.trainer.settings.eval.max_steps
-                self.warn_once(f"Evaluation episodes are being cut at eval.max_steps={cap}.")
             if record.get("train/q_excess", 0) > FAR_OUTSIDE and not self.told_of_values:
                 self.told_of_values = True
                 self.warn(
@@ -108,6 +95,8 @@ class Display:
                     "outside what the rewards allow. If train/q_excess stays above 0, set "
                     "fit.slack=0, lower fit.gamma or optimizer.lr, or raise fit.steps_per_target."
                 )
+        for warning in self.trainer.evaluator.warnings:
+            self.warn_once(warning)
         if not (self.verbose and records):
             return
         if self.bar is not None:
@@ -117,39 +106,9 @@ class Display:
             self.printed = time.monotonic()
             print(f"iteration {records[0]['iteration']}: {self._status(records[0])}", flush=True)
 
-    def compare_with_random(self) -> None:
-        closing, settings = self.trainer.closing, self.trainer.settings
-        # A plant's policy is judged against the logged controller.
-        if self.trainer.problem.plant or not (closing and closing.is_like_random.any()):
-            return
-        poor = closing.is_like_random
-        who = "The best policy is"
-        if settings.num_seeds > 1:
-            who = f"For {poor.sum()} of {settings.num_seeds} seeds, the best policy is"
-        advice = (
-            "more steps (stop.steps), more exploring (collect.epsilon_steps, collect.hold), a "
-            "fit.gamma that fits the task's horizon, env.history if the observation hides "
-            "something, or nfq tune"
-        )
-        if not self.trainer.collector:
-            advice = "a longer or more varied log, another fit.gamma, or other columns"
-        self.warn(
-            f"{who} no better than random play, as far as its episodes can tell: a return of "
-            f"{statistics.median(closing.best_return[poor]):.4g} against "
-            f"{statistics.median(closing.random_return[poor]):.4g}. Try {advice}."
-        )
-
     def _status(self, record: Record) -> str:
-        trainer, progress = self.trainer, self.trainer.progress
-        parts = [f"{record['step']:,} {'steps' if trainer.collector else 'gradient steps'}"]
-        if trainer.assessor:
-            parts.append(f"{statistics.median(progress.eval_steps.tolist()):,.0f} evaluation steps")
-        if scores := progress.last_score[progress.evaluated > 0].tolist():
-            name = "return" if trainer.assessor else "estimated return"
-            parts.append(f"{name} {statistics.median(scores):.4g}")
-        if trainer.assessor and trainer.settings.stop.threshold < math.inf:
-            parts.append(f"{progress.solved.sum()}/{len(progress.solved)} solved")
-        return ", ".join(parts)
+        unit = "steps" if self.trainer.config.collect.steps else "gradient steps"
+        return ", ".join([f"{record['step']:,} {unit}", *self.trainer.evaluator.status()])
 
 
 def count(number: int, noun: str) -> str:

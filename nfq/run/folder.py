@@ -5,7 +5,7 @@ import json
 import math
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,10 @@ from nfq.base import archive, files
 from nfq.base.errors import InputError
 from nfq.base.files import AnyPath
 from nfq.config import Config, saved
-from nfq.networks.module_source import ModuleFn
+from nfq.networks.module_source import ModuleFn, Trust
+from nfq.policy.file import read_policy
 from nfq.policy.policy import Policy
+from nfq.training.records import Record, SeedSummary, Summary
 
 CONFIG, METRICS, SUMMARY = "config.yaml", "metrics.jsonl", "summary.json"
 CHECKPOINT, TRACE, LOCK = "checkpoint.npz", "trace.json", ".lock"
@@ -59,10 +61,10 @@ def unsaved_settings(run: AnyPath) -> list[str]:
     return saved.read_config(find(run) / CONFIG).unsaved
 
 
-def read_summary(run: AnyPath) -> dict[str, Any]:
+def read_summary(run: AnyPath) -> Summary:
     path = find(run) / SUMMARY
     try:
-        summary: dict[str, Any] = json.loads(path.read_bytes())
+        summary: Summary = json.loads(path.read_bytes())
         version = int(summary["format"])
     except FileNotFoundError:
         raise InputError(f"{run} has saved nothing yet. Continue it with nfq resume.") from None
@@ -72,12 +74,12 @@ def read_summary(run: AnyPath) -> dict[str, Any]:
     return summary
 
 
-def median_steps_to_solve(seeds: list[dict[str, Any]]) -> float:
+def median_steps_to_solve(seeds: list[SeedSummary]) -> float:
     """Over all the seeds of a summary. It is infinite unless most of them have solved."""
     return statistics.median(math.inf if x["solved_at"] is None else x["solved_at"] for x in seeds)
 
 
-def read_metrics(run: AnyPath) -> list[dict[str, Any]]:
+def read_metrics(run: AnyPath) -> list[Record]:
     """Every record. A last line that a killed or running process has half written is left out."""
     path = Path(run) / METRICS
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
@@ -87,8 +89,8 @@ def read_metrics(run: AnyPath) -> list[dict[str, Any]]:
         raise InputError(f"{path} is damaged: not every line is JSON.") from None
 
 
-def best_seed(summary: dict[str, Any], which: str = "best") -> int:
-    def merit(entry: dict[str, Any]) -> tuple[bool, float]:
+def best_seed(summary: Summary, which: str = "best") -> int:
+    def merit(entry: Mapping[str, Any]) -> tuple[bool, float]:
         scores = (entry.get(f"{which}_{kind}") for kind in ("return", "estimate", "check"))
         score = next((score for score in scores if score is not None), -math.inf)
         return which == "best" and entry.get("verdict") == "better", score
@@ -109,18 +111,21 @@ def load_policy(
     `run_dir` may also be one policy's file. A policy with a `net.module` needs that function as
     `module`, or `trust_code` to import the one that it names.
     """
+    return read_policy(policy_path(run_dir, seed, which), Trust(trust_code, module))
+
+
+def policy_path(run_dir: AnyPath, seed: int | None = None, which: str = "best") -> Path:
     if which not in ("best", "last"):
         raise InputError(f'which must be "best" or "last", not {which!r}.')
     if Path(run_dir).expanduser().is_file():
-        return Policy.load(run_dir, trust_code=trust_code, module=module)
+        return Path(run_dir).expanduser()
     summary = read_summary(run_dir)
     seeds = [entry["seed"] for entry in summary["seeds"]]
     if seed is None:
         seed = best_seed(summary, which)
     if seed not in seeds:
         raise InputError(f"{run_dir} has the seeds {min(seeds)} to {max(seeds)}, not {seed}.")
-    path = seed_dir(find(run_dir), seed) / f"{which}.npz"
-    return Policy.load(path, trust_code=trust_code, module=module)
+    return seed_dir(find(run_dir), seed) / f"{which}.npz"
 
 
 def load_for_command(run: AnyPath, seed: int | None = None, which: str = "best") -> Policy:

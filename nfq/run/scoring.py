@@ -1,6 +1,6 @@
 """Scores a run's policy on logs, and puts the result into words."""
 
-from typing import Any
+from typing import cast
 
 from nfq.base.errors import InputError
 from nfq.config import Config
@@ -8,9 +8,10 @@ from nfq.data import read_log
 from nfq.policy.plant.policy import PlantPolicy
 from nfq.policy.policy import Policy
 from nfq.sources.log import score as offline
-from nfq.sources.plant.words import plant_lines
-from nfq.spaces.continuous import Continuous
+from nfq.sources.plant.words import PlantScore, plant_lines
+from nfq.sources.simulator.source import asked_actions
 from nfq.spaces.images import ImageSpaces
+from nfq.training.records import Score
 
 VERDICTS = {
     "better": "better than the logged controller",
@@ -19,7 +20,7 @@ VERDICTS = {
 }
 
 
-def score(config: Config, policy: Policy, source: object) -> dict[str, Any]:
+def score(config: Config, policy: Policy, source: object) -> Score:
     if isinstance(policy.spaces, ImageSpaces):
         raise InputError("A policy that takes images cannot be scored on a log. Use nfq eval.")
     if isinstance(policy, PlantPolicy):
@@ -28,19 +29,21 @@ def score(config: Config, policy: Policy, source: object) -> dict[str, Any]:
         return plant.score(plant.Judge(plant.study_for(config, policy, source)), policy)
     if config.plant.track:
         raise InputError("The keys under plant are for a policy that was trained with plant.track.")
-    actions = "continuous" if isinstance(policy.spaces.head, Continuous) else config.actions
+    actions = asked_actions(config, policy)
     return offline.score(config, policy, read_log(source, config.data, actions))
 
 
-def in_words(result: dict[str, Any]) -> str:
-    lines = plant_lines(result) if "plant" in result else _return_lines(result)
+def in_words(result: Score) -> str:
     verdict = VERDICTS[result["verdict"]]
-    if result["verdict"] == "unknown" and result["gain_interval"][0] > 0 and "plant" in result:
-        verdict = "unknown. " + " ".join(result["plant"]["objections"]).removesuffix(".")
-    return "\n".join([*lines, f"Verdict: {verdict}."])
+    if "plant" not in result:
+        return "\n".join([*_return_lines(result), f"Verdict: {verdict}."])
+    scored = cast(PlantScore, result)
+    if scored["verdict"] == "unknown" and scored["gain_interval"][0] > 0:
+        verdict = "unknown. " + " ".join(scored["plant"]["objections"]).removesuffix(".")
+    return "\n".join([*plant_lines(scored), f"Verdict: {verdict}."])
 
 
-def _return_lines(result: dict[str, Any]) -> list[str]:
+def _return_lines(result: Score) -> list[str]:
     def with_interval(value: float, low: float, high: float) -> str:
         return f"{value:.4g}  (95% interval {low:.4g} to {high:.4g})"
 

@@ -3,29 +3,28 @@
 import contextlib
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from nfq.base import files, shell
+from nfq.base import archive, files, shell
 from nfq.base.errors import InputError, NfqError
 from nfq.config import Config
 from nfq.config.keys import flatten
-from nfq.networks.module_source import ModuleFn
+from nfq.networks.module_source import Trust
+from nfq.policy.file import read_policy
 from nfq.policy.policy import Policy
 from nfq.replay.frames import FrameBuffer
 from nfq.run import folder
-from nfq.run.checkpoint import Checkpoint, restore
+from nfq.run.checkpoint import Checkpoint, FrameFiles, restore
 from nfq.run.curves import Curves
 from nfq.run.display import Display
-from nfq.run.frame_files import FrameFiles
 from nfq.run.signals import Signals
-from nfq.run.summary import summarise
 from nfq.run.trainer import Trainer
-from nfq.training.loop import Record
+from nfq.training.records import Record, Score, SeedSummary, Summary, finite
 
 TRACED_ITERATIONS = 3
 # For a file that another program has open, when the run has ended.
@@ -39,9 +38,9 @@ OnIteration = Callable[[list[Record]], object]
 @dataclass
 class Result:
     run_dir: Path
-    summary: dict[str, Any]  # the same as summary.json
-    _module: str | ModuleFn | None = field(default=None, repr=False, compare=False)
-    _scores: dict[int, dict[str, Any]] = field(default_factory=dict, repr=False, compare=False)
+    summary: Summary  # the same as summary.json
+    _trust: Trust = field(default=Trust(), repr=False, compare=False)
+    _scores: Mapping[int, Score] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def solved(self) -> bool:
@@ -49,7 +48,7 @@ class Result:
         return all(seed["solved_at"] is not None for seed in self.summary["seeds"])
 
     def policy(self, seed: int | None = None, which: str = "best") -> Policy:
-        return folder.load_policy(self.run_dir, seed, which, module=self._module)
+        return read_policy(folder.policy_path(self.run_dir, seed, which), self._trust)
 
 
 class Session:
@@ -58,11 +57,11 @@ class Session:
     def __init__(self, trainer: Trainer, run: Path, verbose: bool) -> None:
         self.trainer, self.run = trainer, run
         self.display = Display(trainer, verbose)
-        first = trainer.settings.seed
-        self.seeds = range(first, first + trainer.settings.num_seeds)
+        first = trainer.config.seed
+        self.seeds = range(first, first + trainer.config.num_seeds)
         self.metrics_size = 0
-        self.scores: dict[int, dict[str, Any]] = {}  # of each seed's best policy, for a plant
-        self.module = trainer.settings.net.module
+        self.scores: Mapping[int, Score] = {}  # of each seed's best policy
+        self.trust = Trust(module=trainer.config.net.module, method=trainer.config.fit.method)
         self.frame_files = None
         if isinstance(trainer.fitter.buffer, FrameBuffer):
             self.frame_files = FrameFiles(run / folder.FRAMES, trainer.fitter.buffer)
@@ -99,7 +98,7 @@ class Session:
         for position, seed in enumerate(self.seeds):
             directory = folder.seed_dir(self.run, seed)
             with contextlib.suppress(InputError):  # a damaged policy is written anew
-                saved = Policy.load(directory / "best.npz", module=self.module)
+                saved = read_policy(directory / "best.npz", self.trust)
                 if not np.array_equal(saved.params.weights[0], progress.best.weights[position]):
                     kept.append(directory / f"best_at_{progress.iterations.max()}.npz")
                     saved.save(kept[-1])
@@ -110,7 +109,7 @@ class Session:
             )
 
     def train(self, saved_config: Config, on_iteration: OnIteration | None) -> Result:
-        trainer, settings = self.trainer, self.trainer.settings
+        trainer, config = self.trainer, self.trainer.config
         hyperparameters = flatten(saved_config.to_dict()) | {"run_dir": str(self.run)}
         self.curves = Curves(self.run, self.seeds, hyperparameters, self.metrics_size)
         self.checkpoint = Checkpoint.of(trainer, self.curves.size)
@@ -120,14 +119,14 @@ class Session:
                 self.display.warn(f"{self.curves.path} has lost lines, so the curves have a gap.")
                 self._save_checkpoint()
             while not trainer.finished:
-                trainer.watch.tracing = settings.profile and iterations < TRACED_ITERATIONS
+                trainer.watch.tracing = config.profile and iterations < TRACED_ITERATIONS
                 with signals.allowed():
                     records = trainer.iterate()
                 self.curves.add(records)
                 self.checkpoint = Checkpoint.of(trainer, self.curves.size)
                 self.display.update(records)
                 iterations += 1
-                if time.monotonic() - saved_at >= settings.checkpoint_seconds:
+                if time.monotonic() - saved_at >= config.checkpoint_seconds:
                     for save in self._save_checkpoint, self._save_results:
                         self._unless_in_use(save)
                     saved_at = time.monotonic()
@@ -145,16 +144,11 @@ class Session:
                 records = trainer.finish()
             self.curves.add(records)
             self.display.update(records)
-            self.display.compare_with_random()
-            if trainer.problem.plant:
-                from nfq.run.plant_runs import judge_seeds
-
-                self.display.say("Judging it in other models ...")
-                with signals.allowed():
-                    self.scores = judge_seeds(trainer, trainer.problem.plant.study)
+            with signals.allowed():
+                self.scores = trainer.source.verdicts(self.display.say)
             self._once_free(self.curves.flush, signals)
             summary = self._once_free(self._save_results, signals)
-            return Result(self.run, summary, self.module, self.scores)
+            return Result(self.run, summary, self.trust, self.scores)
 
     def _unless_in_use(self, save: Callable[[], object]) -> None:
         try:
@@ -181,7 +175,6 @@ class Session:
             try:
                 self._save_checkpoint()
                 self.checkpoint.rewind(self.trainer.progress)
-                self.trainer.closing = None
                 self._save_results()
                 outcome = "The run is saved."
             except NfqError:
@@ -194,7 +187,7 @@ class Session:
         self.curves.flush(durable=True)
         self.checkpoint.write(self.run / folder.CHECKPOINT, self.frame_files)
 
-    def _save_results(self) -> dict[str, Any]:
+    def _save_results(self) -> Summary:
         for seed in self.seeds:
             best = self.trainer.policy(seed, "best")
             for which in "best", "last":
@@ -204,8 +197,38 @@ class Session:
                 ):
                     policy.verdict = self.scores[seed]["verdict"]
                 policy.save(folder.seed_dir(self.run, seed) / f"{which}.npz")
-        if self.trainer.settings.profile:
+        if self.trainer.config.profile:
             files.write_text(self.run / folder.TRACE, json.dumps(self.trainer.watch.trace()))
-        summary = summarise(self.trainer, self.scores)
+        summary = self._summary()
         files.write_text(self.run / folder.SUMMARY, json.dumps(summary, indent=1) + "\n")
         return summary
+
+    def _summary(self) -> Summary:
+        trainer, choice = self.trainer, self.trainer.fitter.choice
+        never_timed = dict.fromkeys(("total", "collect", "fit", "eval"), 0.0)
+        return {
+            "format": archive.FORMAT,
+            "engine": choice.name,
+            "threads": choice.threads,
+            "iterations": int(trainer.progress.iterations.max()),
+            "threshold": finite(trainer.source.threshold),
+            "seconds": never_timed | trainer.watch.seconds,
+            "model_doubts": trainer.source.doubts,
+            "seeds": [self._seed_summary(at, seed) for at, seed in enumerate(self.seeds)],
+        }
+
+    def _seed_summary(self, position: int, seed: int) -> SeedSummary:
+        progress, score = self.trainer.progress, self.scores.get(seed)
+        return {
+            "seed": seed,
+            "steps": int(progress.steps[position]),
+            "eval_steps": int(progress.eval_steps[position]),
+            "solved_at": int(progress.solved_at[position]) if progress.solved[position] else None,
+            "best_return": None,
+            "last_return": None,
+            "diverged": bool(progress.diverged[position]),
+            **self.trainer.evaluator.returns(position),
+            "verdict": score["verdict"] if score else None,
+            "gain": score["gain"] if score else None,
+            "gain_interval": score["gain_interval"] if score else None,
+        }

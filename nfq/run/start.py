@@ -7,38 +7,15 @@ from nfq.base import files, shell
 from nfq.base.errors import InputError
 from nfq.base.files import AnyPath
 from nfq.config import Config, replace
-from nfq.config.keys import flatten
+from nfq.config.keys import declared, flatten
 from nfq.config.saved import write_config
-from nfq.envs.task import EnvFn
+from nfq.envs.base import EnvFn
 from nfq.run import folder
-from nfq.run.checkpoint import saved_controller
 from nfq.run.session import OnIteration, Result, Session
 from nfq.run.signals import keeping_handlers_errors
 from nfq.run.trainer import Trainer
 
 BUDGETS = ("stop.steps", "stop.iterations", "stop.minutes")
-# How the keys begin that may change in mid-run. The others shape the saved state or its meaning.
-ADJUSTABLE = (
-    "stop.",
-    "eval.every",
-    "eval.episodes",
-    "eval.max_steps",
-    "device",
-    "threads",
-    "checkpoint_seconds",
-    "profile",
-    "optimizer.lr",
-    "fit.engine",
-    "fit.cuda_graph",
-    "fit.precision",
-    "collect.workers",
-    "collect.timeout",
-    "collect.epsilon",
-    # The log's content is checked.
-    "data.path",
-    "data.encoding",
-    "data.reward_fn",
-)
 
 
 def train(
@@ -93,10 +70,9 @@ def resume(
     run = folder.find(run_dir)
     with keeping_handlers_errors(), folder.locked(run):
         config = _changed_config(run, dict(changes or {}), _given(env_fn, dataset))
-        restoring = (run / folder.CHECKPOINT).exists()
-        controller = saved_controller(run / folder.CHECKPOINT) if restoring else None
-        options = {"_restoring": restoring, "_controller": controller, "_say": _sayer(verbose)}
-        with Trainer(config, env_fn, dataset, **options) as trainer:  # type: ignore[arg-type]
+        checkpoint = run / folder.CHECKPOINT if (run / folder.CHECKPOINT).exists() else None
+        say = _sayer(verbose)
+        with Trainer(config, env_fn, dataset, _checkpoint=checkpoint, _say=say) as trainer:
             session = Session(trainer, run, verbose)
             session.restore()
             saved = write_config(run / folder.CONFIG, trainer.config, _given(env_fn, dataset))
@@ -131,9 +107,10 @@ def _changed_config(run: Path, changes: dict[str, object], objects: list[str]) -
     config = replace(saved, changes)
 
     before = flatten(saved.to_dict())
+    may_change = {*declared("resumable"), *unsaved}
     start_anew = f"start a new one with init_from={shell.quote(run)}."
     for key, value in flatten(config.to_dict()).items():
-        if value != before[key] and not key.startswith((*ADJUSTABLE, *unsaved)):
+        if value != before[key] and key not in may_change:
             raise InputError(
                 f"{key} cannot change in mid-run. To go on from this run's policy with other "
                 f"settings, {start_anew}"

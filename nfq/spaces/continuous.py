@@ -2,10 +2,11 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from nfq.base.archive import Json
 from nfq.base.errors import InputError
 
 MOST_NOISE = 0.3  # of the range. With more, most actions would be clipped to a bound
@@ -21,7 +22,17 @@ class Continuous:
     names: list[str]  # of the actuators, as a log's columns
     dtype: str | None = None  # an environment's. For a log it is None, and a lone number a float.
 
+    kind: ClassVar = "continuous"  # as the key `actions` says it
     is_discretised: ClassVar = False
+
+    def describe(self) -> Json:
+        actuators = {"low": self.low, "high": self.high, "shape": self.shape, "names": self.names}
+        return {"actuators": actuators, "action_dtype": self.dtype}
+
+    @classmethod
+    def read_from(cls, saved: Json) -> Self:
+        x = saved["actuators"]
+        return cls(x["low"], x["high"], x["shape"], x["names"], saved["action_dtype"])
 
     @property
     def width(self) -> int:
@@ -71,6 +82,20 @@ class Continuous:
     def encode(self, value: Any, name: str = "The action") -> np.ndarray:
         return self.from_units(self.read(value, name))
 
+    def nearest(self, value: Any) -> np.ndarray:
+        return np.clip(self.encode(value), -1, 1)
+
+    def places_of(self, other: Any) -> list[int]:
+        """Where each of another head's outputs lies among this one's."""
+        if other.width != self.width:
+            raise InputError(
+                f"The policy has {other.width} actuators, but the environment has {self.width}."
+            )
+        return list(range(self.width))
+
+    def labels(self) -> list[Any]:
+        raise InputError("Continuous actions cannot be listed. Use policy.value(obs, action).")
+
     def read(self, value: Any, name: str = "The action") -> np.ndarray:
         """[width], in the user's units."""
         try:
@@ -110,6 +135,9 @@ class Continuous:
     def random(self, chance: np.ndarray, mask: np.ndarray) -> np.ndarray:
         return (2 * chance - 1).astype(np.float32)
 
+    def sample(self, rng: np.random.Generator, mask: np.ndarray) -> np.ndarray:
+        return self.random(rng.random(self.width), mask)
+
     def first_allowed(self, mask: np.ndarray) -> np.ndarray:
         return self.empty_column((len(mask),))
 
@@ -124,8 +152,15 @@ class Continuous:
         )
 
     def explore(
-        self, best: np.ndarray, drawn: np.ndarray, mask: np.ndarray, near: float = 0
+        self, best: np.ndarray, drawn: np.ndarray, mask: np.ndarray, tolerance: float = 0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Also says which actions count as the best: those `near` it, as a share of the range."""
+        """Also says which actions count as the best: those within that share of the range."""
         action = np.minimum(np.maximum(best + drawn, -1), 1)
-        return action, np.square(action - best).sum(1) < self.width * (2 * near) ** 2
+        return action, np.square(action - best).sum(1) < self.width * (2 * tolerance) ** 2
+
+    def float32_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Rounded inwards, so that an exported action never passes the true ones."""
+        low, high = self._bounds.astype(np.float32)
+        inner_low = np.where(low < self._bounds[0], np.nextafter(low, high), low)
+        inner_high = np.where(high > self._bounds[1], np.nextafter(high, low), high)
+        return inner_low, inner_high

@@ -5,15 +5,13 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from nfq.base.archive import Json
 from nfq.base.errors import InputError
 from nfq.spaces.labels import label_index
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,21 @@ class Enumerated:
     keys: list[str | int] | None = None  # set where it takes a Dict, or with numbers a Tuple
     offered: list[Any] | None = None  # set where a plant's mask also covers unlogged actions
 
+    kind: ClassVar = "discrete"  # as the key `actions` says it
     chances: ClassVar = 1  # uniform numbers in a random action
+
+    def describe(self) -> Json:
+        return {
+            "actions": self.actions,
+            "action_dtype": self.dtype,
+            "action_keys": self.keys,
+            "offered_actions": self.offered,
+        }
+
+    @classmethod
+    def read_from(cls, saved: Json) -> Self:
+        names = "actions", "action_dtype", "action_keys", "offered_actions"
+        return cls(*(saved[name] for name in names))
 
     @property
     def width(self) -> int:
@@ -63,6 +75,12 @@ class Enumerated:
         elif isinstance(value, np.ndarray):
             value = value.tolist()
         return label_index(name, self.actions, value)
+
+    nearest = encode
+
+    def places_of(self, other: Any) -> list[int]:
+        """Where each of another head's outputs lies among this one's."""
+        return [self.encode(action, "An action") for action in other.actions]
 
     def labels(self) -> list[Any]:
         """Each action as one cell of a log."""
@@ -134,6 +152,9 @@ class Enumerated:
         rank = chance * mask.sum(1)
         return (mask.cumsum(1) > rank[:, None]).argmax(1)
 
+    def sample(self, rng: np.random.Generator, mask: np.ndarray) -> int:
+        return int(rng.choice(np.flatnonzero(mask)))
+
     def first_allowed(self, mask: np.ndarray) -> np.ndarray:
         return self.random(np.zeros((len(mask), 1)), mask)
 
@@ -145,17 +166,8 @@ class Enumerated:
         return np.where(explore < epsilon, choice, -1)[:, None]
 
     def explore(
-        self, best: np.ndarray, drawn: np.ndarray, mask: np.ndarray, near: float = 0
+        self, best: np.ndarray, drawn: np.ndarray, mask: np.ndarray, tolerance: float = 0
     ) -> tuple[np.ndarray, np.ndarray]:
         """The actions to take, and whether each is as good as the best one."""
         action = np.where(drawn[:, 0] < 0, best, self.random(drawn, mask))
         return action, action == best
-
-    def value_of(self, q: "Tensor", action: "Tensor") -> "Tensor":
-        """The network's outputs [P, N, width] -> [P, N]."""
-        return q.gather(2, action[..., None])[..., 0]
-
-    def best_value(self, q: "Tensor", mask: "Tensor") -> "Tensor":
-        if mask.numel():
-            q = q.masked_fill(~mask, -np.inf)
-        return q.amax(2)

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from nfq.base.archive import Json
 from nfq.base.errors import InputError
-from nfq.spaces.actions import Head
+from nfq.spaces.actions import Head, read_head
 from nfq.spaces.observations import Fault, Leaf, Spaces
 
 
@@ -19,6 +20,15 @@ class ImageSpaces(Spaces):
     def of(cls, shape: tuple[int, ...], dtype: str, head: Head, history: int) -> Self:
         columns = [f"obs_{at}" for at in range(math.prod(shape))]
         return cls(columns, {}, head, [Leaf([], [], len(shape))], history, shape, dtype)
+
+    def describe(self) -> Json:
+        image = {"shape": self.shape, "dtype": self.dtype}
+        return {"image": image, **self.head.describe(), "history": self.history}
+
+    @classmethod
+    def read_from(cls, saved: Json) -> Spaces:
+        image = saved["image"]
+        return cls.of(tuple(image["shape"]), image["dtype"], read_head(saved), saved["history"])
 
     @property
     def features(self) -> int:

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nfq.base.archive import Json
 from nfq.base.errors import InputError
-from nfq.spaces.actions import Head
+from nfq.spaces.actions import Head, read_head
 from nfq.spaces.labels import in_column_order, label_index
 
 
@@ -47,6 +48,21 @@ class Spaces:
     history: int = 0
     shape: tuple[int, ...] = ()  # set where the observation is one Box
     dtype: str = "float32"  # of raw columns and states
+
+    def describe(self) -> Json:
+        leaves = None
+        if self.leaves is not None:
+            leaves = [{"keys": x.keys, "starts": x.starts, "axes": x.axes} for x in self.leaves]
+        observations = {"columns": self.columns, "categories": self.categories, "leaves": leaves}
+        return observations | self.head.describe() | {"history": self.history}
+
+    @classmethod
+    def read_from(cls, saved: Json) -> "Spaces":
+        leaves = saved["leaves"] and [
+            Leaf(leaf["keys"], leaf["starts"], leaf["axes"]) for leaf in saved["leaves"]
+        ]
+        head = read_head(saved)
+        return cls(saved["columns"], saved["categories"], head, leaves, saved["history"])
 
     @functools.cached_property
     def _levels(self) -> np.ndarray:

@@ -42,9 +42,9 @@ def merit(config: Config, report: Callable[[int, float], None] = lambda *_: None
                 curve.append(progress.last_score.copy())
                 report(len(curve), float(np.mean(curve)))
         trainer.finish()
-        final = trainer.closing.best_return if trainer.closing else progress.last_score
+        final = progress.final.best if progress.final else progress.last_score
         # Seeds that stopped early keep their return for the iterations that they did not need.
-        planned = trainer.settings.stop.iterations
+        planned = trainer.config.most_iterations
         spared = int(planned - progress.iterations.max()) if planned < np.inf else 0
         curve += [final] * max(spared, 1)
         return (np.mean(curve, 0) + final) / 2

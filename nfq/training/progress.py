@@ -1,9 +1,23 @@
 """How far each seed has come, and its best and last policy."""
 
+import statistics
+from typing import NamedTuple
+
 import numpy as np
 
+from nfq.base.archive import Arrays
 from nfq.base.errors import InputError
+from nfq.config import Config
 from nfq.networks.network import Params
+from nfq.training.records import Metrics
+
+
+class FinalReturns(NamedTuple):
+    """From new episodes, since the highest of many noisy checks is mostly luck. Each is [P]."""
+
+    best: np.ndarray
+    last: np.ndarray
+    random: np.ndarray  # NaN where it was not measured
 
 
 class Progress:
@@ -22,6 +36,22 @@ class Progress:
         self.check_steps = np.zeros(count, np.int64)  # those of them in routine checks
         self.best = params.take(np.arange(count))
         self.last = params.take(np.arange(count))
+        self.final: FinalReturns | None = None  # until another iteration begins
+
+    def state(self) -> Arrays:
+        policies = self.best.named("progress/best/") | self.last.named("progress/last/")
+        return policies | {
+            "progress/iterations": self.iterations,
+            "progress/evaluated": self.evaluated,
+            "progress/solved_at": self.solved_at,
+            "progress/diverged": self.diverged,
+            "progress/best_score": self.best_score,
+            "progress/last_score": self.last_score,
+            "progress/since_better": self.since_better,
+            "progress/last_length": self.last_length,
+            "progress/eval_steps": self.eval_steps,
+            "progress/check_steps": self.check_steps,
+        }
 
     @property
     def steps(self) -> np.ndarray:
@@ -32,8 +62,32 @@ class Progress:
     def solved(self) -> np.ndarray:
         return self.solved_at >= 0
 
+    def next_positions(self, config: Config) -> np.ndarray:
+        """The unfinished seeds that are furthest behind. They differ only after a resume."""
+        going = (self.iterations < config.most_iterations) & ~self.diverged
+        going &= self.since_better < (config.stop.patience or np.inf)
+        if config.stop.solved:
+            going &= ~self.solved
+        behind = self.iterations.min(where=going, initial=self.iterations.max())
+        return np.flatnonzero(going & (self.iterations == behind))
+
+    def latest_checks(self, positions: np.ndarray) -> Metrics:
+        return {
+            position: {
+                "eval/mean_reward": float(self.last_score[position]),
+                "eval/mean_ep_length": float(self.last_length[position]),
+                "eval_from": int(self.evaluated[position]),
+            }
+            for position in positions[self.evaluated[positions] > 0].tolist()
+        }
+
+    def median_score(self, name: str) -> list[str]:
+        """As a phrase, if any seed has been evaluated."""
+        scores = self.last_score[self.evaluated > 0].tolist()
+        return [f"{name} {statistics.median(scores):.4g}"] if scores else []
+
     def record(
-        self, positions: np.ndarray, scores: np.ndarray, has_just_solved: np.ndarray
+        self, positions: np.ndarray, scores: np.ndarray, has_just_solved: np.ndarray | bool = False
     ) -> None:
         """Score the last policies. A tie goes to the later one, which has seen more data."""
         self.last_score[positions] = scores

@@ -1,17 +1,17 @@
 """`init_from`: another run's policy, rearranged for this run's columns, labels and actions."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from nfq.base import archive
 from nfq.base.errors import InputError
 from nfq.engines.fitter import Fitter
-from nfq.methods.actor_critic import ActorCritic
-from nfq.networks.build import dense_part, dense_parts, is_dense, module_constants
-from nfq.networks.dense import ActionAsInput, Dense
-from nfq.networks.network import Network, unbounded
-from nfq.policy.flat_policy import FlatPolicy
+from nfq.networks import arrays
+from nfq.networks.dense import DensePart
+from nfq.networks.network import Network
+from nfq.policy.policy import Policy
 from nfq.spaces.actions import Head
 from nfq.spaces.continuous import Continuous
 from nfq.spaces.enumerated import Enumerated
@@ -21,48 +21,47 @@ from nfq.spaces.observations import Spaces
 NEW = -1  # the place of an action or a label that the policy does not know
 
 
-def start_from(policy: FlatPolicy, fitter: Fitter) -> list[str]:
+def start_from(policy: Policy | None, fitter: Fitter) -> list[str]:
     """Returns notes on what the policy does not cover."""
+    if policy is None:
+        return []
     old, new, params = policy.network, fitter.network, policy.params
     notes: list[str] = []
     try:
-        if not (is_dense(old) and is_dense(new)):
+        if not (old.dense_parts() and new.dense_parts()):
             _copy_unchanged(policy, fitter)
             return notes
         actions = _action_places(policy.spaces.head, fitter.spaces.head, notes)
         inputs = _input_places(policy.spaces, fitter.spaces, actions, notes)
-        _check_networks(old, new, actions)
+        _check_networks(old, new, actions == list(range(policy.spaces.head.width)))
     except InputError as error:
         raise InputError(f"The policy of init_from does not fit. {error}") from None
 
     weights = np.zeros((1, new.size), np.float32)
-    parts = zip(dense_parts(old, params.weights), dense_parts(new, weights), strict=True)
-    for part, (theirs, mine) in enumerate(parts):
-        is_actor = isinstance(old, ActorCritic) and part == 0
-        is_critic = part > 0
+    for (was, theirs), (part, mine) in zip(
+        _with_layers(old, params.weights), _with_layers(new, weights), strict=True
+    ):
         layers = [np.c_[matrix[0], bias[0, 0]] for matrix, bias in theirs]  # [out, in + 1]
         others = np.arange(policy.spaces.features, layers[0].shape[1])  # actions, and the bias
-        if is_critic:  # its inputs for the actuators go in this run's order
+        if part.takes_actuators:  # they go in this run's order
             others[:-1] = others[actions]
-        layers[0] = _taken(layers[0].T, [*inputs, *others], 0).T
-        if isinstance(old, Dense) and isinstance(new, Dense):
-            layers[-1] = _restated(layers[-1], actions, old.shrink, new.shrink)
-        elif is_actor:
-            layers[-1] = layers[-1][actions]
+        layers[0] = _reordered(layers[0].T, [*inputs, *others], fill=0).T
+        if part.has_output_for_each_action:
+            layers[-1] = _restated(layers[-1], actions, was.shape.shrink, part.shape.shrink)
         for (matrix, bias), layer in zip(mine, layers, strict=True):
             matrix[0], bias[0, 0] = layer[:, :-1], layer[:, -1]
 
     learner = fitter.learner
     learner.params.weights[:] = learner.average[:] = weights
-    learner.params.obs_mean[:] = _taken(params.obs_mean[0], inputs, 0)
-    learner.params.obs_gain[:] = _taken(params.obs_gain[0], inputs, 1)
+    learner.params.obs_mean[:] = _reordered(params.obs_mean[0], inputs, fill=0)
+    learner.params.obs_gain[:] = _reordered(params.obs_gain[0], inputs, fill=1)
     # The bounds stay open, since the old ones were for the old gamma and rewards.
     learner.params.value_offset[:] = params.value_offset
     learner.params.value_scale[:] = params.value_scale
     return notes
 
 
-def _copy_unchanged(policy: FlatPolicy, fitter: Fitter) -> None:
+def _copy_unchanged(policy: Policy, fitter: Fitter) -> None:
     """For a network whose weights cannot be rearranged. The scales then stay as they are."""
     if policy.network != fitter.network:
         raise InputError(f"It has the network {policy.network}, but this run has {fitter.network}.")
@@ -72,53 +71,62 @@ def _copy_unchanged(policy: FlatPolicy, fitter: Fitter) -> None:
         range(policy.spaces.head.width)
     ):
         raise InputError("With net=cnn or net.module, the actions must be the same.")
-    theirs = policy.params._replace(value_bounds=unbounded(1))
+    theirs = policy.params.unbounded()
     for mine, array in zip(fitter.learner.params, theirs, strict=True):
         mine[:] = array
     fitter.learner.average[:] = theirs.weights
-    constants = module_constants(policy.network)
-    for name, constant in module_constants(fitter.network).items():
-        constant[...] = constants[name]
+    archive.copy_into(fitter.network.constants, policy.network.constants)
 
 
-def _taken(rows: np.ndarray, places: Sequence[int], new: np.ndarray | float) -> np.ndarray:
-    return np.concatenate([rows, np.broadcast_to(new, rows[:1].shape)])[list(places)]
+def _with_layers(
+    network: Network, weights: np.ndarray
+) -> Iterator[tuple[DensePart, list[tuple[np.ndarray, np.ndarray]]]]:
+    """Each dense part, with views of its layers in the weights."""
+    parts = network.dense_parts()
+    for part, own in zip(parts, arrays.split(weights, [x.shape.size for x in parts]), strict=True):
+        yield part, part.shape.layers(own)
+
+
+def _reordered(rows: np.ndarray, places: Sequence[int], fill: np.ndarray | float) -> np.ndarray:
+    """`fill` goes where a place is NEW."""
+    return np.concatenate([rows, np.broadcast_to(fill, rows[:1].shape)])[list(places)]
 
 
 def _restated(layer: np.ndarray, actions: list[int], old: float, new: float) -> np.ndarray:
     """The last layer for other actions and another shrink. A new action gets the mean value."""
     mean = layer.mean(0, dtype=float)
-    values = _taken(mean + old * (layer - mean), actions, mean)
+    values = _reordered(mean + old * (layer - mean), actions, fill=mean)
     return values.mean(0) + (values - values.mean(0)) / new
 
 
 def rescale_keeping_values(fitter: Fitter, positions: np.ndarray) -> None:
     """Take the scales of this run's rows, and change the weights so that the Q-values stay."""
+    if not fitter.network.dense_parts():
+        return
     learner = fitter.learner
     old = learner.params.take(positions)
     fitter.rescale(positions)
     new = learner.params.take(positions)
-    parts = dense_parts(fitter.network, new.weights)
-    for layers in parts:
+    ratio = (old.value_scale / new.value_scale)[:, None, None]
+    for part, layers in _with_layers(fitter.network, new.weights):
         matrix, bias = layers[0]
         matrix = matrix[:, :, : fitter.spaces.features]
         bias += ((new.obs_mean - old.obs_mean) * old.obs_gain)[:, None] @ matrix.mT
         matrix *= (old.obs_gain / np.where(new.obs_gain > 0, new.obs_gain, np.inf))[:, None]
-    ratio = (old.value_scale / new.value_scale)[:, None, None]
-    for layers in parts[1:] if isinstance(fitter.network, ActorCritic) else parts:
-        matrix, bias = layers[-1]
-        matrix *= ratio
-        bias *= ratio
-        bias += ((old.value_offset - new.value_offset) / new.value_scale)[:, None, None]
+        if part.gives_values:
+            matrix, bias = layers[-1]
+            matrix *= ratio
+            bias *= ratio
+            bias += ((old.value_offset - new.value_offset) / new.value_scale)[:, None, None]
     learner.params.weights[positions] = learner.average[positions] = new.weights
 
 
-def _check_networks(old: Network, new: Network, actions: list[int]) -> None:
-    theirs, mine = dense_part(old), dense_part(new)
+def _check_networks(old: Network, new: Network, is_same_order: bool) -> None:
+    theirs, mine = old.dense_parts()[0].shape, new.dense_parts()[0].shape
     sizes = {"inputs": mine.inputs, "outputs": mine.outputs, "shrink": mine.shrink}
     if type(old) is not type(new) or dataclasses.replace(theirs, **sizes) != mine:  # type: ignore[arg-type]
         raise InputError(f"It has the network {old}, but this run has {new}.")
-    if isinstance(old, ActionAsInput) and actions != list(range(old.outputs)):
+    if not new.dense_parts()[0].has_output_for_each_action and not is_same_order:
         raise InputError("With net.paper, the actions must be the same, in the same order.")
 
 
@@ -126,8 +134,7 @@ def _action_places(theirs: Head, mine: Head, notes: list[str]) -> list[int]:
     if isinstance(theirs, Enumerated) and isinstance(mine, Enumerated):
         return _places("actions", theirs.actions, mine.actions, notes)
     if not (isinstance(theirs, Continuous) and isinstance(mine, Continuous)):
-        kind = "continuous" if isinstance(theirs, Continuous) else "discrete"
-        raise InputError(f"Its actions are {kind}, and this run's are not.")
+        raise InputError(f"Its actions are {theirs.kind}, and this run's are not.")
     if theirs.width != mine.width:
         raise InputError(f"It has the actuators {theirs.names}, but this run has {mine.names}.")
     return column_order(mine.names, theirs.names) or list(range(mine.width))

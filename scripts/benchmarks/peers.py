@@ -100,7 +100,7 @@ def atari(seed: int) -> None:
     import nfq
 
     with nfq.Trainer(nfq.load_config("preset=atari", "collect.workers=0")) as trainer:
-        network, fit, collect = trainer.network, trainer.settings.fit, trainer.settings.collect
+        network, fit, collect = trainer.fitter.network, trainer.config.fit, trainer.config.collect
 
     class Layers(BaseFeaturesExtractor):
         def __init__(self, space: gym.Space) -> None:

@@ -34,7 +34,7 @@ def compare(name: str, make: object, *words: str) -> None:
             for workers in (0, "auto")
         }
         times = race({workers: partial(turn, x.iterate) for workers, x in trainers.items()}, 15)
-        print(f"{name}: {times[0] / times['auto']:.2f}x, {trainers['auto'].stage.stepping}")
+        print(f"{name}: {times[0] / times['auto']:.2f}x, {trainers['auto'].source.envs.stepping}")
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ def resume(name: str, way: list[str]) -> None:
 def update(*words: str) -> Callable[[], float]:
     steps = "collect.steps=2048", "fit.k=5", "fit.steps_per_target=4"
     fitter = iterated(*words, *steps, "stop.iterations=1", "eval.every=0").fitter
-    fit = bench.repeatable_fit(fitter, np.arange(fitter.settings.num_seeds))
+    fit = bench.repeatable_fit(fitter, np.arange(fitter.config.num_seeds))
     fit()  # a graph is captured once the shapes have come twice
     return functools.partial(bench.turn, fit)
 

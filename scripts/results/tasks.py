@@ -94,7 +94,7 @@ def last_returns(row: Row, *words: str) -> list[float]:
     budget = f"stop.steps={row.steps}", "eval.every=0"
     config = nfq.load_config(f"env.id={row.env_id}", *row.words.split(), *budget, *words)
     with nfq.Trainer(config) as trainer:
-        for _ in range(row.steps // trainer.settings.collect.steps):  # stop.steps would round up
+        for _ in range(row.steps // trainer.config.collect.steps):  # stop.steps would round up
             trainer.iterate()
     policies = [trainer.policy(config.seed + at, "last") for at in range(config.num_seeds)]
     if row.env_id == "Stock-v0":

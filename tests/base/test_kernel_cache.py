@@ -58,6 +58,12 @@ def test_an_edit_recompiles_the_entries_that_reach_it(run, file, old, new, resul
     assert run() == ((result, 4), compiled)
 
 
+def test_a_kernel_that_has_moved_is_compiled_again(run):
+    Path("kernels/inner.py").rename("kernels/moved.py")
+    Path("kernels/outer.py").write_text(FILES["outer.py"].replace("inner", "moved"))
+    assert run() == ((21, 4), ["first"])
+
+
 @pytest.mark.parametrize("damage", ["cut", "empty", "zeroed"])
 def test_a_damaged_file_is_compiled_again(run, damage):
     (path,) = Path("kernels").rglob("*first*.kernel")
@@ -83,14 +89,14 @@ def test_a_cache_that_cannot_be_written_costs_only_time(run, capsys):
 
 
 def test_the_episodes_do_not_depend_on_the_optimizers(monkeypatch):
-    from nfq.engines.compiled import layer_norm, loop, optimizers
-    from nfq.rollout.episodes import _play
+    from nfq.engines.compiled import layer_norm, q_learning_loop, step
+    from nfq.rollout.compiled_stepper import _play
 
     def fingerprints():
-        return [kernel_cache.fingerprint(entry) for entry in (_play, loop.fit)]
+        return [kernel_cache.fingerprint(entry) for entry in (_play, q_learning_loop.fit)]
 
     play, fit = fingerprints()
-    monkeypatch.setattr(optimizers, "EPSILON", 1.0)
+    monkeypatch.setattr(step, "EPSILON", 1.0)
     assert [a == b for a, b in zip(fingerprints(), (play, fit), strict=True)] == [True, False]
     monkeypatch.setattr(layer_norm, "NORM_EPSILON", 1.0)  # which only vector code reads
     assert fingerprints()[0] != play

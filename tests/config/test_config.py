@@ -14,9 +14,9 @@ from helpers import ONCE, ROOT, train
 
 import nfq
 from nfq.config import compose
-from nfq.config.keys import flatten
-from nfq.config.resolve import Facts, fill_in, resolve
-from nfq.config.saved import ADDED_KEYS, read_config, write_config
+from nfq.config.keys import declared, flatten
+from nfq.config.resolve import Facts, resolve
+from nfq.config.saved import read_config, write_config
 from nfq.run import folder
 
 PRESETS = sorted(path.stem for path in (ROOT / "conf" / "preset").glob("*.yaml"))
@@ -154,15 +154,12 @@ def test_a_callers_own_hydra_is_left_as_it_was():
 
 @pytest.mark.parametrize("has_log", [False, True])
 @pytest.mark.parametrize("preset", PRESETS)
-def test_settings_are_frozen_hold_no_null_and_can_be_saved(preset, has_log):
-    config = nfq.load_config(f"preset={preset}")
+def test_a_resolved_config_leaves_no_usual_value_open_and_resolves_to_itself(preset, has_log):
     facts = Facts(has_log=has_log)
-    settings = resolve(config, facts)
-    nulls = [key for key, value in flatten(dataclasses.asdict(settings)).items() if value is None]
-    assert nulls == ["net.module"]  # for which null means none, and not "work it out"
-    assert resolve(fill_in(config, settings, facts), facts) == settings
-    with pytest.raises(dataclasses.FrozenInstanceError):
-        settings.fit.k = 1
+    resolved = resolve(nfq.load_config(f"preset={preset}"), facts)
+    values = flatten(resolved.to_dict())
+    assert not [key for key in declared("usual") if values[key] is None]
+    assert resolve(resolved, facts) == resolved
 
 
 def test_numpys_numbers_are_saved_as_plain_ones():
@@ -182,4 +179,4 @@ def test_a_column_in_a_mapping_keeps_its_spelling():
 def test_each_key_that_format_1_lacks_has_a_value_for_its_runs():
     first = yaml.safe_load((ROOT / "tests/saved/format_1/online/config.yaml").read_text())
     del first["format"], first["unsaved"]
-    assert {*flatten(first), *ADDED_KEYS} == set(flatten(nfq.Config().to_dict()))
+    assert {*flatten(first), *declared("older")} == set(flatten(nfq.Config().to_dict()))

@@ -8,11 +8,10 @@ import pytest
 import torch
 from helpers import ONCE, QUICK, assert_same_checkpoint, iterated, train
 from numpy.testing import assert_allclose
-from problems import PLAIN, fit, random_fitter
+from problems import PLAIN, as_table, fit, random_fitter
 
 import nfq
 from nfq.engines import choice, device, device_buffer, graph
-from nfq.engines.job import Job
 from nfq.replay.rows import Rows
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
@@ -33,8 +32,8 @@ def lazy_device():
 def moved(settings, device, graphed=False):
     """Past the config's checks, which know only real devices."""
     fitter = random_fitter(settings, masked="actions" not in settings)
-    options = dataclasses.replace(fitter.settings.fit, cuda_graph=graphed)
-    fitter.settings = dataclasses.replace(fitter.settings, device=device, fit=options)
+    options = dataclasses.replace(fitter.config.fit, cuda_graph=graphed)
+    fitter.config = dataclasses.replace(fitter.config, device=device, fit=options)
     return fitter
 
 
@@ -51,15 +50,13 @@ def trained(fitter):
 @pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "rprop", "sgd"])
 def test_the_k_loop_never_reads_back_to_the_host(recipe, optimizer):
     fitter = moved({**BASE, **recipe, "optimizer.name": optimizer}, "meta")
-    statistics = fitter.engine.k_loop(
-        Job(fitter.settings, np.arange(2), 150, 0, np.float32([[-1, 1]] * 2), np.ones(2, "f4"))
-    )
+    statistics = fitter.engine.k_loop(fitter.job(np.arange(2), 0))
     assert (statistics.device.type, statistics.shape) == ("meta", (2, 4))
 
 
 def test_an_actor_and_its_critics_never_read_back_to_the_host():
     fitter = moved({**BASE, "actions": "continuous"}, "meta")
-    job = Job(fitter.settings, np.arange(2), 150, 0, np.float32([[-1, 1]] * 2), np.ones(2, "f4"))
+    job = fitter.job(np.arange(2), 0)
     statistics = fitter.engine.k_loop(job)
     assert (statistics.device.type, statistics.shape) == ("meta", (2, 5))
 
@@ -99,8 +96,8 @@ def test_one_graph_serves_on_as_seeds_finish(monkeypatch):
     settings = {**BASE, "fit.batch_size": 32, "num_seeds": 3, "optimizer.name": "adam"}
     plain, graphed = moved(settings, "cpu"), moved(settings, "cpu", graphed=True)
     for iteration, going in enumerate([[0, 1, 2], [0, 1, 2], [0, 2], [2], [2]]):
-        found = graphed.fit(np.array(going), iteration)
-        assert_allclose(found, plain.fit(np.array(going), iteration), atol=1e-4)
+        found = as_table(graphed.fit(np.array(going), iteration))
+        assert_allclose(found, as_table(plain.fit(np.array(going), iteration)), atol=1e-4)
     for mine, theirs in zip(graphed.engine.arrays, plain.engine.arrays, strict=True):
         assert_allclose(mine, theirs, atol=1e-5)
     assert len(captures) == 1
@@ -132,9 +129,9 @@ def test_only_new_rows_and_frames_go_to_the_device(monkeypatch):
 @pytest.mark.parametrize("words", [STATIC, (*STATIC, "net.module=pixel_tasks:convnet")])
 def test_a_fit_on_images_never_reads_back_to_the_host(words):
     fitter = iterated(*words, *ONCE, FUSED).fitter
-    fitter.settings = dataclasses.replace(fitter.settings, device="meta")
+    fitter.config = dataclasses.replace(fitter.config, device="meta")
     del fitter.engine
-    job = Job(fitter.settings, np.arange(1), 40, 0, np.float32([[-1, 1]]), np.ones(1, "f4"))
+    job = fitter.job(np.arange(1), 0)
     assert fitter.engine.k_loop(job).device.type == "meta"
 
 
@@ -143,7 +140,7 @@ def test_a_fit_on_images_never_reads_back_to_the_host(words):
 )
 def test_beside_a_gpu_only_small_networks_act_by_the_kernels(hidden, greedy):
     fitter = moved({**BASE, "net.hidden": hidden}, "cuda")
-    assert greedy in repr(choice.choose_acting(fitter.settings, fitter.network, fitter.choice))
+    assert greedy in repr(choice.choose_acting(fitter.config, fitter.network, fitter.choice))
 
 
 def test_the_gpus_memory_is_checked(monkeypatch, cli):

@@ -176,7 +176,7 @@ def test_auto_takes_the_kernels_only_for_what_they_name(monkeypatch):
     choice = random_fitter({}).choice
     assert (choice.name, choice.threads) == ("compiled", 1)
     assert random_fitter({"net.paper": True}).choice.name == "fused"
-    monkeypatch.setattr(support, "FIT_OPTIONS", support.FIT_OPTIONS - {"advantage"})
+    monkeypatch.setattr(support, "FIT_KEYS", support.FIT_KEYS - {"advantage"})
     assert random_fitter({}).choice.name == "fused"
 
 
@@ -244,7 +244,7 @@ def test_layer_norm_worked_by_hand():
 
 @pytest.mark.parametrize(("rows", "batch"), [(20, 20), (256, 32), (1100, 64), (9000, 128)])
 def test_minibatches_grow_with_the_buffer(rows, batch):
-    job = Job(random_fitter({}).settings, np.arange(1), rows, 0, np.zeros((1, 2)), np.zeros(1))
+    job = Job(random_fitter({}).config, np.arange(1), rows, 0, np.zeros((1, 2)))
     assert job.minibatches(0).shape[1] == batch
 
 
@@ -307,8 +307,8 @@ def test_an_actor_and_its_critics_worked_by_hand(engine):
 def test_recency_favours_the_newest_rows_of_a_ring():
     settings = make_fitter(
         {"fit.recency": 2, "fit.batch_size": 100}, empty_rows((1, 1), 1, 0), 1
-    ).settings
-    job = Job(settings, np.array([0]), 1000, 0, np.zeros((1, 2)), np.zeros(1), newest=99)
+    ).config
+    job = Job(settings, np.array([0]), 1000, 0, np.zeros((1, 2)), newest=99)
     ages = (99 - job.minibatches(0)) % 1000
     assert (ages < 250).mean() == pytest.approx(0.5, abs=0.02)
     assert ages.max() > 990
@@ -320,14 +320,13 @@ def test_recency_favours_the_newest_rows_of_a_ring():
 
 def test_target_noise_has_the_size_that_was_asked_for():
     settings = {"actions": "continuous", "fit.target_noise": 0.1, "fit.batch_size": None}
-    settings = random_fitter(settings).settings
-    job = Job(settings, np.arange(1), 20_000, 0, np.zeros((1, 2)), np.zeros(1))
-    noise = job.target_noise(0, 2)
+    fitter = random_fitter(settings, count=20_000, actions=2)
+    noise, later = (fitter.job(np.arange(1), iteration).extras[0][0] for iteration in range(2))
     # A tenth of the range from -1 to 1, cut at 2.5 standard deviations, which takes off 1%.
     assert_allclose(noise.std(0), 0.198, rtol=0.02)
     assert np.abs(noise).max() == pytest.approx(0.5)
     assert abs(np.corrcoef(noise.T)[0, 1]) < 0.03
-    assert not np.array_equal(noise, dataclasses.replace(job, iteration=1).target_noise(0, 2))
+    assert not np.array_equal(noise, later)
 
 
 @pytest.mark.parametrize("engine", ENGINES)

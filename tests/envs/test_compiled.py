@@ -13,8 +13,8 @@ from helpers import ONCE, QUICK, assert_same_checkpoint, finish, iterated, start
 from numpy.testing import assert_array_equal
 
 import nfq
-from nfq.envs.native import NativeEnvs
-from nfq.rollout import episodes
+from nfq.engines.compiled.acting import CompiledGreedy
+from nfq.rollout import compiled_stepper
 from nfq.rollout.exploration import Exploration
 
 
@@ -77,11 +77,13 @@ def assert_same_run(one, other):
 )
 def test_whole_episodes_give_what_single_steps_do(words, monkeypatch):
     words = *QUICK, *words, "stop.iterations=4", "eval.every=1"
-    monkeypatch.setattr(episodes, "WORK_PER_THREAD", 1)
-    monkeypatch.setattr(episodes, "WORK_PER_CALL", 10**7)  # so that runs are cut short too
+    monkeypatch.setattr(compiled_stepper, "WORK_PER_THREAD", 1)
+    monkeypatch.setattr(compiled_stepper, "WORK_PER_CALL", 10**7)  # so that runs are cut short too
     whole = iterated(*words)
-    assert whole.collector.compiled.takes(whole.fitter.greedy(whole.progress.last, 1))
-    monkeypatch.setattr(NativeEnvs, "plays_whole_episodes", False)
+    assert isinstance(whole.source.envs.collector.stepper, compiled_stepper.CompiledStepper)
+    assert isinstance(whole.fitter.greedy(whole.progress.last, 1), CompiledGreedy)
+    for name in "play", "record":
+        monkeypatch.delattr(compiled_stepper.CompiledStepper, name)
     assert_same_run(whole, iterated(*words))
 
 
@@ -90,9 +92,11 @@ def test_compiled_episodes_know_which_actions_explored(actions):
     words = "env.id=Pendulum-v1", f"actions={actions}", "collect.num_envs=1", "collect.steps=150"
     with nfq.Trainer(nfq.load_config(*words, "collect.max_epsilon=0.2")) as trainer:
         greedy = trainer.fitter.greedy(trainer.progress.last, 1)
-        assert trainer.collector.compiled.takes(greedy)
+        assert isinstance(greedy, CompiledGreedy)
         exploring = [Exploration(0.5 if actions == "discrete" else 0.2, 1)]
-        rows, follows, _ = trainer.collector.collect(np.array([0]), greedy, 0, exploring)
+        rows, follows, _ = trainer.source.envs.collector.collect(
+            np.array([0]), greedy, 0, exploring
+        )
     best = greedy(np.zeros(150, int), rows.obs[0], rows.mask[0])
     # A continuous action counts as the best within 0.15 of the range, which is 2.
     is_best = np.abs(rows.action[0] - best).ravel() < 0.3
@@ -107,7 +111,7 @@ def test_a_users_function_gives_the_same_compiled_and_in_gymnasium(actions):
     words = DRIFT, "env.kwargs.noise=1", *QUICK, f"actions={actions}"
     words += "stop.iterations=4", "eval.every=1"
     compiled, plain = iterated(*words), iterated(*words, "env.native=false")
-    assert compiled.stage.stepping == "batched" != plain.stage.stepping
+    assert compiled.source.envs.stepping == "batched" != plain.source.envs.stepping
     assert_same_run(compiled, plain)
 
 
@@ -120,9 +124,9 @@ def test_a_noisy_function_resumes_exactly():
 
 
 def test_what_changes_the_function_is_left_to_gymnasium():
-    assert iterated(*ONCE, env_fn=Drift).stage.stepping == "batched"
+    assert iterated(*ONCE, env_fn=Drift).source.envs.stepping == "batched"
     for make in Halved, lambda: gym.wrappers.ClipReward(Drift(), -1, 0):
-        assert iterated(*ONCE, "eval.every=0", env_fn=make).stage.stepping != "batched"
+        assert iterated(*ONCE, "eval.every=0", env_fn=make).source.envs.stepping != "batched"
 
 
 def test_slips_are_named(cli):

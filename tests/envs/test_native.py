@@ -112,4 +112,5 @@ def test_the_papers_method_keeps_its_hints_and_bounds_its_values():
     assert policy.network.body.widths == (3, 5, 5, 1)
     assert (rows.obs[0, :100, 0] >= 0.7).all()
     assert_array_equal([rows.reward[0, :100], rows.discount[0, :100]], 0)
-    assert ((policy.values(rows.obs[0]) > -1) & (policy.values(rows.obs[0]) < 0)).all()
+    values = np.array([policy.q_values(obs) for obs in rows.obs[0]])
+    assert ((values > -1) & (values < 0)).all()

@@ -59,7 +59,7 @@ def test_stalled_workers_die_with_a_killed_parent():
 def test_auto_takes_workers_only_for_a_slow_environment(cli, monkeypatch):
     monkeypatch.setattr("nfq.envs.opening.cores", lambda: 2)
     assert "2 workers (auto" in cli("train", toy("Slow"), *QUICK, "stop.iterations=1")
-    monkeypatch.setattr("nfq.envs.probes.step_seconds", lambda _: 2e-5)
+    monkeypatch.setattr("nfq.envs.opening.step_seconds", lambda _: 2e-5)
     assert "in-process (auto" in cli("train", toy("Counter"), *QUICK, "stop.iterations=1")
 
 

@@ -57,7 +57,12 @@ def case(request, tmp_path_factory):
 
 
 def assert_same_choices(policy, rows, q, index):
-    assert_allclose(q, policy.values(rows), rtol=1e-4, atol=1e-5 * policy.params.value_scale[0])
+    assert_allclose(
+        q,
+        policy.value_of(rows, np.tile(np.arange(len(policy.actions)), (len(rows), 1))),
+        rtol=1e-4,
+        atol=1e-5 * policy.params.value_scale[0],
+    )
     assert index.tolist() == policy.choose(rows).tolist()
 
 

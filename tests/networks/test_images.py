@@ -13,8 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nfq
 from nfq.engines.fitter import Fitter
 from nfq.envs.making import env_maker
-from nfq.networks.convolution import Convolution
-from nfq.networks.convolutional import Frames
+from nfq.networks.convolutional import Convolution, Frames
 from nfq.networks.network import forward
 from nfq.replay.frames import FrameBuffer
 from nfq.replay.rows import Rows, empty_rows

@@ -18,6 +18,7 @@ from torch import nn
 from toy_envs import Toy
 
 import nfq
+from nfq.methods.q_learning import gap_scale
 
 MLP = "net.module=pixel_tasks:mlp"
 CATCH = "env.id=pixel_tasks:Catch-v0"
@@ -58,7 +59,11 @@ def test_a_policy_gives_what_the_module_does_with_its_weights():
     nn.utils.vector_to_parameters(torch.from_numpy(params.weights[0]), module.parameters())
     obs = np.float32([0.1, -0.2, 0.05, 0.3])
     outputs = module(torch.from_numpy((obs - params.obs_mean) * params.obs_gain))[0].detach()
-    assert_allclose(np.diff(policy.q_values(obs)), policy.gap_scale * np.diff(outputs), rtol=1e-3)
+    assert_allclose(
+        np.diff(policy.q_values(obs)),
+        gap_scale(policy.params, policy.method.advantage) * np.diff(outputs),
+        rtol=1e-3,
+    )
 
 
 @pytest.mark.parametrize(

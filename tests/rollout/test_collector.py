@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nfq
 from nfq.replay.rows import empty_rows, join_steps
-from nfq.rollout.evaluation import Played
+from nfq.rollout.evaluate import Episodes, play_episodes
 from nfq.rollout.exploration import Exploration
 from nfq.spaces.enumerated import Enumerated
 
@@ -43,8 +43,12 @@ def test_a_value_that_does_not_fit_is_named_and_the_run_is_kept(fault, field, va
 
 def test_each_evaluation_episode_counts_once():
     with nfq.Trainer(nfq.load_config(toy("ShortOrLong"))) as trainer:
-        played = trainer.stage.evaluator.play(
-            lambda slots, *_: 0 * slots, np.array([[0, 1]]), np.array([2])
+        played = play_episodes(
+            trainer.source.envs.stepper,
+            lambda slots, *_: 0 * slots,
+            np.array([[0, 1]]),
+            np.array([2]),
+            1000,
         )
     assert played.lengths.mean() == played.returns.mean() == 51
 
@@ -91,10 +95,10 @@ def test_a_test_ends_once_it_cannot_pass():
 def assess(episodes):
     def play(_, keys, counts):
         returns = np.fromiter(episodes, float, keys.size).reshape(keys.shape)
-        return Played(returns, returns, np.ones_like(keys), 0 * returns)
+        return Episodes(returns, returns, np.ones_like(keys), 0 * returns)
 
     with nfq.Trainer(nfq.load_config(*QUICK, "eval.episodes=10")) as trainer:
-        trainer.stage.evaluator.play = play
+        trainer.source.envs.play = play
         return trainer.iterate()[0], trainer
 
 
@@ -152,7 +156,7 @@ def test_the_search_goes_on_while_only_the_actions_have_costs():
 def test_a_row_of_several_steps_ends_before_an_exploring_action(cut):
     words = toy("Endless"), "collect.num_envs=1", f"fit.cut_returns={cut}"
     with nfq.Trainer(nfq.load_config(*words)) as trainer:
-        rows, follows, _ = trainer.collector.collect(
+        rows, follows, _ = trainer.source.envs.collector.collect(
             np.array([0]), lambda slots, *_: 0 * slots, 0, [Exploration(0.5, 1)]
         )
     assert rows.action.any()

@@ -20,7 +20,7 @@ import nfq
 from nfq.base import machine
 from nfq.base.threads import in_threads
 from nfq.data import read_log, write_log
-from nfq.engines.compiled import loop
+from nfq.engines.compiled import q_learning_loop
 from nfq.run import folder
 from nfq.run.curves import Curves
 from nfq.run.session import Session
@@ -28,7 +28,7 @@ from nfq.run.session import Session
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_long_compiled_fit_stops_after_the_part_that_is_running(monkeypatch, threads):
-    parts, fit = [], loop.fit
+    parts, fit = [], q_learning_loop.fit
 
     def fit_and_signal(*arguments):
         parts.append(arguments[9:11])
@@ -36,7 +36,7 @@ def test_a_long_compiled_fit_stops_after_the_part_that_is_running(monkeypatch, t
             os.kill(os.getpid(), signal.SIGTERM)
         fit(*arguments)
 
-    monkeypatch.setattr(loop, "fit", fit_and_signal)
+    monkeypatch.setattr(q_learning_loop, "fit", fit_and_signal)
     words = "fit.k=3000", "fit.batch_size=null", "net=large", f"threads={threads}", "run_dir=run"
     before = threading.active_count()
     with pytest.raises(KeyboardInterrupt) as caught:

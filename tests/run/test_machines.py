@@ -14,8 +14,8 @@ from nfq.base import machine, shell
 from nfq.run import folder
 
 FORKING = """
-import multiprocessing, nfq, nfq.data.library
-nfq.data.library.ANSWER_SECONDS = {seconds}
+import multiprocessing, nfq, nfq.data.read
+nfq.data.read.ANSWER_SECONDS = {seconds}
 WORDS = "fit.k=1", "stop.iterations=1", "eval.every=0"
 log = dict(x=[0, 1, 2] * 9, action=[0, 1, 1] * 9, reward=[0, 1, 0] * 9)
 

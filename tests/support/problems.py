@@ -5,7 +5,7 @@ import numpy as np
 from nfq.config import Config, replace
 from nfq.config.resolve import Facts, resolve
 from nfq.engines.fitter import Fitter
-from nfq.networks.build import make_network
+from nfq.methods.choice import build_method
 from nfq.replay.rows import empty_rows
 from nfq.spaces.continuous import Continuous
 from nfq.spaces.enumerated import Enumerated
@@ -32,15 +32,14 @@ PLAIN = {
 def make_fitter(changes, rows, actions):
     is_continuous = rows.action.ndim == 3
     facts = Facts(is_continuous=is_continuous, has_log=changes.get("collect.steps") == 0)
-    settings = resolve(replace(Config(), changes), facts)
+    config = resolve(replace(Config(), changes), facts)
     head = Enumerated(list(range(actions)))
     if is_continuous:
         head = Continuous([-1] * actions, [1] * actions, [actions], ["u"] * actions)
     features, (count, mask_width) = rows.obs.shape[2], rows.mask.shape[1:]
     spaces = Spaces([f"x{at}" for at in range(features)], {}, head)
-    network = make_network(settings.net, spaces)
-    fitter = Fitter(settings, network, spaces, count, mask_width)
-    fitter.add(np.arange(settings.num_seeds), rows)
+    fitter = Fitter(config, build_method(config, spaces), spaces, count, mask_width)
+    fitter.add(np.arange(config.num_seeds), rows)
     return fitter
 
 
@@ -77,5 +76,11 @@ def random_fitter(settings, count=150, features=5, actions=3, masked=False):
 
 
 def fit(fitter, iterations=1, seeds=None):
-    seeds = np.arange(fitter.settings.num_seeds) if seeds is None else np.array(seeds)
-    return [fitter.fit(seeds, iteration) for iteration in range(iterations)][-1]
+    seeds = np.arange(fitter.config.num_seeds) if seeds is None else np.array(seeds)
+    return as_table([fitter.fit(seeds, iteration) for iteration in range(iterations)][-1])
+
+
+def as_table(statistics):
+    """For each seed: the first loss, the mean, least and most Q-value, and any other losses."""
+    loss, *others = statistics.losses.values()
+    return np.c_[loss, statistics.q_mean, statistics.q_min, statistics.q_max, *others]

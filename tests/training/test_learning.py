@@ -1,5 +1,9 @@
 """The whole loop, on tasks whose answers are known."""
 
+import re
+import subprocess
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -192,3 +196,12 @@ def test_the_history_holds_the_action_that_was_really_taken():
         assert policy.flatten([5]).tolist() == [5, 3, *np.eye(3)[place]]
     policy.reset()
     assert policy.flatten([5]).tolist() == [5, 0, 0, 0, 0]
+
+
+def test_a_cartpole_run_imports_nothing_for_logs_or_plants():
+    program = (
+        "import sys, nfq.cli; nfq.cli.main(['train', 'stop.iterations=1']); print(*sys.modules)"
+    )
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
+    assert "nfq.methods.q_learning" in printed
+    assert not re.findall(r"\b(nfq\.data|nfq\S*\.(?:log|plant|guard)|polars|torch)\b(?!_)", printed)

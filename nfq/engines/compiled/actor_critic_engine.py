@@ -6,47 +6,43 @@ from typing import cast
 import numpy as np
 from numpy import float32 as f32
 
-from nfq.engines.compiled import acting
-from nfq.engines.compiled import actor_critic_loop as loop
+from nfq.engines.compiled import acting, actor_critic_loop
 from nfq.engines.compiled.engine import CompiledEngine, combine
 from nfq.engines.compiled.layers import Scratch, Shape
-from nfq.engines.job import STATISTICS, Job, Setup
+from nfq.engines.job import Job, Setup
 from nfq.methods.actor_critic import ActorCritic
-from nfq.networks.build import dense_part
-from nfq.networks.network import Network, Params
-from nfq.spaces.actions import Greedy, Head
+from nfq.networks.network import Greedy, Network, Params
+from nfq.spaces.actions import Head
 
 PHASES = "critics", "actor", "optimizer"
 
 
 class ActorCriticEngine(CompiledEngine):
-    columns = STATISTICS + 1
-
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.watch = setup.watch
-        network = cast(ActorCritic, setup.network)
-        self.actor_size, self.actuators = network.actor.size, setup.head.width
-        self.nets = loop.Nets(
+        method = cast(ActorCritic, setup.method)
+        network = method.network
+        self.nets = actor_critic_loop.Nets(
             actor=self.shape,
             critic=Shape.of(network.critic),
             actor_size=network.actor.size,
             critic_size=network.critic_size,
-            slope=f32(0),
-            pull=f32(self.settings.fit.pull),
-            largest_slope=f32(self.settings.fit.largest_slope),
+            sensitivity=f32(0),
+            cloning_weight=f32(method.cloning_weight),
+            huber_threshold=f32(method.huber_threshold),
         )
-        self.ticks = np.zeros(
-            (setup.threads, len(PHASES) if self.settings.profile else 0), np.int64
-        )
+        self.ticks = np.zeros((setup.threads, len(PHASES) if self.config.profile else 0), np.int64)
         self.memory = [
-            loop.Memory(scratch, Scratch.of(network.critic), ticks)
+            actor_critic_loop.Memory(scratch, Scratch.of(network.critic), ticks)
             for scratch, ticks in zip(self.scratch, self.ticks, strict=True)
         ]
 
     @staticmethod
     def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
-        return acting.CompiledGreedy(dense_part(network), params, width, is_actor=True)
+        return acting.CompiledGreedy(
+            CompiledEngine.dense_layers(network), params, width, is_actor=True
+        )
 
     def fit(self, job: Job) -> np.ndarray:
         self.ticks[:] = 0
@@ -60,17 +56,17 @@ class ActorCriticEngine(CompiledEngine):
         return statistics
 
     def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
-        nets = self.nets._replace(slope=job.slopes[position])
-        rule, team = self._rule(job, position, range(job.steps)), self._team(job, len(members))
+        noise, sensitivity = (extra[position] for extra in job.extras)
+        nets = self.nets._replace(sensitivity=sensitivity[0])
+        rule, shared = self._rule(job, position, range(job.steps)), self._shared(job, len(members))
         params = self.learner.params.take(position)
         average, moments = self.learner.average[position], self.learner.moments[position]
         rows, batches = self.buffer.of_seed(position), job.minibatches(position)
-        noise = job.target_noise(position, self.actuators)
 
         def work(first: int, end: int, thread: int) -> None:
             memory = self.memory[members[thread]]
-            shared = nets, rule, params, average, moments, rows, batches, noise, team
-            loop.fit(*shared, first, end, thread, memory)
+            common = nets, rule, params, average, moments, rows, batches, noise, shared
+            actor_critic_loop.fit(*common, first, end, thread, memory)
 
         self._in_parts(work, job.steps, job.batch_size, len(members))
-        return combine(team)
+        return combine(shared)

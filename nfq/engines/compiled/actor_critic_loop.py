@@ -1,4 +1,4 @@
-"""The k-loop for an actor and two critics. `methods/actor_critic_loss.py` is the same in torch."""
+"""The k-loop for an actor and two critics. `methods/actor_critic.py` is the same in torch."""
 
 from collections.abc import Callable
 from typing import NamedTuple, cast
@@ -15,16 +15,27 @@ from nfq.engines.compiled.layers import (
     Shape,
     backward,
     forward,
-    input_slopes,
+    input_deltas,
     load,
     tanh,
 )
-from nfq.engines.compiled.team import Team, UpdateRule, bellman_target, freeze, take_step
+from nfq.engines.compiled.step import (
+    LOSS,
+    Q_MAX,
+    Q_MEAN,
+    Q_MIN,
+    Shared,
+    UpdateRule,
+    bellman_target,
+    freeze,
+    take_step,
+)
 from nfq.engines.compiled.vectors import LANES
-from nfq.engines.job import SATURATION_COST
+from nfq.methods.actor_critic import SATURATION_COST
 from nfq.networks.network import Params
 from nfq.replay.rows import Rows
 
+ACTOR_LOSS = LOSS + 1
 # C's, in ticks of processor time.
 _clock = cast(Callable[[], int], types.ExternalFunction("clock", types.long_()))
 
@@ -34,9 +45,9 @@ class Nets(NamedTuple):
     critic: Shape
     actor_size: int
     critic_size: int
-    slope: f32
-    pull: f32
-    largest_slope: f32
+    sensitivity: f32
+    cloning_weight: f32
+    huber_threshold: f32
 
 
 class Memory(NamedTuple):
@@ -121,23 +132,23 @@ def _add_critics_gradient(
         weights = params.weights[start : start + nets.critic_size]
         for p in range(panels):
             part, panel = rows[p * LANES : (p + 1) * LANES], scratch.activations[p]
-            q, slopes = panel[nets.critic.outputs :], scratch.slopes[p, nets.critic.outputs :]
+            q, deltas = panel[nets.critic.outputs :], scratch.deltas[p, nets.critic.outputs :]
             forward(nets.critic, weights, panel)
             for lane in range(LANES):
-                slopes[lane] = 0
+                deltas[lane] = 0
             for lane in range(len(part)):
                 row, next_value = u64(part[lane]), next_values[p * LANES + lane]
                 target = bellman_target(
                     rule, params, data.reward[row], data.discount[row], next_value
                 )
                 error = q[lane] - target
-                slope = min(max(error, -nets.largest_slope), nets.largest_slope)
-                slopes[lane] = share * slope
-                totals[0] += share * slope * (error - slope / 2)
+                clipped = min(max(error, -nets.huber_threshold), nets.huber_threshold)
+                deltas[lane] = share * clipped
+                totals[LOSS] += share * clipped * (error - clipped / 2)
                 if critic == 0:
-                    totals[1] += share * q[lane]
-                    totals[2] = min(totals[2], q[lane])
-                    totals[3] = max(totals[3], q[lane])
+                    totals[Q_MEAN] += share * q[lane]
+                    totals[Q_MIN] = min(totals[Q_MIN], q[lane])
+                    totals[Q_MAX] = max(totals[Q_MAX], q[lane])
         backward(nets.critic, weights, gradient[start:], scratch, panels)
 
 
@@ -152,12 +163,12 @@ def _add_actors_gradient(
     totals: Floats,
     memory: Memory,
 ) -> None:
-    """For every second row of one tile. The critic's slope at its action inputs leads the actor."""
+    """For every second row of one tile. The gradient at the critic's action inputs leads it."""
     features, actuators = nets.actor.widths[0], nets.actor.widths[-1]
     actor_weights = params.weights[: nets.actor_size]
     critic_weights = params.weights[nets.actor_size : nets.actor_size + nets.critic_size]
     critic, actor = memory.critic, memory.actor
-    panel, critic_slopes = critic.activations[0], critic.slopes[0]
+    panel, critic_deltas = critic.activations[0], critic.deltas[0]
     count = (len(rows) + 1) // 2
     panels = (count + LANES - 1) // LANES
     for p in range(panels):
@@ -168,26 +179,30 @@ def _add_actors_gradient(
         _act(nets, actor_weights, actor.activations[p], panel)
         forward(nets.critic, critic_weights, panel)
         for lane in range(LANES):
-            critic_slopes[nets.critic.outputs + lane] = -1
+            critic_deltas[nets.critic.outputs + lane] = -1
         backward(nets.critic, critic_weights, gradient[:0], critic, ONE)
-        input_slopes(nets.critic, critic_weights, features, critic_slopes)
+        input_deltas(nets.critic, critic_weights, features, critic_deltas)
 
         outputs = actor.activations[p, nets.actor.outputs :]
-        slopes = actor.slopes[p, nets.actor.outputs :]
-        actions, at_actions = panel[features * LANES :], critic_slopes[features * LANES :]
+        deltas = actor.deltas[p, nets.actor.outputs :]
+        actions, at_actions = panel[features * LANES :], critic_deltas[features * LANES :]
         for i in range(actuators * LANES):
-            slopes[i] = 0
+            deltas[i] = 0
         for lane in range(len(part)):
             penalty = f32(0)
             for actuator in range(actuators):
                 at = u64(actuator * LANES + lane)
                 distance = actions[at] - data.action[u64(part[lane]), u64(actuator)]
                 penalty += f32(SATURATION_COST) * _square(outputs[at])
-                penalty += nets.pull * _square(distance)
-                at_action = at_actions[at] + nets.slope * nets.pull * distance
+                penalty += nets.cloning_weight * _square(distance)
+                at_action = at_actions[at] + nets.sensitivity * nets.cloning_weight * distance
                 at_output = at_action * (f32(1) - _square(actions[at]))
-                slopes[at] = share * (at_output + nets.slope * f32(SATURATION_COST) * outputs[at])
-            totals[4] += share * (nets.slope * penalty / 2 - panel[nets.critic.outputs + lane])
+                deltas[at] = share * (
+                    at_output + nets.sensitivity * f32(SATURATION_COST) * outputs[at]
+                )
+            totals[ACTOR_LOSS] += share * (
+                nets.sensitivity * penalty / 2 - panel[nets.critic.outputs + lane]
+            )
     backward(nets.actor, actor_weights, gradient, actor, panels)
 
 
@@ -210,18 +225,18 @@ def fit(
     data: Rows[np.ndarray],
     batches: Ints,
     noise: Floats,
-    team: Team,
+    shared: Shared,
     first_step: int,
     end: int,
     thread: int,
     memory: Memory,
 ) -> None:
-    threads, batch_size = len(team.gradients), batches.shape[1]
+    threads, batch_size = len(shared.gradients), batches.shape[1]
     # A thread takes whole pairs, so that the actor's rows stay the same.
     pairs = (batch_size + 1) // 2
     my_rows = slice(2 * (pairs * thread // threads), 2 * (pairs * (thread + 1) // threads))
-    next_values = team.next_values[thread]
-    gradient, totals = team.gradients[thread], team.totals[thread]
+    next_values = shared.next_values[thread]
+    gradient, totals = shared.gradients[thread], shared.totals[thread]
     followed = average if rule.averaged_target else params.weights
     tile = len(memory.critic.activations) * LANES
     critics_share, actors_share = f32(1 / batch_size), f32(1 / pairs)
@@ -231,15 +246,16 @@ def fit(
         rows = batches[step % len(batches)][my_rows]
         is_new_target = step % rule.steps_per_target == 0
         if is_new_target or len(batches) > 1:
-            source = followed if is_new_target else team.target_weights
+            source = followed if is_new_target else shared.target_weights
             _value_next_states(
                 nets, params, source, data, rows, noise[my_rows], next_values, memory
             )
         if is_new_target:
-            freeze(followed, team, thread)
+            freeze(followed, shared, thread)
         for i in range(len(gradient)):
             gradient[i] = 0
-        totals[0], totals[1], totals[2], totals[3], totals[4] = 0, 0, np.inf, -np.inf, 0
+        totals[Q_MEAN], totals[Q_MIN], totals[Q_MAX] = 0, np.inf, -np.inf
+        totals[LOSS], totals[ACTOR_LOSS] = 0, 0
         for first in range(0, len(rows), tile):
             part, values = rows[first : first + tile], next_values[first:]
             _add_critics_gradient(
@@ -257,5 +273,5 @@ def fit(
             time = _lap(memory.ticks, 0, time)
             _add_actors_gradient(nets, params, data, part, actors_share, gradient, totals, memory)
             time = _lap(memory.ticks, 1, time)
-        take_step(rule, step, params.weights, average, moments, team, thread)
+        take_step(rule, step, params.weights, average, moments, shared, thread)
         _lap(memory.ticks, 2, time)

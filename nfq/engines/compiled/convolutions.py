@@ -38,7 +38,7 @@ class Encoder(NamedTuple):
     frames: NDArray  # [length, width], which the rows' numbers refer to
     pixels: NDArray  # [panels, features * LANES], unscaled
     maps: Floats  # [panels, units * LANES], each layer's before its ReLU, and a spare unit
-    slopes: Floats  # the loss's slope at one panel's maps
+    deltas: Floats  # the loss's gradient at one panel's maps
     windows: Floats  # [WINDOWS_AT_ONCE * depth * LANES]
     starts: Ints  # [LANES], where each row's frame begins
     ones: Floats
@@ -66,7 +66,7 @@ class Encoder(NamedTuple):
             frames=np.zeros((0, 0), dtype),
             pixels=np.zeros((panels, features * LANES), dtype),
             maps=aligned_zeros(panels * outputs).reshape(panels, outputs),
-            slopes=aligned_zeros(outputs),
+            deltas=aligned_zeros(outputs),
             windows=aligned_zeros(WINDOWS_AT_ONCE * table["depth"].max() * LANES),
             starts=np.zeros(LANES, np.int64),
             ones=np.ones(LANES, f32),
@@ -143,30 +143,30 @@ def _add_kernels_gradient(
         count = min(WINDOWS_AT_ONCE, layer.windows - first)
         for at in range(count):
             _copy_window(encoder, params, p, layer, first + at, x[at * depth * LANES :])
-        slopes, stride = d[first * filters * LANES :], filters * LANES
-        add_dots(grad, slopes, filters, stride, x, depth, depth * LANES, count, ZERO)
-        add_dots(biases, encoder.ones, ONE, ZERO, slopes, filters, stride, count, ZERO)
+        deltas, stride = d[first * filters * LANES :], filters * LANES
+        add_dots(grad, deltas, filters, stride, x, depth, depth * LANES, count, ZERO)
+        add_dots(biases, encoder.ones, ONE, ZERO, deltas, filters, stride, count, ZERO)
 
 
 @kernel
-def _slopes_at_inputs(encoder: Encoder, layer: Layer, kernels: Floats, d: Floats) -> None:
+def _deltas_at_inputs(encoder: Encoder, layer: Layer, kernels: Floats, d: Floats) -> None:
     filters, depth, x = layer.filters, layer.depth, encoder.windows
-    slopes = encoder.slopes[layer.inputs : layer.outputs]
-    for i in range(len(slopes)):
-        slopes[i] = 0
+    deltas = encoder.deltas[layer.inputs : layer.outputs]
+    for i in range(len(deltas)):
+        deltas[i] = 0
     for window in range(layer.windows):
         multiply_back(depth, x, kernels, depth, d[window * filters * LANES :], filters, x, NO)
         taps = _taps(encoder, layer, window)
         for at in range(depth):
             if taps[at] >= 0:
-                add_unit(slopes, taps[at], x, at)
+                add_unit(deltas, taps[at], x, at)
 
 
 @kernel
 def encode_backward(
     encoder: Encoder, params: Params, grad: Floats, p: int, at_outputs: Floats
 ) -> None:
-    """Add to grad, given the loss's slopes at what `encode` gave for panel p."""
+    """Add to grad, given the deltas at what `encode` gave for panel p."""
     d = at_outputs
     for at in range(len(encoder.layers) - 1, -1, -1):
         layer = encoder.layers[at]
@@ -177,5 +177,5 @@ def encode_backward(
             normalise_backward(d, maps, units)
         _add_kernels_gradient(encoder, params, p, layer, d, grad[layer.weights :])
         if at:
-            _slopes_at_inputs(encoder, layer, params.weights[layer.weights :], d)
-            d = encoder.slopes[layer.inputs :]
+            _deltas_at_inputs(encoder, layer, params.weights[layer.weights :], d)
+            d = encoder.deltas[layer.inputs :]

@@ -8,18 +8,18 @@ import numpy as np
 from numpy import float32 as f32
 
 from nfq.base.threads import WORK_PER_CALL, in_threads
-from nfq.config import Settings
+from nfq.config import Config
 from nfq.engines.chains import is_chained
-from nfq.engines.compiled import acting, layers, loop
+from nfq.engines.compiled import acting, layers, q_learning_loop
 from nfq.engines.compiled.convolutions import Encoder
+from nfq.engines.compiled.step import LOSS, Shared, UpdateRule
 from nfq.engines.compiled.support import OPTIMIZERS
-from nfq.engines.compiled.team import Team, UpdateRule
 from nfq.engines.compiled.vectors import LANES
-from nfq.engines.job import STATISTICS, Job, Setup
-from nfq.networks.build import dense_part
-from nfq.networks.network import Network, Params
+from nfq.engines.job import Job, Setup
+from nfq.networks.dense import Dense
+from nfq.networks.network import Greedy, Network, Params
 from nfq.replay.rows import Rows
-from nfq.spaces.actions import Greedy, Head
+from nfq.spaces.actions import Head
 
 # Multiply-adds in one forward pass, and rows, below which a thread costs more than it saves.
 WORK_PER_THREAD = 500_000
@@ -33,49 +33,54 @@ def threads_for_one_seed(network: Network, batch_size: int) -> int:
 
 
 class CompiledEngine:
-    columns = STATISTICS
-    actor_size = 0
+    """For Q-learning on a dense network. Its subclasses are for the other kinds."""
 
     def __init__(self, setup: Setup) -> None:
-        self.settings, self.network = setup.settings, setup.network
+        self.config, self.method, self.network = setup.config, setup.method, setup.method.network
+        self.has_averaged_target = setup.has_averaged_target
+        self.columns = LOSS + len(setup.method.terms)
         self.learner, self.buffer = setup.learner, setup.buffer
-        dense = self.dense_layers(setup.network)
+        dense = self.dense_layers(self.network)
         self.shape = layers.Shape.of(dense)
         self.scratch = [layers.Scratch.of(dense) for _ in range(setup.threads)]
-        self.work_per_row = setup.network.size + 50 * setup.network.units
+        self.work_per_row = self.network.size + 50 * self.network.units
         self.stopping = threading.Event()
 
-    dense_layers = staticmethod(dense_part)
+    @staticmethod
+    def dense_layers(network: Network) -> Dense:
+        return network.dense_parts()[0].shape
 
     def encoder(self, position: int, thread: int) -> Encoder | None:
         return None
 
     @staticmethod
-    def useful_threads(settings: Settings, network: Network, batch_size: int) -> int:
-        return settings.num_seeds * threads_for_one_seed(network, batch_size)
+    def useful_threads(config: Config, network: Network, batch_size: int) -> int:
+        return config.num_seeds * threads_for_one_seed(network, batch_size)
 
     @staticmethod
     def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
-        return acting.CompiledGreedy(dense_part(network), params, width, is_actor=False)
+        return acting.CompiledGreedy(
+            CompiledEngine.dense_layers(network), params, width, is_actor=False
+        )
 
     def fit(self, job: Job) -> np.ndarray:
         statistics = np.zeros((len(job.positions), self.columns), f32)
         threads = len(self.scratch)
-        # The split of a seed's rows decides the order of its sums. It depends on the settings
+        # The split of a seed's rows decides the order of its sums. It depends on the config
         # alone, so that a seed's result does not change when others finish.
-        threads_per_seed = max(threads // self.settings.num_seeds, 1)
-        team_size = min(threads_per_seed, threads_for_one_seed(self.network, job.batch_size))
+        threads_per_seed = max(threads // self.config.num_seeds, 1)
+        group_size = min(threads_per_seed, threads_for_one_seed(self.network, job.batch_size))
         waiting = enumerate(job.positions.tolist())
 
-        def lead_team(team: int) -> None:
-            members = range(team * team_size, (team + 1) * team_size)
+        def lead_group(group: int) -> None:
+            members = range(group * group_size, (group + 1) * group_size)
             for at, position in waiting:
                 if self.stopping.is_set():
                     return
                 statistics[at] = self._fit_seed(job, position, members)
 
         self.stopping.clear()
-        in_threads(lead_team, min(threads // team_size, len(job.positions)), self.stopping)
+        in_threads(lead_group, min(threads // group_size, len(job.positions)), self.stopping)
         return statistics
 
     def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
@@ -93,7 +98,7 @@ class CompiledEngine:
         steps: range,
     ) -> list[float]:
         threads = len(members)
-        rule, team = self._rule(job, position, steps), self._team(job, threads)
+        rule, shared = self._rule(job, position, steps), self._shared(job, threads)
         average, moments = self.learner.average[position], self.learner.moments[position]
         batches = job.minibatches(position)
         if job.is_full_batch:
@@ -103,12 +108,12 @@ class CompiledEngine:
             chained, batches = np.zeros(0, bool), batches[steps.start : steps.stop]
 
         def work(first: int, end: int, thread: int) -> None:
-            shared = self.shape, rule, params, average, moments, rows, batches, chained, team
+            common = self.shape, rule, params, average, moments, rows, batches, chained, shared
             memory = self.scratch[members[thread]], self.encoder(position, members[thread])
-            loop.fit(*shared, first, end, thread, *memory)
+            q_learning_loop.fit(*common, first, end, thread, *memory)
 
         self._in_parts(work, len(steps), job.batch_size, threads)
-        return combine(team)
+        return combine(shared)
 
     def _in_parts(
         self, work: Callable[[int, int, int], None], steps: int, batch_size: int, threads: int
@@ -120,24 +125,24 @@ class CompiledEngine:
                 in_threads(functools.partial(work, first, min(first + at_once, steps)), threads)
 
     def _rule(self, job: Job, position: int, steps: range) -> UpdateRule:
-        fit = self.settings.fit
+        slowed_size, slowed_rate = self.method.slowed
         return UpdateRule(
-            steps_per_target=fit.steps_per_target,
+            steps_per_target=self.config.fit.steps_per_target,
             steps_before=job.steps_before + steps.start,
-            optimizer=OPTIMIZERS.index(self.settings.optimizer.name),
+            optimizer=OPTIMIZERS.index(self.config.optimizer.name),
             lr=job.lr,
             keep=f32(job.keep),
             ema_rate=f32(job.ema_rate),
-            advantage=f32(fit.advantage),
-            averaged_target=fit.averaged_target,
+            advantage=f32(self.method.advantage),
+            averaged_target=self.has_averaged_target,
             lowest=job.bounds[position, 0],
             highest=job.bounds[position, 1],
-            actor_size=self.actor_size,
-            actor_rate=f32(fit.actor_rate),
+            slowed_size=slowed_size,
+            slowed_rate=f32(slowed_rate),
         )
 
-    def _team(self, job: Job, threads: int) -> Team:
-        return Team(
+    def _shared(self, job: Job, threads: int) -> Shared:
+        return Shared(
             gradients=np.zeros((threads, self.network.size), f32),
             target_weights=np.zeros(self.network.size, f32),
             next_values=np.zeros((threads, job.size), f32),
@@ -147,7 +152,7 @@ class CompiledEngine:
         )
 
 
-def combine(team: Team) -> list[float]:
+def combine(shared: Shared) -> list[float]:
     """The threads' statistics as one."""
-    loss, mean, least, most, *others = team.totals.T
-    return [loss.sum(), mean.sum(), least.min(), most.max(), *(x.sum() for x in others)]
+    mean, least, most, *losses = shared.totals.T
+    return [mean.sum(), least.min(), most.max(), *(loss.sum() for loss in losses)]

@@ -1,4 +1,4 @@
-"""The gradient of a layer's weights: the sum over rows of each slope times each input."""
+"""The gradient of a layer's weights: the sum over rows of each delta times each input."""
 
 from collections.abc import Callable, Sequence
 

@@ -13,9 +13,9 @@ from nfq.engines.compiled.vectors import LANES
 from nfq.engines.job import Setup
 from nfq.networks.convolutional import Convolutional
 from nfq.networks.dense import Dense
-from nfq.networks.network import Network, Params
+from nfq.networks.network import Greedy, Network, Params
 from nfq.replay.frames import FrameBuffer
-from nfq.spaces.actions import Greedy, Head
+from nfq.spaces.actions import Head
 
 
 class ImageEngine(CompiledEngine):
@@ -23,7 +23,7 @@ class ImageEngine(CompiledEngine):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        network, dtype = cast(Convolutional, setup.network), self.buffer.frames.dtype
+        network, dtype = cast(Convolutional, self.network), self.buffer.frames.dtype
         self.encoders = [Encoder.of(network, dtype) for _ in range(setup.threads)]
 
     @staticmethod

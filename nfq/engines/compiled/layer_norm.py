@@ -37,20 +37,20 @@ def normalise(
 def normalise_backward(
     context: BaseContext, builder: IRBuilder, signature: Signature, values: Sequence[Value]
 ) -> None:
-    """The slope d at z becomes that at x: (d - mean(d) - z * mean(d * z)) / spread."""
+    """The delta d at z becomes that at x: (d - mean(d) - z * mean(d * z)) / spread."""
     d, kept, units = unpack(context, builder, signature, values)
     v = Vectors(builder, LANES)
 
-    def slope(unit: Value) -> Value:
+    def delta(unit: Value) -> Value:
         return v.load(v.at(d, unit, LANES))
 
     def z(unit: Value) -> Value:
         return v.load(v.at(kept, unit, LANES))
 
-    mean = v.mean(units, lambda total, unit: v.add(total, slope(unit)))
-    projection = v.mean(units, lambda total, unit: v.add_product(total, slope(unit), z(unit)))
+    mean = v.mean(units, lambda total, unit: v.add(total, delta(unit)))
+    projection = v.mean(units, lambda total, unit: v.add_product(total, delta(unit), z(unit)))
     gain = v.load(v.at(kept, units, LANES))
     with cgutils.for_range(builder, units) as unit:
-        shared = builder.fsub(slope(unit.index), mean)
+        shared = builder.fsub(delta(unit.index), mean)
         along_z = builder.fmul(z(unit.index), projection)
         v.store(builder.fmul(builder.fsub(shared, along_z), gain), v.at(d, unit.index, LANES))

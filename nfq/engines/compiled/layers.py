@@ -52,7 +52,7 @@ class Scratch(NamedTuple):
     """One thread's memory."""
 
     activations: Floats  # [panels, units * LANES], those of a tile
-    slopes: Floats  # the same shape, the loss's slope at each
+    deltas: Floats  # the same shape, the loss's gradient at each
     turned: Floats  # [rows * LANES], for `add_outer`
     queue: Ints  # [LANES], the rows in a panel
 
@@ -60,7 +60,7 @@ class Scratch(NamedTuple):
     def of(cls, network: Dense) -> "Scratch":
         return cls(
             activations=new_panels(network, TILE_PANELS),
-            slopes=new_panels(network, TILE_PANELS),
+            deltas=new_panels(network, TILE_PANELS),
             turned=aligned_zeros(TILE_PANELS * LANES * LANES),
             queue=np.zeros(LANES, np.int32),
         )
@@ -94,7 +94,7 @@ def tanh(x: f32) -> f32:
 
 @kernel
 def _activate(h: Floats, activation: int) -> None:
-    """ReLU is applied on the way, by the kernel that gives h. So is its slope."""
+    """ReLU is applied on the way, by the kernel that gives h. So is its derivative."""
     if activation == TANH:
         for at in range(len(h)):
             h[at] = tanh(h[at])
@@ -104,7 +104,7 @@ def _activate(h: Floats, activation: int) -> None:
 
 
 @kernel
-def _times_slope(d: Floats, h: Floats, activation: int) -> None:
+def _times_derivative(d: Floats, h: Floats, activation: int) -> None:
     if activation == TANH:
         for at in range(len(d)):
             d[at] *= f32(1) - h[at] * h[at]
@@ -161,11 +161,11 @@ def forward(shape: Shape, weights: Floats, panel: Floats) -> None:
 
 @kernel
 def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, panels: int) -> None:
-    """Add to grad, given a tile's activations h and the loss's slopes d at its outputs.
+    """Add to grad, given a tile's activations h and the deltas d at its outputs.
 
-    With an empty grad, it only takes the slopes back to the first layer's outputs.
+    With an empty grad, it only takes the deltas back to the first layer's outputs.
     """
-    widths, h, d = shape.widths, scratch.activations, scratch.slopes
+    widths, h, d = shape.widths, scratch.activations, scratch.deltas
     stride, ones = h.shape[1], h[0, -LANES:]
     out = shape.outputs  # where this layer's outputs begin in a panel; its inputs begin at x
     end = len(weights)
@@ -173,15 +173,15 @@ def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, pane
     for p in range(panels):
         _shrink(d[p, out:], widths[-1], shape.shrink)
         if shape.sigmoid_output:
-            _times_slope(d[p, out : out + widths[-1] * LANES], h[p, out:], SIGMOID)
+            _times_derivative(d[p, out : out + widths[-1] * LANES], h[p, out:], SIGMOID)
     for layer in range(len(widths) - 1, 0, -1):
         fan_in, fan_out = widths[layer - 1], widths[layer]
         start = end - (fan_in + 1) * fan_out
         x = out - fan_in * LANES
         if len(grad):
-            slopes, inputs = d[0, out:], h[0, x:]
-            add_outer(grad[start:], slopes, fan_out, inputs, fan_in, stride, panels, scratch.turned)
-            add_dots(grad[end - fan_out :], ones, ONE, ZERO, slopes, fan_out, stride, panels, ZERO)
+            deltas, inputs = d[0, out:], h[0, x:]
+            add_outer(grad[start:], deltas, fan_out, inputs, fan_in, stride, panels, scratch.turned)
+            add_dots(grad[end - fan_out :], ones, ONE, ZERO, deltas, fan_out, stride, panels, ZERO)
         if layer > 1:
             matrix = weights[start:]
             kept -= (fan_in + 1) * LANES
@@ -189,18 +189,18 @@ def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, pane
                 before, inputs = d[p, x:out], h[p, x:out]
                 multiply_back(fan_in, before, matrix, fan_in, d[p, out:], fan_out, inputs, is_relu)
                 if not is_relu:
-                    _times_slope(before, inputs, shape.activation)
+                    _times_derivative(before, inputs, shape.activation)
                 if shape.layer_norm:
                     normalise_backward(d[p, x:], h[p, kept:], fan_in)
         out, end = x, start
 
 
 @kernel
-def input_slopes(shape: Shape, weights: Floats, first: int, d: Floats) -> None:
-    """After `backward`, take a panel's slopes d on to the inputs from number `first`."""
+def input_deltas(shape: Shape, weights: Floats, first: int, d: Floats) -> None:
+    """After `backward`, take a panel's deltas d on to the inputs from number `first`."""
     fan_in, fan_out = shape.widths[0], shape.widths[1]
-    out, slopes = d[first * LANES :], d[fan_in * LANES :]
-    multiply_back(fan_in - first, out, weights[first:], fan_in, slopes, fan_out, out, NO)
+    out, deltas = d[first * LANES :], d[fan_in * LANES :]
+    multiply_back(fan_in - first, out, weights[first:], fan_in, deltas, fan_out, out, NO)
 
 
 @kernel

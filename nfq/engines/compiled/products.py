@@ -62,9 +62,9 @@ def _gradient_block(v: Vectors, units: int, first: Value, *arguments: Value) -> 
     builder, lanes = v.builder, first.type(LANES)
     totals = [v.accumulator() for _ in range(units)]
     with cgutils.for_range(builder, panels) as p:
-        slopes = v.at(v.at(d, first, LANES), builder.mul(p.index, stride))
+        deltas = v.at(v.at(d, first, LANES), builder.mul(p.index, stride))
         inputs = v.at(x, p.index, LANES * LANES)
-        _add_products(v, totals, slopes, first.type(1), lanes, inputs, lanes)
+        _add_products(v, totals, deltas, first.type(1), lanes, inputs, lanes)
     for unit, total in enumerate(totals):
         entries = v.at(v.at(grad, builder.mul(first, fan_in)), fan_in, unit)
         v.store(builder.fadd(v.load(entries), builder.load(total)), entries)

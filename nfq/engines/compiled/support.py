@@ -1,44 +1,47 @@
-"""What the kernels can train. Whatever is not named here goes to the torch engines."""
+"""What the kernels can train. Whatever is not named here goes to the torch engines.
 
-import dataclasses
+Methods and networks go by their exact types, since a subclass has arithmetic of its own.
+"""
 
-from nfq.config import Settings
-from nfq.methods.actor_critic import ActorCritic
+from nfq.config import Config
+from nfq.config.keys import declared
+from nfq.methods.choice import BUILT_IN
+from nfq.methods.method import Method
+from nfq.methods.paper import ActionAsInput
+from nfq.networks.actor_and_critics import ActorAndCritics
 from nfq.networks.convolutional import Convolutional
-from nfq.networks.dense import ActionAsInput, Dense
+from nfq.networks.dense import Dense
 from nfq.networks.network import Network
 
 ACTIVATIONS = ("relu", "tanh", "sigmoid")
 OPTIMIZERS = ("adam", "rmsprop", "rprop", "sgd")
-# The fields of FitSettings that the kernels follow, or that take effect before an engine runs.
-FIT_OPTIONS = {
+# The keys that the kernels follow, or that take effect before an engine runs. Any other key under
+# fit must have the value that it had before it existed.
+FIT_KEYS = {
     *("k", "steps_per_target", "batch_size", "slack", "average", "anneal_steps", "advantage"),
-    *("gamma", "engine", "scale_inputs", "scale_values", "value_range", "n_step", "hint_rows"),
-    *("cuda_graph", "new_network_for_each_target", "averaged_target", "batch_share", "cut_returns"),
-    *("recency", "huber", "actor_rate", "target_noise", "pull", "n_step_from", "precision"),
+    *("gamma", "engine", "scale", "value_range", "n_step", "hint_rows", "cuda_graph", "target"),
+    *("batch_share", "cut_returns", "recency", "huber", "actor_rate", "target_noise"),
+    *("n_step_from", "method"),
 }
 
 
-def supports(settings: Settings, network: Network) -> bool:
-    fit = settings.fit
-    if any(field.name not in FIT_OPTIONS for field in dataclasses.fields(fit)):
+def can_train(config: Config, method: Method) -> bool:
+    older = declared("older")
+    others = (name for name in vars(config.fit) if name not in FIT_KEYS)
+    if any(getattr(config.fit, name) != older.get(f"fit.{name}") for name in others):
         return False
-    if settings.optimizer.name not in OPTIMIZERS or fit.precision != "float32":
+    if config.optimizer.name not in OPTIMIZERS or type(method) not in BUILT_IN:
         return False
-    if type(network) in (Dense, Convolutional) and fit.new_network_for_each_target:
-        return False
+    network = method.network
     if type(network) is Convolutional:
         return network.dense.activation == "relu"
-    if type(network) is ActionAsInput:
-        compares_actions = network.shrink != 1 or fit.advantage > 0  # a pattern holds only one
-        if compares_actions or fit.averaged_target:
-            return False
+    if type(network) is ActionAsInput and (network.shrink != 1 or method.advantage):
+        return False  # those compare actions, and a pattern holds only one
     return can_act(network)
 
 
 def can_act(network: Network) -> bool:
-    """By exact types, since a subclass has arithmetic of its own."""
-    if type(network) is ActorCritic:
+    if type(network) is ActorAndCritics:
         network = network.actor
     elif type(network) is ActionAsInput:
         network = network.body

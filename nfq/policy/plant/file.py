@@ -1,11 +1,10 @@
 """A plant's controller in a policy's file or a checkpoint. Every name there is spelt out here."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from nfq.networks.file import Json
+from nfq.base.archive import Json
 from nfq.policy.plant.alarm import Alarm
 from nfq.policy.plant.controller import Controller
 from nfq.policy.plant.curve import Curve
@@ -14,20 +13,10 @@ from nfq.policy.plant.window_controller import WindowController
 from nfq.spaces.continuous import Continuous
 
 
-def write_actuators(head: Continuous) -> Json:
-    actuators = {"low": head.low, "high": head.high, "shape": head.shape, "names": head.names}
-    return {"actuators": actuators, "action_dtype": head.dtype}
-
-
-def read_actuators(saved: Json) -> Continuous:
-    low, high, shape, names = (saved["actuators"][key] for key in ("low", "high", "shape", "names"))
-    return Continuous(low, high, shape, names, saved["action_dtype"])
-
-
 def write_controller(controller: Controller) -> tuple[Json, dict[str, np.ndarray]]:
     meta: Json = {"columns": controller.columns, "gaps": controller.gap_names}
     meta |= {"horizon": controller.horizon, "period": controller.period}
-    meta |= write_actuators(controller.actuators)
+    meta |= controller.actuators.describe()
     arrays = {"plant/max_move": controller.max_move, "plant/covered": controller.covered}
     if isinstance(controller, WindowController):
         arrays |= {"plant/matrix": controller.matrix, "plant/offset": controller.offset}
@@ -53,10 +42,10 @@ def write_controller(controller: Controller) -> tuple[Json, dict[str, np.ndarray
 
 
 def read_controller(saved: Json, arrays: Mapping[str, np.ndarray]) -> Controller:
-    shared: dict[str, Any] = {
+    shared: Json = {
         "columns": saved["columns"],
         "period": saved.get("period"),
-        "actuators": read_actuators(saved),
+        "actuators": Continuous.read_from(saved),
         "max_move": arrays["plant/max_move"],
         "horizon": saved["horizon"],
         "covered": arrays["plant/covered"],

@@ -1,14 +1,17 @@
 """A plant's policy, as users call it."""
 
 import math
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nfq.base.archive import Arrays, Json
 from nfq.base.errors import InputError
-from nfq.policy.batches import histories, unbatch_rows
+from nfq.policy.batches import unbatch_rows
 from nfq.policy.plant.alarm import QUIET, Watch
 from nfq.policy.plant.controller import Controller
+from nfq.policy.plant.file import write_controller
 from nfq.policy.policy import Policy
 from nfq.spaces.labels import SWITCHES, in_column_order, spelling_key
 
@@ -24,12 +27,16 @@ class History(NamedTuple):
         return self._replace(memory=self.memory._replace(positions=positions))
 
 
+@dataclass(eq=False, repr=False)
 class PlantPolicy(Policy):
     """Takes a dict of the log's columns at each step, and returns the actuators' positions."""
 
-    controller: Controller
-    _history: History | None = None  # up to the last `act`, with the positions that it chose
-    _positions: np.ndarray | None = None  # those given to `reset`
+    controller: Controller = field(kw_only=True)
+    _positions: np.ndarray | None = field(default=None, init=False)  # those given to `reset`
+
+    @property
+    def columns(self) -> list[str]:
+        return self.controller.columns
 
     @property
     def outside(self) -> list[str]:
@@ -54,40 +61,21 @@ class PlantPolicy(Policy):
         self._positions = None if action is None else self.controller.actuators.read(action)
         self._history = None
 
-    def act(self, obs: object, action_mask: object = None) -> Any:
-        self.spaces.head.read_mask(action_mask)
-        self._history = self.acted(self._with_row(obs, self._history))
-        return self._shaped(self._history)
-
     def took(self, action: object) -> None:
         if self._history is None:
             self.reset(action)
         else:
             self._history = self._history.at(self.controller.actuators.read(action)[None])
 
-    def predict(
-        self,
-        obs: object,
-        state: Any = None,
-        episode_start: np.ndarray | None = None,
-        deterministic: bool = True,
-        action_masks: Any = None,
-    ) -> tuple[np.ndarray, Any]:
-        """For one row, or a list, an array or a dict of arrays that holds several."""
-        rows = unbatch_rows(self.controller.columns, obs)
-        observations = [obs] if rows is None else rows
-        pasts = histories(state, episode_start, len(observations))
-        found = tuple(map(self.acted, map(self._with_row, observations, pasts)))
-        actions = np.array([self._shaped(history) for history in found])
-        return (actions[0] if rows is None else actions), found
-
     def value(self, obs: object, action: object) -> float:
         controller, memory = self.controller, self._with_row(obs, self._history).memory
         move = controller.action_for(memory, controller.actuators.read(action)[None])
         return float(self.value_of(controller.features(memory), move)[0])
 
-    def flatten(self, obs: object) -> np.ndarray:
-        return self.controller.features(self._with_row(obs, self._history).memory)[0]
+    def describe(self) -> tuple[Json, Arrays]:
+        meta, arrays = super().describe()
+        meta["plant"], controllers_arrays = write_controller(self.controller)
+        return meta | {"verdict": self.verdict}, arrays | controllers_arrays
 
     def observed(
         self, past: History | None, readings: np.ndarray, positions: np.ndarray
@@ -104,13 +92,24 @@ class PlantPolicy(Policy):
             )
         return History(readings, memory, alarm.start(read))
 
-    def acted(self, history: History) -> History:
-        return history.at(self.positions_for(history.memory))
-
     def positions_for(self, memory: Any) -> np.ndarray:
         return self.controller.move(memory, self.choose(self.controller.features(memory)))
 
-    def _shaped(self, history: History) -> Any:
+    @property
+    def _remembers(self) -> bool:
+        return True
+
+    def _unbatch(self, obs: object) -> list[object] | None:
+        return unbatch_rows(self.columns, obs)
+
+    def _advance(self, past: History | None, obs: object, allowed: np.ndarray) -> History:
+        history = self._with_row(obs, past)
+        return history.at(self.positions_for(history.memory))
+
+    def _state(self, past: History | None, obs: object) -> np.ndarray:
+        return self.controller.features(self._with_row(obs, past).memory)
+
+    def _action(self, history: History) -> Any:
         positions = history.memory.positions[0]
         return positions.copy() if self.controller.actuators.shape else positions.item()
 

@@ -6,42 +6,45 @@ from dataclasses import replace
 import numpy as np
 
 from nfq.base import seeding
-from nfq.config import Settings
+from nfq.config import Config
 from nfq.data import Log
-from nfq.envs.task import Task
-from nfq.policy.flat_policy import FlatPolicy
+from nfq.engines.fitter import Fitter
+from nfq.envs.base import Task
+from nfq.networks.network import Params
 from nfq.policy.guard import Guard
-from nfq.replay.rows import Rows
+from nfq.policy.policy import Policy
 from nfq.sources.log import fqe
 from nfq.sources.log.behaviour import fit_behaviour
 from nfq.sources.log.helper_fits import helper_config
 from nfq.sources.log.logged import Logged, log_spaces, match_actions
 from nfq.spaces.enumerated import Enumerated
+from nfq.training.records import Record
 
 
 class Dataset:
-    def __init__(self, settings: Settings, log: Log, task: Task | None) -> None:
-        self.support, self.evidence = settings.data.support, settings.data.evidence
-        self.helper = helper_config(settings.threads, settings.fit.engine)
-        is_fixed_batch = not settings.collect.steps
+    def __init__(self, config: Config, log: Log, task: Task | None) -> None:
+        self.support, self.evidence = config.data.support, config.data.evidence
+        self.helper = helper_config(config.threads, config.fit.engine)
+        is_fixed_batch = not config.collect.steps
         # A run that goes on to collect can try what the log did not.
         self.is_guarded = is_fixed_batch and self.support > 0 and not log.actuators
-        self.spaces = task.spaces if task else log_spaces(log, settings.data.history)
+        self.spaces = task.spaces if task else log_spaces(log, config.data.history)
         self.env_actions: np.ndarray | None = None  # set where only some of them are kept
         env_bars_actions = task is not None and task.mask_width > 0
         if isinstance(head := self.spaces.head, Enumerated):
             offered = head.labels() if env_bars_actions else list(log.masks)
             self._set_actions(head, log, offered, only_tried=is_fixed_batch)
-        has_masks = self.is_guarded or bool(log.masks) or env_bars_actions
-        self.mask_width = self.spaces.head.width if has_masks else 0
-        data = Logged.of(log, self.spaces, settings.fit.gamma)
-        self.data = data = data.in_blocks() if settings.data.has_blocks else data
+        self.bars_actions = bool(log.masks) or env_bars_actions
+        self.mask_width = self.spaces.head.width if self.is_guarded or self.bars_actions else 0
+        self.guard: Guard | None = None
+        data = Logged.of(log, self.spaces, config.fit.gamma)
+        self.data = data = data if config.data.literal else data.in_blocks()
         self.fingerprint = zlib.crc32(b"".join(column.tobytes() for column in data.rows))
 
         # Episodes are held out only where they choose the policy. The split belongs to the log
         # rather than to a seed, so that all seeds have as many rows.
         episodes = int(data.episode[-1]) + 1
-        held = 0 if task else int(settings.data.holdout * episodes)
+        held = 0 if task else int(config.data.holdout * episodes)
         order = seeding.generator(0, seeding.Purpose.LOG).permutation(episodes)
         self.held_out = np.isin(data.episode, order[:held])
         self.count = int((~self.held_out).sum())
@@ -68,13 +71,15 @@ class Dataset:
             head = replace(head, offered=offered)
         self.spaces = replace(self.spaces, head=head)
 
-    def fit_guard(self) -> Guard | None:
-        if not self.is_guarded:
-            return None
-        return fit_behaviour(self.helper, self.data, self.support, self.evidence)
+    def policy(self, fitter: Fitter, params: Params) -> Policy:
+        params = params.unbounded() if self.bars_actions else params
+        return Policy(self.spaces, fitter.method, params, fitter.config.fit.gamma, self.guard)
 
-    def training_rows(self, guard: Guard | None) -> tuple[Rows[np.ndarray], np.ndarray]:
-        """[1, N] rows, and whether the next row continues each."""
+    def add_to(self, fitter: Fitter) -> None:
+        """Fit the guard, and give every seed the training rows with its masks."""
+        if self.is_guarded:
+            self.guard = fit_behaviour(self.helper, self.data, self.support, self.evidence)
+        guard = self.guard
         rows = self.data.rows.at(0, ~self.held_out)
         mask, next_mask = rows.mask, rows.next_mask
         if guard:
@@ -83,9 +88,9 @@ class Dataset:
             mask = next_mask = np.ones((self.count, self.mask_width), bool)
         rows = rows._replace(mask=mask, next_mask=next_mask)
         follows = self.data.follows & ~np.roll(self.held_out, -1)
-        return rows.at(None), follows[None, ~self.held_out]
+        fitter.add(np.arange(fitter.config.num_seeds), rows.at(None), follows[None, ~self.held_out])
 
-    def judge(self, policy: FlatPolicy, seed: int) -> dict[str, float]:
+    def judge(self, policy: Policy, seed: int) -> Record:
         """The policy's estimated value and its Bellman error, on episodes it has not trained on."""
         data = self.data
         unseen = self.held_out if self.held_out.any() else ~self.held_out

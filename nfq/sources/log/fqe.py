@@ -10,7 +10,7 @@ import numpy as np
 
 from nfq.config import Config, replace
 from nfq.networks.network import forward
-from nfq.policy.flat_policy import FlatPolicy
+from nfq.policy.policy import Policy
 from nfq.replay.rows import Rows, join_steps
 from nfq.replay.scaling import horizon
 from nfq.sources.log.helper_fits import iterate, make_fitter
@@ -23,7 +23,7 @@ ITERATIONS = 20
 
 
 def start_values(
-    helper: Config, seed: int, policy: FlatPolicy, data: Logged, samples: np.ndarray
+    helper: Config, seed: int, policy: Policy, data: Logged, samples: np.ndarray
 ) -> np.ndarray:
     """[critics, episodes]: the policy's value at each episode's start.
 
@@ -52,7 +52,7 @@ class _Evaluation(NamedTuple):
     first_actions: np.ndarray
 
 
-def _with_one_allowed(policy: FlatPolicy, data: Logged) -> _Evaluation:
+def _with_one_allowed(policy: Policy, data: Logged) -> _Evaluation:
     next_choice = data.choices(policy, after=True)
     only_choice = data.spaces.head.as_features(next_choice)[None]
     steps = data.rows._replace(mask=np.ones_like(only_choice), next_mask=only_choice)
@@ -63,7 +63,7 @@ def _with_one_allowed(policy: FlatPolicy, data: Logged) -> _Evaluation:
     return _Evaluation(data.spaces, steps, rows, steps.obs[0, data.starts], first_actions)
 
 
-def _with_action_as_input(policy: FlatPolicy, data: Logged) -> _Evaluation:
+def _with_action_as_input(policy: Policy, data: Logged) -> _Evaluation:
     """A state holds its action, and there is nothing left to choose."""
     rows = data.rows
     rows = rows._replace(

@@ -7,7 +7,7 @@ import numpy as np
 from nfq.config import Config, replace
 from nfq.config.resolve import Facts, resolve
 from nfq.engines.fitter import Fitter
-from nfq.networks.build import make_network
+from nfq.methods.q_learning import QLearning
 from nfq.networks.network import Params
 from nfq.replay.rows import Rows
 from nfq.spaces.observations import Spaces
@@ -30,12 +30,9 @@ _RECIPE = {
 }
 
 
-def helper_config(threads: int | str | None, engine: str) -> Config:
+def helper_config(threads: int | None, engine: str) -> Config:
     """The recipe for these fits. They are too small to gain from a GPU."""
-    place = {
-        "threads": None if threads == "auto" else threads,
-        "fit.engine": "auto" if engine == "reference" else engine,
-    }
+    place = {"threads": threads, "fit.engine": "auto" if engine == "reference" else engine}
     return replace(Config(), _RECIPE | place)
 
 
@@ -44,16 +41,15 @@ def make_fitter(
 ) -> Fitter:
     """A network for each seed of `rows`. The scales come from `steps`, rows of one step each."""
     num_seeds, count, mask_width = rows.mask.shape
-    settings = resolve(replace(config, {"num_seeds": num_seeds}), Facts(has_log=True))
-    network = make_network(settings.net, spaces)
-    fitter = Fitter(settings, network, spaces, count, mask_width)
+    config = resolve(replace(config, {"num_seeds": num_seeds}), Facts(has_log=True))
+    fitter = Fitter(config, QLearning.build(config, spaces), spaces, count, mask_width)
     fitter.scaler.add(np.arange(num_seeds), steps)
     fitter.buffer.add(np.arange(num_seeds), rows)
     return fitter
 
 
 def iterate(fitter: Fitter, iterations: int) -> Iterator[Params]:
-    positions = np.arange(fitter.settings.num_seeds)
+    positions = np.arange(fitter.config.num_seeds)
     for iteration in range(iterations):
         fitter.fit(positions, iteration)
         yield fitter.averaged.take(positions)

@@ -9,7 +9,7 @@ import numpy as np
 from nfq.base.errors import InputError
 from nfq.base.machine import memory_bytes
 from nfq.data import Log
-from nfq.policy.flat_policy import FlatPolicy
+from nfq.policy.policy import Policy
 from nfq.replay.rows import Rows
 from nfq.spaces.actions import Head
 from nfq.spaces.continuous import Continuous
@@ -156,7 +156,7 @@ class Logged(NamedTuple):
         length = max(count // BLOCKS, SHORTEST_BLOCK)
         return self._replace(episode=np.cumsum(age % length == 0) - 1)
 
-    def choices(self, policy: FlatPolicy, after: bool = False) -> np.ndarray:
+    def choices(self, policy: Policy, after: bool = False) -> np.ndarray:
         """[N]: what the policy would do in each row's state, or in its next one."""
         rows = self.rows.at(0)
         obs, mask = (rows.next_obs, rows.next_mask) if after else (rows.obs, rows.mask)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from nfq.policy.flat_policy import FlatPolicy
+from nfq.policy.policy import Policy
 from nfq.replay.scaling import horizon
 from nfq.sources.log.logged import Logged
 from nfq.spaces.enumerated import Enumerated
@@ -19,7 +19,7 @@ MOST_CELLS = 20_000  # the search takes their number squared
 QUERIES_AT_ONCE = 256
 
 
-def start_values(policy: FlatPolicy, data: Logged, weights: np.ndarray) -> np.ndarray:
+def start_values(policy: Policy, data: Logged, weights: np.ndarray) -> np.ndarray:
     """[samples, episodes]: the policy's value at each start. `weights` are [samples, N]."""
     actions, next_actions = data.choices(policy), data.choices(policy, after=True)
     return _start_values(data, weights, actions, next_actions, policy.gamma)

@@ -1,13 +1,13 @@
 """How good a policy is by the evidence of a log, and how far to trust that."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nfq.base import seeding
 from nfq.config import Config
 from nfq.data import Log
-from nfq.policy.flat_policy import FlatPolicy
+from nfq.policy.policy import Policy
 from nfq.replay.scaling import horizon
 from nfq.sources.log import fqe, neighbours
 from nfq.sources.log.behaviour import fit_behaviour
@@ -15,6 +15,7 @@ from nfq.sources.log.helper_fits import helper_config
 from nfq.sources.log.logged import FEW_EPISODES, Logged, with_logged_actions
 from nfq.sources.log.verdict import ENOUGH_COVERAGE, SAMPLES, SHARED_ERROR, Estimate
 from nfq.spaces.continuous import Continuous
+from nfq.training.records import Score
 
 RARE = 0.1  # an action's chance in the log, as a share of the likeliest one's, that is too little
 NEAR = 0.5  # to the logged action: a quarter of an actuator's range
@@ -42,7 +43,7 @@ class Resampled(NamedTuple):
         return np.average(np.broadcast_to(values, weights.shape), 1, weights)
 
 
-def score(config: Config, policy: FlatPolicy, log: Log) -> dict[str, Any]:
+def score(config: Config, policy: Policy, log: Log) -> Score:
     data = Logged.of(log, with_logged_actions(log, policy.spaces), policy.gamma).in_blocks()
     helper = helper_config(config.threads, config.fit.engine)
     samples = Resampled.of(data, config.seed)
@@ -98,7 +99,7 @@ def score(config: Config, policy: FlatPolicy, log: Log) -> dict[str, Any]:
         "episodes": len(logged),
         "transitions": len(data.episode),
         "warnings": warnings,
-        "notes": log.report.notes,  # those of the warnings that are about reading the log
+        "notes": log.report.notes,
     }
 
 
@@ -121,7 +122,7 @@ def usual_value(data: Logged, gamma: float) -> float:
     return float(data.rows.reward.mean(dtype=float) / loss)
 
 
-def _untried(policy: FlatPolicy, data: Logged) -> list[str]:
+def _untried(policy: Policy, data: Logged) -> list[str]:
     head = policy.spaces.head
     if isinstance(head, Continuous):
         return []

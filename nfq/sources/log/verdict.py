@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nfq.training.records import Verdict
+
 SAMPLES = 8
 STUDENT_T = 2.365  # two-sided 95%, with SAMPLES - 1 degrees of freedom
 ENOUGH_COVERAGE = 0.9
@@ -25,7 +27,7 @@ class Estimate(NamedTuple):
         return cls(value, value - margin, value + margin)
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Verdict:
         if self.low > 0:
             return "better"
         return "worse" if self.high < 0 else "unknown"

@@ -164,24 +164,24 @@ class Design:
         weights = objective.weights / np.where(errors > 0, errors, 1)  # a square for a distance
 
         squares = np.zeros((PLANNED_MOVES * self.width,) * 2)
-        pulls = []  # for each tracked column: [moves, steps], from the errors ahead
+        weighted_responses = []  # for each tracked column: [moves, steps], from the errors ahead
         for at, weight, (speed, *_) in zip(places, weights, column_knobs, strict=True):
             forced = self.forced[at].reshape(self.forced.shape[1], -1)
             slopes = np.diff(forced, axis=0, prepend=0)
             damping = np.exp(2 * speed) * (self.horizon / 10) ** 2
-            pull = forced - damping * np.diff(slopes, axis=0, append=0)
-            squares += weight * pull.T @ forced
-            pulls.append((weight * pull.T, weight * forced.sum(0)))
+            damped = forced - damping * np.diff(slopes, axis=0, append=0)
+            squares += weight * damped.T @ forced
+            weighted_responses.append((weight * damped.T, weight * forced.sum(0)))
         effects = weights @ np.square(self.responses[places]).sum(1)
         move_costs = np.exp(2 * move_knobs) * np.where(effects > 0, effects, 1)
         squares += np.diag(np.tile(move_costs, PLANNED_MOVES))
         first_moves = np.linalg.solve(squares, np.eye(len(squares), self.width)).T
 
         moves = np.zeros((self.width, len(self._form())))
-        for target, at, (pull, on_error), own in zip(
-            objective.tracked, places, pulls, column_knobs, strict=True
+        for target, at, (damped, on_error), own in zip(
+            objective.tracked, places, weighted_responses, column_knobs, strict=True
         ):
-            moves[:, self.levels : -1] -= first_moves @ pull @ self.free[at]
+            moves[:, self.levels : -1] -= first_moves @ damped @ self.free[at]
             error = self._gap(*target, ahead=0) + self._hesitation(target.column, own[1:])
             moves += np.outer(first_moves @ on_error, error)
 

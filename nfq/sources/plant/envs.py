@@ -57,12 +57,7 @@ class ModelEnvs:
     def _outcome(self, slots: np.ndarray, memory: Memory, reward: np.ndarray) -> Outcome:
         for column, new in zip(self.memory, memory, strict=True):
             column[slots] = new
-        features, reward = (
-            self.regulator.features(memory),
-            reward.astype(np.float32),
-        )
-        never, no_mask = np.zeros(len(slots), bool), np.empty((len(slots), 0), bool)
-        return Outcome(features, reward, never, self.left[slots] <= 0, no_mask, reward, never)
+        return Outcome.plain(self.regulator.features(memory), reward, self.left[slots] <= 0)
 
     def close(self) -> None:
         pass

@@ -8,7 +8,9 @@ import numpy as np
 
 from nfq.base.errors import InputError
 from nfq.config import Config
+from nfq.config.schema import PlantConfig
 from nfq.data import Log
+from nfq.data.log import Rules
 from nfq.data.periods import as_period
 from nfq.data.read import read_transitions
 from nfq.data.rewards import Observations, RewardFunction
@@ -33,7 +35,7 @@ class TooFewRows(InputError):
 def read_recording(source: object, config: Config, like: Controller | None = None) -> "Recording":
     """`like` is a controller, whose columns and period the recording is to have."""
     function = RewardFunction(config.data.reward_fn) if config.data.reward_fn else None
-    log = read_transitions(source, config.data, config.plant, "continuous")
+    log = read_transitions(source, config.data, _rules(config.plant), "continuous")
     periods = list(log.report.periods)
     if like:
         log = _in_order(log, like.columns, like.actuators.names)
@@ -50,6 +52,13 @@ def read_recording(source: object, config: Config, like: Controller | None = Non
             f"most {MOST_LEVELS}. Here none is, so leave it out."
         )
     return recording
+
+
+def _rules(plant: PlantConfig) -> Rules:
+    setpoints = [name for name in plant.track.values() if isinstance(name, str)]
+    required = {"plant.track": [*plant.track, *setpoints], "plant.given": plant.given}
+    required["plant.limits"] = list(plant.limits)
+    return Rules(needs_reward=False, required=required, only_amounts=True, is_time_series=True)
 
 
 def _in_order(log: Log, columns: list[str], actuators: list[str]) -> Log:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,9 @@ from nfq.sources.plant.recording import Recording, read_recording
 from nfq.sources.plant.replay import in_charge, recorded, replay, run_starts
 from nfq.sources.plant.simulator import Control, Simulator
 from nfq.sources.plant.study import Study
+from nfq.sources.plant.words import Performance, PidSettings, PlantScore, Responses
 from nfq.spaces.labels import key
+from nfq.training.records import Verdict
 
 MEMBERS, FEW_MEMBERS = 32, 8
 CLEARLY_WORSE = -0.05  # the gain in a stressed case
@@ -101,10 +102,10 @@ class Judge:
         return costs.sum(1).reshape(len(self.cases), -1)
 
     @functools.cached_property
-    def pid(self) -> dict[str, Any]:
+    def pid(self) -> tuple[dict[str, PidSettings], Estimate]:
         recording, pid = self.study.recording, self.study.pid
         objective, gain = recording.objective, self.gain(lambda: pid.control(recording))
-        settings = {
+        settings: dict[str, PidSettings] = {
             name: {
                 "tracks": objective.names[objective.tracked[pid.pairs[at]].column],
                 "proportional_gain": float(pid.gain[at]),
@@ -113,28 +114,26 @@ class Judge:
             }
             for at, name in enumerate(objective.actuators.names)
         }
-        return {"settings": settings, "gain": gain}
+        return settings, gain
 
 
-def score(judge: Judge, policy: PlantPolicy) -> dict[str, Any]:
+def score(judge: Judge, policy: PlantPolicy) -> PlantScore:
     """Returns and gains are those of an average moment: the mean reward times the horizon."""
     study, recording = judge.study, judge.study.recording
     with machine.one_blas_thread():
         gain = judge.gain(lambda: in_charge(study, policy))
         stress = judge.stress(lambda: in_charge(study, policy))
         rows, after = recorded(study, judge.likeliest, in_charge(study, policy))
-        pid = judge.pid
-    performance = {
-        "policy": _performance(recording, rows, after),
-        "log": _performance(recording, recording.rows, recording.after),
-    }
+        pid_settings, pids_gain = judge.pid
+    policys = _performance(recording, rows, after)
+    logs = _performance(recording, recording.rows, recording.after)
     low, high = study.whole.covered[:, study.used]
     readings = rows[:, : len(study.used)]
     coverage = 1 - float(((readings < low) | (readings > high)).any(1).mean())
     objections = _objections(coverage, stress)
     if study.doubts or study.faults:  # then the models may all be wrong alike
         gain = gain._replace(low=min(gain.low, -abs(gain.high)))
-    verdict = "unknown" if objections and gain.verdict == "better" else gain.verdict
+    verdict: Verdict = "unknown" if objections and gain.verdict == "better" else gain.verdict
     if study.doubts or study.faults:
         verdict = "unknown"
 
@@ -144,7 +143,7 @@ def score(judge: Judge, policy: PlantPolicy) -> dict[str, Any]:
     def in_returns(shares: Estimate) -> Estimate:
         return Estimate(*(unit * share for share in shares))
 
-    gain, pids_gain = in_returns(gain), in_returns(pid["gain"])
+    gain, pids_gain = in_returns(gain), in_returns(pids_gain)
     return {
         "estimate": log_return + gain.value,
         "interval": [log_return + gain.low, log_return + gain.high],
@@ -155,7 +154,7 @@ def score(judge: Judge, policy: PlantPolicy) -> dict[str, Any]:
         "gain_by": {"model": gain._asdict()},
         "stress": {case: unit * share for case, share in stress.items()},
         "pid": {
-            "settings": pid["settings"],
+            "settings": pid_settings,
             "gain": pids_gain.value,
             "gain_interval": [pids_gain.low, pids_gain.high],
         },
@@ -164,10 +163,11 @@ def score(judge: Judge, policy: PlantPolicy) -> dict[str, Any]:
         "coverage": coverage,
         "episodes": int((study.whole.age == 0).sum()),
         "transitions": len(study.whole.steps),
-        "warnings": study.notes + objections + _cautions(**performance),
+        "warnings": study.notes + objections + _cautions(policys, logs),
         "notes": study.whole.log.report.notes,
         "plant": {
-            **performance,
+            "policy": policys,
+            "log": logs,
             "closeness": _closeness(recording, rows),
             "has_model": not study.doubts,
             "period": recording.period,
@@ -177,7 +177,7 @@ def score(judge: Judge, policy: PlantPolicy) -> dict[str, Any]:
     }
 
 
-def describe_responses(study: Study) -> dict[str, dict[str, dict[str, float | None]]]:
+def describe_responses(study: Study) -> Responses:
     objective = study.recording.objective
     tracked = [objective.names[target.column] for target in objective.tracked]
     return {
@@ -198,8 +198,7 @@ def _objections(coverage: float, stress: dict[str, float]) -> list[str]:
     return found
 
 
-def _performance(recording: Recording, rows: np.ndarray, after: np.ndarray) -> dict[str, Any]:
-    """Each is a mean for one step."""
+def _performance(recording: Recording, rows: np.ndarray, after: np.ndarray) -> Performance:
     objective = recording.objective
     reward, costs = recording.reward(recording.steps, rows[recording.log.previous], rows, after)
     tracked = [objective.names[target.column] for target in objective.tracked]
@@ -218,7 +217,7 @@ def _closeness(recording: Recording, rows: np.ndarray) -> float:
     return float((differences <= CLOSE_MOVE * recording.largest_moves).all(1).mean())
 
 
-def _cautions(policy: dict[str, Any], log: dict[str, Any]) -> list[str]:
+def _cautions(policy: Performance, log: Performance) -> list[str]:
     found = [
         f"{name!r} travels {travel / log['travel'][name]:.0f} times as far as in the log, which "
         "does not show how it takes that. Raise plant.wear, or lower plant.max_move."

@@ -1,6 +1,7 @@
 """Saved runs, and the statistics across their seeds."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from nfq.base.errors import InputError
 from nfq.config.keys import as_text, flatten
 from nfq.run import folder
+from nfq.training.records import Summary
 
 RESAMPLES = 1000
 CURVE_POINTS = 120
@@ -33,8 +35,8 @@ class Run:
     name: str
     path: Path
     settings: dict[str, Any]
-    summary: dict[str, Any]
-    records: list[dict[str, Any]]
+    summary: Summary
+    records: Sequence[Mapping[str, Any]]
 
     @property
     def is_estimated(self) -> bool:
@@ -62,7 +64,7 @@ class Run:
         key = "best_estimate" if self.is_estimated else "best_return"
         best = "-"
         can_solve = self.summary["threshold"] is not None and not self.is_estimated
-        if scores := [seed[key] for seed in seeds if seed[key] is not None]:
+        if scores := [seed.get(key) for seed in seeds if seed.get(key) is not None]:
             best = "{:.4g} ({:.4g} to {:.4g})".format(*with_interval(np.array([scores]))[:, 0])
         return {
             "run": self.name,

@@ -39,7 +39,7 @@ def test_many_examples_are_evidence_whatever_their_share():
     policy = train(f"fit.gamma={GAMMA}", "eval.every=0", dataset=log).policy()
     assert "repair" in best
     assert [policy.act([wear]) for wear in range(STATES)] == best
-    guard = nfq.Trainer(nfq.load_config("data.evidence=0"), dataset=log).problem.guard
+    guard = nfq.Trainer(nfq.load_config("data.evidence=0"), dataset=log).source.dataset.guard
     assert guard.allowed(np.zeros((1, 1), np.float32)).tolist() == [[True, False, False]]
 
 
@@ -51,7 +51,7 @@ def test_the_verdict_on_one_long_episode(cli, sign, verdict):
     log.to_csv("log.csv", index=False)
     words = f"fit.gamma={GAMMA}", "stop.iterations=10", "eval.every=0"
     trainer = iterated(*words, dataset=log.assign(reward=sign * log.reward))
-    assert 0.05 < trainer.problem.dataset.held_out.mean() < 0.15
+    assert 0.05 < trainer.source.dataset.held_out.mean() < 0.15
     policy = train(*words, "run_dir=run", dataset=log.assign(reward=sign * log.reward)).policy()
     result = json.loads(cli("score", "run", "log.csv", "--json"))
 
@@ -118,7 +118,7 @@ def test_the_guard_bars_nothing_on_a_random_log(shape):
     rng = np.random.default_rng(0)
     obs, action = rng.normal(size=shape), rng.permutation(shape[0]) % 2
     log = {"obs": obs, "action": action, "reward": action, "next_obs": obs[::-1]}
-    guard = nfq.Trainer(nfq.Config(), dataset=log).problem.guard
+    guard = nfq.Trainer(nfq.Config(), dataset=log).source.dataset.guard
     assert guard.allowed(np.float32(rng.normal(size=(500, shape[1]))), np.zeros(0, bool)).all()
 
 
@@ -161,7 +161,7 @@ def test_one_run_has_one_objective():
 
 def test_whole_episodes_are_held_out_and_choose_the_policy():
     trainer = iterated(*BRIEF, "eval.every=1", dataset=random_log(30, 10))
-    held = trainer.problem.dataset.held_out.reshape(30, 10)
+    held = trainer.source.dataset.held_out.reshape(30, 10)
     assert sorted(held.sum(1).tolist()) == [0] * 27 + [10] * 3
     assert trainer.fitter.buffer.size(0) == 270
     assert trainer.progress.best_score[0] >= trainer.progress.last_score[0]
@@ -257,11 +257,11 @@ def test_the_estimated_return_and_the_bellman_error_of_a_known_log():
 def test_a_solved_policy_stays_the_best_when_a_fixed_batch_trains_on(monkeypatch):
     scores = iter([500.0, 100.0, 9.0])
 
-    def assess(assessor, positions):
-        assessor.progress.solved_at[:] = 0
-        return {0: {"eval/mean_reward": next(scores)}}
+    def check(evaluator, positions):
+        evaluator.progress.solved_at[:] = 0
+        return {0: {"eval/mean_reward": next(scores), "eval/mean_ep_length": 1}}
 
-    monkeypatch.setattr("nfq.training.assessment.Assessor.assess", assess)
+    monkeypatch.setattr("nfq.sources.simulator.evaluator.EpisodeEvaluator._check", check)
     log = {"obs": np.eye(4)[np.arange(40) % 4], "action": np.arange(40) % 2, "reward": np.ones(40)}
     words = "env.id=CartPole-v1", "stop.solved=false", "stop.iterations=3", "fit.k=1"
     progress = iterated(*words, "data.support=0", dataset=log).progress

@@ -10,11 +10,10 @@ from toy_envs import Toy
 
 import nfq
 from nfq.base.seeding import Purpose
-from nfq.rollout.evaluation import Played
+from nfq.rollout.evaluate import Episodes
 from nfq.run import folder
+from nfq.sources.simulator.budget import exactly
 from nfq.tools.tune import merit
-from nfq.training.arena import exactly
-from nfq.training.closing import close
 
 CHEAP = "fit.k=1", "fit.steps_per_target=1", "collect.workers=0"
 
@@ -39,11 +38,11 @@ def test_new_episodes_decide_between_the_best_and_the_last_policy(sign, best, la
     progress = trainer.progress
     progress.last.weights[0] = [0, 0, 0, sign, 0, -sign]
     progress.best.weights[0] = -progress.last.weights[0]
-    closing = close(trainer.assessor)
-    assert (closing.best_return[0], closing.last_return[0]) == (best, last)
+    trainer.evaluator.finish()
+    assert (progress.final.best[0], progress.final.last[0]) == (best, last)
     assert trainer.policy().act([0]) == -1
-    assert closing.random_return[0] == pytest.approx(0, abs=0.4)
-    assert not closing.is_like_random[0]
+    assert progress.final.random[0] == pytest.approx(0, abs=0.4)
+    assert not trainer.evaluator.warnings
 
 
 @pytest.mark.filterwarnings("ignore:Evaluation episodes are being cut")
@@ -88,15 +87,15 @@ def test_a_seeds_figures_are_the_same_alone_and_among_others():
 
 def test_means_and_errors_leave_out_episodes_that_were_not_played():
     returns, lengths = np.array([[1.0, 0, 3], [0, 0, 6]]), np.array([[5, 0, 5], [1, 1, 1]])
-    played = Played(returns, returns, lengths, lengths < 0)
+    played = Episodes(returns, returns, lengths, lengths < 0)
     assert played.mean(returns).tolist() == [2, 2]
     assert played.standard_error(returns) == pytest.approx([0.5**0.5, (8 / 3) ** 0.5])
 
 
 def test_each_purpose_has_episodes_of_its_own():
-    arena = iterated(toy("Lottery"), *ONCE, *CHEAP).assessor.arena
+    play = iterated(toy("Lottery"), *ONCE, *CHEAP).evaluator.play
     purposes = Purpose.CHECK_EPISODE, Purpose.FINAL_EPISODE, Purpose.REPORT_EPISODE
-    draws = {arena.play(None, np.array([0]), x, exactly(40)).returns.tobytes() for x in purposes}
+    draws = {play(None, np.array([0]), x, exactly(40)).returns.tobytes() for x in purposes}
     assert len(draws) == 3
 
 
@@ -201,14 +200,14 @@ def test_a_check_that_chooses_the_best_policy_has_three_episodes(threshold, epis
     words = toy("OneState"), *CHEAP, "stop.iterations=1", f"stop.reward={threshold}"
     trainer = iterated(*words)
     trainer.progress.last_length[:] = 10**6  # so that the budget would allow fewer
-    plan = trainer.assessor.budget.check_plan(np.array([0]))
-    assert plan(Played.zeros(1, 0)) == [episodes]
+    plan = trainer.evaluator.budget.check_plan(np.array([0]))
+    assert plan(Episodes.zeros(1, 0)) == [episodes]
 
 
 @pytest.mark.parametrize(("length", "more"), [(51, 0), (49, 1), (30, 6), (5, 6)])
 def test_the_closing_episodes_grow_by_stages_within_their_steps(length, more):
     # Half of 400 steps and the allowance of 4,000 give each of four measures 1,050 steps.
     trainer = iterated(toy("OneState"), *CHEAP, "collect.steps=400", "stop.iterations=1")
-    played = Played.zeros(1, 20 if length > 30 else 10)
+    played = Episodes.zeros(1, 20 if length > 30 else 10)
     played.lengths[:] = length
-    assert trainer.assessor.budget.closing_plan(np.array([0]))(played) == [more]
+    assert trainer.evaluator.budget.closing_plan(np.array([0]))(played) == [more]

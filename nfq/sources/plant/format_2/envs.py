@@ -6,25 +6,21 @@ import numpy as np
 
 from nfq.base import seeding
 from nfq.envs.base import Outcome
-from nfq.envs.native import NativeEnvs
 from nfq.policy.plant.window_controller import WindowController
-from nfq.sources.plant.format_2 import step
-from nfq.sources.plant.format_2.dynamics import ModelDynamics
-from nfq.sources.plant.format_2.model import Ensemble
-from nfq.sources.plant.objective import Costs
+from nfq.sources.plant.format_2.model import Ensemble, advanced
 
 # The shares of training episodes that begin with a step in the setpoints, far from the log's own
 # states, and with a controller that has just taken over.
 NEW_SETPOINT, FAR_START, TAKEOVER = 0.6, 0.15, 0.2
 LOAD = 0.03  # of an actuator's range: the spread of an unmeasured offset to it
 JUMP = 0.2  # a setpoint's change in one step, in standard deviations of it
-WARINESS = 2.0  # the cost of disagreement, in standard deviations of the members
+UNCERTAINTY_PENALTY = 2.0  # the cost of disagreement, in standard deviations of the members
 
 
-class ModelEnvs(NativeEnvs):
+class ModelEnvs:
     """An episode takes over from the logged controller, at a random step and in a random member."""
 
-    wariness = 0.0
+    uncertainty_penalty = 0.0
 
     def __init__(
         self,
@@ -34,62 +30,64 @@ class ModelEnvs(NativeEnvs):
         slots: int,
         length: int,
     ) -> None:
-        self.ensemble, self.controller, self.length = ensemble, controller, length
+        self.ensemble, self.residuals, self.controller = ensemble, residuals, controller
         self.recording, self.objective = ensemble.recording, ensemble.recording.objective
+        self.length, self.lags = length, max(ensemble.terms.lags, controller.lags, 1)
         enough = min(length, int(np.median(self.recording.left)))
         self.starts = self.recording.steps[self.recording.left >= enough]
-        dynamics = ModelDynamics(ensemble, residuals, controller, self._ramps(), self.wariness)
-        super().__init__(dynamics, controller.moves, len(controller.feature_names()), slots, length)
-        self.plays_whole_episodes = self.recording.function is None  # a reward_fn is Python
-
-        part = functools.partial(dynamics.part, self.batch.states)
-        self.lags, self.features = dynamics.lags, part(step.FEATURES)
-        self.seen, self.felt = (
-            part(x).reshape(slots, self.lags + 1, -1) for x in (step.SEEN, step.FELT)
-        )
-        self.load, self.gain = part(step.LOAD), part(step.GAIN)
-        self.member, self.at, self.doubt = (
-            part(x)[:, 0] for x in (step.MEMBER, step.STEP, step.DOUBT)
-        )
-        self.gain[:] = 1
+        # The policy sees the first window. The plant feels the second, in which a load is added.
+        self.seen, self.felt = np.zeros((2, slots, self.lags + 1, controller.row_size))
+        self.load = np.zeros((slots, controller.actuators.width))
+        self.member, self.at, self.left = np.zeros((3, slots), int)
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> Outcome:
         start, member = seeding.uniform(seeds, np.arange(2)[:, None])
-        steps = self.starts[(start * len(self.starts)).astype(int)]
-        self.begin(slots, steps, (member * self.ensemble.members).astype(int))
+        self.at[slots] = steps = self.starts[(start * len(self.starts)).astype(int)]
+        self.member[slots] = member * self.ensemble.members
+        self.left[slots] = np.minimum(self.recording.left[steps], self.length)
+        self.seen[slots] = self.felt[slots] = self.recording.windows_before(steps, self.lags)
         self._vary(slots, seeds)
-        return self.outcome(slots, np.zeros(len(slots), np.float32), np.zeros(len(slots), bool))
+        return self._outcome(slots, np.zeros(len(slots)))
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> Outcome:
-        if self.plays_whole_episodes:
-            return super().step(slots, actions)
-        reward = (self.advance(slots, actions)[0] - self.doubt[slots]).astype(np.float32)
-        return self.outcome(slots, reward, np.zeros(len(slots), bool))
+        objective, controller, positions = self.objective, self.controller, self.objective.positions
+        steps, members = self.at[slots], self.member[slots]
+        seen, felt, before = self.seen[slots], self.felt[slots], self.seen[slots, 0]
+        moves = controller.max_move * (actions * np.abs(actions))
+        seen[:, 0, positions] = controller.within_limits(before[:, positions], moves)
+        felt[:, 0, positions] = seen[:, 0, positions] + self.load[slots]
 
-    def begin(self, slots: np.ndarray, steps: np.ndarray, members: np.ndarray) -> None:
-        self.at[slots], self.member[slots], self.batch.ages[slots] = steps, members, 0
-        self.batch.limits[slots] = np.minimum(self.recording.left[steps], self.length)
-        self.seen[slots] = self.felt[slots] = self.recording.windows_before(steps, self.lags)
-        self.features[slots] = self.controller.features_of(self.seen[slots])
+        changes = self.ensemble.changes(felt)
+        change = changes[np.arange(len(slots)), members] + self.residuals[steps, members]
+        after = self.ensemble.following(seen, steps, change)
+        self._move_setpoints(steps, seen[:, 0], after)
+        self.seen[slots], self.felt[slots] = advanced(seen, after), advanced(felt, after)
+        self.at[slots] += 1
+        self.left[slots] -= 1
 
-    def advance(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, Costs]:
-        """A step. Returns the rewards by the log's own rule, and their parts."""
-        steps, before = self.at[slots].astype(int), self.seen[slots, 0]
-        super().step(slots, actions)
-        return self.recording.reward(steps, before, self.seen[slots, 1], self.seen[slots, 0])
+        tracked = [objective.measured.index(target.column) for target in objective.tracked]
+        disagreement = changes[:, :, tracked].std(1) @ objective.weights
+        reward, _ = self.recording.reward(steps, before, seen[:, 0], after)
+        return self._outcome(slots, reward - self.uncertainty_penalty * disagreement)
+
+    def close(self) -> None:
+        pass
+
+    def _outcome(self, slots: np.ndarray, reward: np.ndarray) -> Outcome:
+        features = self.controller.features_of(self.seen[slots])
+        return Outcome.plain(features, reward, truncated=self.left[slots] <= 0)
 
     def _vary(self, slots: np.ndarray, seeds: np.ndarray) -> None:
         """Change how episodes begin."""
 
-    def _ramps(self) -> np.ndarray:
-        """[steps, setpoints], their changes. With no steps, the setpoints are the log's."""
-        return np.zeros((0, 0))
+    def _move_setpoints(self, steps: np.ndarray, rows: np.ndarray, after: np.ndarray) -> None:
+        """They come as the log's."""
 
 
 class TrainingEnvs(ModelEnvs):
     """Episodes begin more widely than the log's states, and the members' disagreement costs."""
 
-    wariness = WARINESS
+    uncertainty_penalty = UNCERTAINTY_PENALTY
 
     def _vary(self, slots: np.ndarray, seeds: np.ndarray) -> None:
         recording, objective = self.recording, self.objective
@@ -115,14 +113,14 @@ class TrainingEnvs(ModelEnvs):
         self.seen[slots] = np.where((takeover < TAKEOVER)[:, None, None], windows[:, :1], windows)
         bell_shaped = draws[1:, :, positions].sum(0)  # with a standard deviation of 1
         self.load[slots] = LOAD * 2 * actuators.half_range * bell_shaped
-        self.features[slots] = self.controller.features_of(self.seen[slots])
 
     @functools.cached_property
     def _spread(self) -> np.ndarray:
         return self.recording.rows.std(0)
 
-    def _ramps(self) -> np.ndarray:
+    def _move_setpoints(self, steps: np.ndarray, rows: np.ndarray, after: np.ndarray) -> None:
         """Setpoints jump only as an episode begins. No one can foresee it, so it is only noise."""
         recording, setpoints = self.recording, self.objective.setpoints
-        changes = (recording.after - recording.rows)[:, setpoints]
-        return np.where(np.abs(changes) < JUMP * self._spread[setpoints], changes, 0)
+        changes = (recording.after[steps] - recording.rows[steps])[:, setpoints]
+        ramps = np.where(np.abs(changes) < JUMP * self._spread[setpoints], changes, 0)
+        after[:, setpoints] = rows[:, setpoints] + ramps

@@ -6,8 +6,7 @@ import numpy as np
 
 from nfq.base import seeding
 from nfq.base.errors import InputError
-from nfq.sources.plant.format_2.model import Ensemble, Terms, advanced
-from nfq.sources.plant.format_2.regression import Regression
+from nfq.sources.plant.format_2.model import Ensemble, Regression, Terms, advanced
 from nfq.sources.plant.recording import BLOCKS, Recording
 
 LAGS = 1, 2, 4, 8, 16, 32

@@ -4,11 +4,13 @@ Half as many steps as training took go to the routine checks, and as many again 
 the end. Each has a small allowance beside, so that a short run is evaluated too.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from nfq.config import Settings
-from nfq.rollout.evaluation import Played
-from nfq.training.arena import Plan, exactly
+from nfq.config import Config
+from nfq.config.schema import EvalConfig
+from nfq.rollout.evaluate import Episodes
 from nfq.training.progress import Progress
 
 ALLOWANCE = 4000
@@ -18,37 +20,49 @@ CLOSING_MEASURES = 4  # two to choose between policies, the winner's return, and
 MOST_CLOSING_EPISODES = 2000
 SOLVED_EPISODES = 30  # a seed may solve in few steps, but its return still needs a fair measure
 
+# From what each seed has played so far, to how many more episodes it should play at once.
+Plan = Callable[[Episodes], np.ndarray]
+
+
+def exactly(episodes: int) -> Plan:
+    return lambda played: episodes - played.episodes
+
 
 class EvalBudget:
-    def __init__(self, settings: Settings, progress: Progress) -> None:
-        self.eval, self.progress = settings.eval, progress
-        self.has_threshold = settings.stop.threshold < np.inf
+    def __init__(
+        self, config: Config, progress: Progress, max_steps: int, has_threshold: bool
+    ) -> None:
+        self.eval, self.progress = config.eval, progress
+        self.max_steps, self.has_threshold = max_steps, has_threshold
+        # Patience compares one check with the next, so those must be alike.
+        is_usual = self.eval.every is None and self.eval.episodes == EvalConfig().episodes
+        self.adapts_episodes = is_usual and not config.stop.patience
 
     def _left(self, positions: np.ndarray) -> np.ndarray:
-        earned = self.progress.steps[positions] // 2 + max(ALLOWANCE, self.eval.max_steps)
+        earned = self.progress.steps[positions] // 2 + max(ALLOWANCE, self.max_steps)
         return earned - self.progress.check_steps[positions]
 
     def _fewest_episodes(self, positions: np.ndarray) -> np.ndarray:
-        if not self.eval.adapts_episodes:
+        if not self.adapts_episodes:
             return np.full(len(positions), self.eval.episodes)
         # Until a seed has solved, a check mainly asks whether the solve test is worth playing.
         return np.where(self.has_threshold & ~self.progress.solved[positions], 1, FEWEST_EPISODES)
 
     def affords_check(self, positions: np.ndarray) -> np.ndarray:
         expected = self._fewest_episodes(positions) * self.progress.last_length[positions]
-        return self._left(positions) >= np.maximum(expected, self.eval.max_steps)
+        return self._left(positions) >= np.maximum(expected, self.max_steps)
 
     def check_plan(self, positions: np.ndarray) -> Plan:
-        if not self.eval.adapts_episodes:
+        if not self.adapts_episodes:
             return exactly(self.eval.episodes)
         left = self._left(positions)
         length = np.maximum(self.progress.last_length[positions], 1)
         wanted = (left // (CHECKS_AHEAD * length)).astype(int)
         wanted = wanted.clip(self._fewest_episodes(positions), self.eval.episodes)
 
-        def plan(played: Played) -> np.ndarray:
+        def plan(played: Episodes) -> np.ndarray:
             # No more start at once than could all run to the cap.
-            affordable = (left - played.steps) // self.eval.max_steps
+            affordable = (left - played.steps) // self.max_steps
             counts = np.minimum(wanted - played.episodes, affordable)
             return np.maximum(counts, np.where(played.episodes == 0, 1, 0))
 
@@ -56,13 +70,13 @@ class EvalBudget:
 
     def closing_plan(self, positions: np.ndarray) -> Plan:
         """The number of episodes never depends on their returns, which would bias the mean."""
-        allowance = ALLOWANCE if self.eval.every == "auto" else 0
+        allowance = ALLOWANCE if self.eval.every is None else 0
         steps = (self.progress.steps[positions] // 2 + allowance) // CLOSING_MEASURES
-        fewest = 1 if self.eval.adapts_episodes else self.eval.episodes
-        first = (steps // self.eval.max_steps).clip(fewest, self.eval.episodes)
+        fewest = 1 if self.adapts_episodes else self.eval.episodes
+        first = (steps // self.max_steps).clip(fewest, self.eval.episodes)
         first[self.progress.solved[positions]] = max(SOLVED_EPISODES, self.eval.episodes)
 
-        def plan(played: Played) -> np.ndarray:
+        def plan(played: Episodes) -> np.ndarray:
             if not played.episodes.any():
                 return first
             affordable = (steps - played.steps) * played.episodes // played.steps

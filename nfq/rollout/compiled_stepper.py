@@ -1,6 +1,6 @@
-"""Acting, stepping and storing in compiled code, for tasks that have a compiled step function.
+"""The stepper for tasks with a compiled step function: it acts, steps and records in a kernel.
 
-A *run* is one environment's steps until its episode ends or its turns are used up. Runs of one
+A *run* is one environment's steps until its episode ends or it reaches its limit. Runs of one
 seed share a panel, and a finished one gives its lane to the next.
 """
 
@@ -15,10 +15,9 @@ from nfq.base.threads import WORK_PER_CALL
 from nfq.engines.compiled.acting import CompiledGreedy, Stack, choose
 from nfq.engines.compiled.layers import Shape
 from nfq.engines.compiled.vectors import LANES
-from nfq.envs.base import Outcome
-from nfq.envs.native import Batch, NativeEnvs, step_slot
-from nfq.rollout.sheet import Sheet
-from nfq.spaces.actions import Greedy
+from nfq.envs.native import NativeBatch, NativeEnvs, step_slot
+from nfq.networks.network import Greedy
+from nfq.rollout.stepper import Rollout, Stepper
 from nfq.spaces.observations import Spaces
 
 WORK_PER_STEP = 5000  # beside the network's multiply-adds
@@ -29,8 +28,8 @@ class Runs(NamedTuple):
     """The kernel keeps the last five up to date."""
 
     slots: Ints
-    owners: Ints  # their networks, in order
-    turns: Ints
+    networks: Ints  # in order
+    limits: Ints
     places: Ints  # of their first rows
     obs: Floats
     returns: Doubles
@@ -40,10 +39,10 @@ class Runs(NamedTuple):
 
 
 class Storage(NamedTuple):
-    """A `Sheet`, for the kernel. With no rows, the runs are greedy and leave no record."""
+    """A `Rollout`, for the kernel. With no rows, the runs are greedy and leave no record."""
 
     drawn: Doubles
-    near: f32  # the squared distance within which a continuous action counts as the best
+    tolerance: f32  # the squared distance within which a continuous action counts as the best
     gamma: f32
     obs: Floats
     action: Floats
@@ -54,53 +53,66 @@ class Storage(NamedTuple):
     is_greedy: Bools
 
 
-class Ran(NamedTuple):
-    obs: np.ndarray
-    returns: np.ndarray
-    steps: np.ndarray
-    outcome: Outcome  # of the last step. A run stops at a value that is not finite.
+class CompiledStepper(Stepper):
+    """Where the policy does not act in kernels too, it steps as any other does."""
 
+    envs: NativeEnvs
 
-class CompiledEpisodes:
-    def __init__(self, envs: NativeEnvs, spaces: Spaces, gamma: float, threads: int) -> None:
-        self.envs, self.spaces, self.gamma, self.threads = envs, spaces, gamma, threads
+    def __init__(self, envs: NativeEnvs, spaces: Spaces, slots: range, threads: int) -> None:
+        super().__init__(envs, spaces, False, slots)
+        self.threads = threads
+        self.no_storage = self._storage(Rollout.blank(spaces, 0, 0, np.zeros((0, 1)), 0))
 
-    @staticmethod
-    def takes(greedy: Greedy | None) -> bool:
-        return isinstance(greedy, CompiledGreedy)
+    def play(
+        self, greedy: Greedy, lanes: np.ndarray, owners: np.ndarray, limits: np.ndarray
+    ) -> np.ndarray:
+        if not isinstance(greedy, CompiledGreedy):
+            return super().play(greedy, lanes, owners, limits)
+        return self._run(greedy, lanes, owners, limits, self.no_storage, lanes)
 
-    def run(
+    def record(
         self,
         greedy: Greedy | None,
-        slots: np.ndarray,
-        greedys_slots: np.ndarray,
-        obs: np.ndarray,
-        returns: np.ndarray,
-        turns: np.ndarray,
-        sheet: Sheet | None = None,
-        places: np.ndarray | None = None,
-    ) -> Ran:
-        """Runs may stop short of their turns, so that a signal never has long to wait."""
-        assert isinstance(greedy, CompiledGreedy)
-        count, work = len(slots), greedy.network.size + WORK_PER_STEP
-        owners = greedys_slots // greedy.width
-        firsts = np.flatnonzero(np.diff(owners, prepend=-1))
-        turns = np.minimum(turns, WORK_PER_CALL // (work * (count + LANES * len(firsts))) + 1)
+        lanes: np.ndarray,
+        limits: np.ndarray,
+        rollout: Rollout,
+        first_rows: np.ndarray,
+    ) -> np.ndarray:
+        if not isinstance(greedy, CompiledGreedy):
+            return super().record(greedy, lanes, limits, rollout, first_rows)
+        storage = self._storage(rollout)
+        is_over = self._run(greedy, lanes, lanes, limits, storage, first_rows)
+        rollout.rows.action[:] = storage.action.reshape(rollout.rows.action.shape)
+        return is_over
+
+    def _run(
+        self,
+        greedy: CompiledGreedy,
+        lanes: np.ndarray,
+        owners: np.ndarray,
+        limits: np.ndarray,
+        storage: Storage,
+        first_rows: np.ndarray,
+    ) -> np.ndarray:
+        count, work = len(lanes), greedy.network.size + WORK_PER_STEP
+        networks = owners // greedy.width
+        firsts = np.flatnonzero(np.diff(networks, prepend=-1))  # each network's first run
+        # So that a signal never has long to wait.
+        limits = np.minimum(limits, WORK_PER_CALL // (work * (count + LANES * len(firsts))) + 1)
         runs = Runs(
-            slots=slots,
-            owners=owners,
-            turns=turns,
-            places=slots if places is None else places,
-            obs=np.array(obs, f32, order="C"),
-            returns=returns.copy(),
+            slots=self.slots.start + lanes,
+            networks=networks,
+            limits=limits,
+            places=first_rows,
+            obs=self.obs[lanes],
+            returns=self.returns[lanes],
             steps=np.zeros(count, np.int64),
             reward=np.zeros(count, f32),
             terminated=np.zeros(count, bool),
         )
-        storage = self._storage(sheet)
-        total = work * max(int(turns.sum()), LANES * len(firsts) * int(turns.max()))
+        total = work * max(int(limits.sum()), LANES * len(firsts) * int(limits.max()))
         threads = min(self.threads, len(firsts), total // WORK_PER_THREAD + 1)
-        ends = [*firsts[len(firsts) * np.arange(threads) // threads].tolist(), count]
+        ends = [*(part[0] for part in np.array_split(firsts, threads)), count]
 
         def play(thread: int) -> None:
             mine = Runs._make(column[ends[thread] : ends[thread + 1]] for column in runs)
@@ -109,31 +121,31 @@ class CompiledEpisodes:
             _play(*shared, self.spaces.width, self.spaces.head.width, mine, *memory)
 
         self.envs.run(play, threads)
-        if sheet and not self.envs.batch.is_continuous:
-            sheet.rows.action[:] = storage.action[:, 0]
-        outcome = self.envs.outcome(slots, runs.reward, runs.terminated)
-        return Ran(runs.obs, runs.returns, runs.steps, outcome)
+        self.obs[lanes] = runs.obs
+        self.returns[lanes] = self.unwrapped_returns[lanes] = runs.returns
+        self.lengths[lanes] += runs.steps
+        outcome = self.envs.outcome(runs.slots, runs.reward, runs.terminated)
+        self.check(outcome, lanes, 0)  # a run stops at a value that is not finite
+        return outcome.is_over
 
-    def _storage(self, sheet: Sheet | None) -> Storage:
-        sheet = sheet or Sheet.blank(self.spaces, 0, np.zeros((0, 1)), 0)
-        rows = sheet.rows
-        action = rows.action if rows.action.ndim == 2 else rows.action[:, None].astype(f32)
+    def _storage(self, rollout: Rollout) -> Storage:
+        rows = rollout.rows
         return Storage(
-            drawn=sheet.drawn.astype(float),
-            near=f32(self.spaces.head.width * (2 * sheet.near) ** 2),
-            gamma=f32(self.gamma),
+            drawn=rollout.drawn.astype(float),
+            tolerance=f32(self.spaces.head.width * (2 * rollout.tolerance) ** 2),
+            gamma=f32(rollout.gamma),
             obs=rows.obs,
-            action=action,
+            action=rows.action if rows.action.ndim == 2 else rows.action[:, None].astype(f32),
             reward=rows.reward,
             next_obs=rows.next_obs,
             discount=rows.discount,
-            mask=rows.mask,
-            is_greedy=sheet.is_greedy,
+            mask=np.zeros((0, 0), bool),
+            is_greedy=rollout.is_greedy,
         )
 
 
 @inlined
-def _explore(batch: Batch, storage: Storage, row: int, action: Floats) -> None:
+def _explore(batch: NativeBatch, storage: Storage, row: int, action: Floats) -> None:
     """As the heads' `explore` does. `action` comes as the best one."""
     drawn = storage.drawn[row]
     if batch.is_continuous:
@@ -143,7 +155,7 @@ def _explore(batch: Batch, storage: Storage, row: int, action: Floats) -> None:
             change = noisy - action[at]
             distance += change * change
             action[at] = noisy
-        storage.is_greedy[row] = distance < storage.near
+        storage.is_greedy[row] = distance < storage.tolerance
     else:
         chosen = action[0] if drawn[0] < 0 else f32(int(drawn[0] * len(batch.values)))
         storage.is_greedy[row] = chosen == action[0]
@@ -152,7 +164,7 @@ def _explore(batch: Batch, storage: Storage, row: int, action: Floats) -> None:
 
 @inlined
 def _observe(
-    batch: Batch, slot: int, width: int, head_width: int, action: Floats, obs: Floats
+    batch: NativeBatch, slot: int, width: int, head_width: int, action: Floats, obs: Floats
 ) -> bool:
     """`Spaces.next_state`, in place. Returns whether the observation is finite."""
     state, stride = batch.states[slot], width + head_width
@@ -178,7 +190,7 @@ def _copy(out: Floats, x: Floats) -> None:
 
 @entry
 def _play(
-    batch: Batch,
+    batch: NativeBatch,
     shape: Shape,
     stack: Stack,
     storage: Storage,
@@ -194,8 +206,8 @@ def _play(
     waiting = count = net = 0
     while count or waiting < len(runs.slots):
         if not count:
-            net = runs.owners[waiting]
-        while count < LANES and waiting < len(runs.slots) and runs.owners[waiting] == net:
+            net = runs.networks[waiting]
+        while count < LANES and waiting < len(runs.slots) and runs.networks[waiting] == net:
             live[count] = waiting
             count += 1
             waiting += 1
@@ -222,7 +234,7 @@ def _play(
             runs.reward[run], runs.terminated[run] = reward, terminated
             runs.returns[run] += reward
             runs.steps[run] += 1
-            has_time = runs.steps[run] < runs.turns[run] and batch.ages[slot] < batch.limits[slot]
+            has_time = runs.steps[run] < runs.limits[run] and batch.ages[slot] < batch.time_limit
             if has_time and is_sound and math.isfinite(reward) and not terminated:
                 live[going] = run
                 going += 1

@@ -1,4 +1,4 @@
-"""The k-loop for one seed, a tile of rows at a time."""
+"""`methods/q_learning.py` as a kernel: the k-loop for one seed, a tile of rows at a time."""
 
 import numpy as np
 from numpy import float32 as f32
@@ -14,10 +14,20 @@ from nfq.engines.compiled.layers import (
     backward,
     best,
     forward,
-    input_slopes,
+    input_deltas,
     load,
 )
-from nfq.engines.compiled.team import Team, UpdateRule, bellman_target, my_part, take_step
+from nfq.engines.compiled.step import (
+    LOSS,
+    Q_MAX,
+    Q_MEAN,
+    Q_MIN,
+    Shared,
+    UpdateRule,
+    bellman_target,
+    my_part,
+    take_step,
+)
 from nfq.engines.compiled.vectors import LANES
 from nfq.networks.network import Params
 from nfq.replay.rows import Rows
@@ -54,17 +64,17 @@ def _value_next_states(
     batches: Ints,
     chained: Bools,
     target: int,
-    team: Team,
+    shared: Shared,
     thread: int,
     scratch: Scratch,
 ) -> None:
     """For all the minibatches of one target network. A row that comes again is valued once."""
-    next_values, valued_for = team.next_values[thread], team.valued_for[thread]
+    next_values, valued_for = shared.next_values[thread], shared.valued_for[thread]
     panel, queue = scratch.activations[0], scratch.queue
     q, top = panel[shape.outputs :], panel[SPARE:]
     queued = 0
     for step in range(len(batches)):
-        rows, at = my_part(batches[step], team, thread), 0
+        rows, at = my_part(batches[step], shared, thread), 0
         while at < len(rows):
             while at < len(rows) and queued < LANES:
                 row = u64(rows[u64(at)])
@@ -111,7 +121,7 @@ def _add_gradient(
             start = first + p * LANES
             part = rows[start : start + LANES]
             panel = scratch.activations[p]
-            q, slopes = panel[shape.outputs :], scratch.slopes[p, shape.outputs :]
+            q, deltas = panel[shape.outputs :], scratch.deltas[p, shape.outputs :]
             _evaluate(shape, encoder, params, params.weights, data.obs, part, p, scratch)
             best(top, q, actions, data.mask, part)
             if len(chained):
@@ -122,7 +132,7 @@ def _add_gradient(
                 for i in range(len(values)):
                     values[i] = tops[i] if is_chained[i] else values[i]
             for i in range(actions * LANES):
-                slopes[i] = 0
+                deltas[i] = 0
             for lane in range(len(part)):
                 row = u64(part[lane])
                 at = u64(data.action[row] * LANES + lane)
@@ -130,7 +140,7 @@ def _add_gradient(
                 target = bellman_target(rule, params, data.reward[row], discount, next_values[row])
                 target -= rule.advantage * (top[lane] - taken)
                 error = taken - target
-                slopes[at] = share * error
+                deltas[at] = share * error
                 squares += error * error
                 total += taken
                 least = taken if taken < least else least
@@ -138,13 +148,11 @@ def _add_gradient(
         backward(shape, params.weights, gradient, scratch, panels)
         if encoder is not None:
             for p in range(panels):
-                slopes = scratch.slopes[p]
-                input_slopes(shape, params.weights[encoder.size :], ZERO, slopes)
-                encode_backward(encoder, params, gradient, p, slopes)
-    totals[0] = share * squares / 2
-    totals[1] = share * total
-    totals[2] = least
-    totals[3] = most
+                deltas = scratch.deltas[p]
+                input_deltas(shape, params.weights[encoder.size :], ZERO, deltas)
+                encode_backward(encoder, params, gradient, p, deltas)
+    totals[Q_MEAN], totals[Q_MIN], totals[Q_MAX] = share * total, least, most
+    totals[LOSS] = share * squares / 2
 
 
 @entry
@@ -157,19 +165,19 @@ def fit(
     data: Rows[np.ndarray],
     batches: Ints,
     chained: Bools,
-    team: Team,
+    shared: Shared,
     first_step: int,
     end: int,
     thread: int,
     scratch: Scratch,
     encoder: Encoder | None,
 ) -> None:
-    """Each thread of the team takes its part of the rows, and then its part of the weights.
+    """Each thread takes its part of the rows, and then its part of the weights.
 
     `chained` is empty for minibatches. For a full batch it says whose next state is the following
     row's state, so that one forward pass serves both.
     """
-    gradient, totals = team.gradients[thread], team.totals[thread]
+    gradient, totals = shared.gradients[thread], shared.totals[thread]
     followed = average if rule.averaged_target else params.weights
     share = f32(1 / batches.shape[1])
 
@@ -188,13 +196,13 @@ def fit(
                 coming,
                 reuse,
                 step + 1,
-                team,
+                shared,
                 thread,
                 scratch,
             )
         for i in range(len(gradient)):
             gradient[i] = 0
-        rows, next_values = my_part(batches[at], team, thread), team.next_values[thread]
+        rows, next_values = my_part(batches[at], shared, thread), shared.next_values[thread]
         _add_gradient(
             shape,
             encoder,
@@ -209,4 +217,4 @@ def fit(
             totals,
             scratch,
         )
-        take_step(rule, step, params.weights, average, moments, team, thread)
+        take_step(rule, step, params.weights, average, moments, shared, thread)

@@ -1,0 +1,185 @@
+"""Collects a fixed number of steps for each seed. Episodes run on across calls."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from nfq.base import archive, seeding
+from nfq.base.archive import Arrays
+from nfq.base.errors import EnvError
+from nfq.base.seeding import Purpose
+from nfq.config import Config
+from nfq.envs.global_random import keeping_callers_state
+from nfq.networks.network import Greedy
+from nfq.replay.rows import Rows
+from nfq.rollout.exploration import Exploration, greedy_tolerance
+from nfq.rollout.stepper import Rollout, StepFault, Stepper
+
+LONGEST_REPLAY = 100_000  # steps of one episode whose actions are kept for a resume
+ROUNDING = 1e-5  # of a state's size, by which a replay may differ on another processor
+
+
+class Episode(NamedTuple):
+    reward: float
+    length: int
+
+
+class Collected(NamedTuple):
+    rows: Rows[np.ndarray]  # [seeds, steps]: all of one environment's steps, then the next one's
+    follows: np.ndarray  # [seeds, steps], whether the next row may be joined to this one
+    episodes: dict[int, list[Episode]]  # those that ended, by position on the seed axis
+
+
+class Collector:
+    """Environment e of the seed at position p is lane p * num_envs + e."""
+
+    def __init__(self, config: Config, stepper: Stepper, mask_width: int) -> None:
+        self.config, self.stepper, self.mask_width = config, stepper, mask_width
+        self.spaces, self.num_envs = stepper.spaces, config.collect.num_envs
+        lanes = len(stepper.slots)
+        self.episode = np.full(lanes, -1)
+        self.running = np.zeros(lanes, bool)
+        self.actions = [self.spaces.head.empty_column((0,))] * lanes  # of the running episodes
+
+    @keeping_callers_state()
+    def collect(
+        self, positions: np.ndarray, greedy: Greedy, before: int, explorations: list[Exploration]
+    ) -> Collected:
+        """The next collect.steps transitions of seeds that have each had `before`."""
+        steps, num_envs, stepper = self.config.collect.steps, self.num_envs, self.stepper
+        all_lanes = (positions[:, None] * num_envs + np.arange(num_envs)).ravel()
+        # Where the steps do not divide evenly, the first environments take one more.
+        even_share, rest = divmod(steps, num_envs)
+        shares = np.where(all_lanes % num_envs < rest, even_share + 1, even_share)
+        first_rows = np.cumsum(shares) - shares
+        rollout = self._blank_rollout(positions, before, explorations)
+        acting = None if explorations[0].is_uniform else greedy
+        follows = np.ones(len(positions) * steps, bool)
+        ended: dict[int, list[Episode]] = defaultdict(list)
+
+        done = np.zeros_like(shares)
+        while len(live := np.flatnonzero(done < shares)):
+            lanes, at = all_lanes[live], first_rows[live] + done[live]
+            lengths_before = np.where(self.running[lanes], stepper.lengths[lanes], 0)
+            try:
+                self._start_episodes(lanes[~self.running[lanes]])
+                is_over = stepper.record(acting, lanes, shares[live] - done[live], rollout, at)
+            except StepFault as fault:
+                turns = (done[live] - lengths_before)[lanes == fault.lane].item()
+                raise self._error(fault, before + turns * num_envs) from None
+            taken = stepper.lengths[lanes] - lengths_before
+            done[live] += taken
+            follows[(at + taken - 1)[is_over]] = False
+            for lane in lanes[is_over].tolist():
+                self.running[lane] = False
+                episode = Episode(float(stepper.returns[lane]), int(stepper.lengths[lane]))
+                ended[lane // num_envs].append(episode)
+
+        for lane, first, count in np.stack([all_lanes, first_rows, shares], 1).tolist():
+            if count:
+                follows[first + count - 1] = False
+                self._remember(lane, rollout.rows.action[first : first + count])
+        if self.config.fit.cut_returns:  # or the values would be those of the exploring policy
+            follows[:-1] &= rollout.is_greedy[1:]
+        shape = len(positions), steps
+        stacked = Rows(*(column.reshape(*shape, *column.shape[1:]) for column in rollout.rows))
+        return Collected(stacked, follows.reshape(shape), ended)
+
+    def _blank_rollout(
+        self, positions: np.ndarray, before: int, explorations: list[Exploration]
+    ) -> Rollout:
+        config, plans = self.config, []
+        for position, exploration in zip(positions, explorations, strict=True):
+            rng = seeding.generator(config.seed + position, Purpose.EXPLORE, before)
+            plans.append(exploration.plan(rng, config.collect.steps, self.spaces.head))
+        drawn, tolerance = np.concatenate(plans), greedy_tolerance(config.collect)
+        return Rollout.blank(self.spaces, self.mask_width, config.fit.gamma, drawn, tolerance)
+
+    def _start_episodes(self, lanes: np.ndarray) -> None:
+        if len(lanes):
+            self.episode[lanes] += 1
+            self.stepper.start(lanes, self._episode_seeds(lanes))
+            self.running[lanes] = True
+
+    def _episode_seeds(self, lanes: np.ndarray) -> np.ndarray:
+        positions, envs = np.divmod(lanes, self.num_envs)
+        seeds = self.config.seed + positions
+        return seeding.episode_seeds(seeds, Purpose.TRAIN_EPISODE, envs, self.episode[lanes])
+
+    def _error(self, fault: StepFault, steps_before_episode: int) -> EnvError:
+        position, env = divmod(fault.lane, self.num_envs)
+        when, own_step = ("At", fault.step) if fault.step else ("At the reset before", 1)
+        step = steps_before_episode + (own_step - 1) * self.num_envs + env + 1
+        return EnvError(
+            f"{when} step {step} of seed {self.config.seed + position} "
+            f"(step {own_step} of its episode), {fault}."
+        )
+
+    def _remember(self, lane: int, actions: np.ndarray) -> None:
+        length = self.stepper.lengths[lane]
+        if self.running[lane] and length <= LONGEST_REPLAY:
+            both = np.concatenate([self.actions[lane], actions])
+            self.actions[lane] = both[-length:]
+        else:
+            self.actions[lane] = self.actions[lane][:0]
+
+    def abandon_episodes(self) -> None:
+        """The environments have been used for something else."""
+        self.running[:] = False
+        self.actions = [past[:0] for past in self.actions]
+
+    def _state(self) -> Arrays:
+        return {
+            "collector/obs": self.stepper.obs,
+            "collector/mask": self.stepper.mask,
+            "collector/returns": self.stepper.returns,
+            "collector/lengths": self.stepper.lengths,
+            "collector/episode": self.episode,
+            "collector/running": self.running,
+        }
+
+    def save(self) -> Arrays:
+        return {name: array.copy() for name, array in self._state().items()} | {
+            "replay/actions": np.concatenate(self.actions),
+            "replay/ends": np.cumsum([len(past) for past in self.actions]),
+        }
+
+    def restore(self, saved: Mapping[str, np.ndarray]) -> int:
+        """Returns how many running episodes did not repeat themselves. Fresh ones follow those."""
+        archive.copy_into(self._state(), saved)
+        if self.config.env.single:  # it may be a real plant, which no replay should drive
+            self.abandon_episodes()
+            return 0
+        self.actions = np.split(saved["replay/actions"], saved["replay/ends"][:-1])
+        were_running = int(self.running.sum())
+        self.running &= self.stepper.lengths == [len(past) for past in self.actions]
+        try:
+            self._replay()
+        except StepFault:
+            self.abandon_episodes()
+        return were_running - int(self.running.sum())
+
+    @keeping_callers_state()
+    def _replay(self) -> None:
+        """Back to mid-episode by seeds and actions, which works where pickling would not."""
+        stepper, lanes, turns = self.stepper, np.flatnonzero(self.running), itertools.count()
+        obs, returns, lengths = stepper.obs.copy(), stepper.returns.copy(), stepper.lengths.copy()
+
+        def as_before(lanes: np.ndarray, *_: np.ndarray) -> np.ndarray:
+            turn = next(turns)
+            return np.array([self.actions[lane][turn] for lane in lanes])
+
+        if len(lanes):
+            stepper.start(lanes, self._episode_seeds(lanes))
+        while len(lanes := np.flatnonzero(self.running & (stepper.lengths < lengths))):
+            left = lengths[lanes] - stepper.lengths[lanes]
+            self.running[lanes] = ~stepper.play(as_before, lanes, lanes, left)
+        self.running &= _is_same(obs, stepper.obs) & np.isclose(returns, stepper.returns, ROUNDING)
+
+
+def _is_same(states: np.ndarray, others: np.ndarray) -> np.ndarray:
+    distance = np.abs(np.subtract(states, others, dtype=np.float32)).max(1)
+    return distance <= ROUNDING * np.abs(states).max(1)

@@ -1,0 +1,83 @@
+"""Plays whole episodes. Each one counts once, so short ones are not favoured."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from nfq.base import seeding
+from nfq.base.errors import EnvError
+from nfq.base.seeding import Purpose
+from nfq.envs.global_random import keeping_callers_state
+from nfq.networks.network import Greedy
+from nfq.rollout.stepper import StepFault, Stepper
+from nfq.spaces.actions import Head
+
+
+class Episodes(NamedTuple):
+    """Each is [policies, episodes]. An episode that was not played has zeros."""
+
+    returns: np.ndarray
+    unwrapped_returns: np.ndarray
+    lengths: np.ndarray
+    capped: np.ndarray  # stopped by max_steps rather than by the environment
+
+    @classmethod
+    def zeros(cls, *shape: int) -> "Episodes":
+        return cls(np.zeros(shape), np.zeros(shape), np.zeros(shape, int), np.zeros(shape, bool))
+
+    def join(self, more: "Episodes") -> "Episodes":
+        return Episodes(*map(np.hstack, zip(self, more, strict=True)))
+
+    @property
+    def episodes(self) -> np.ndarray:
+        return np.count_nonzero(self.lengths, 1)
+
+    @property
+    def steps(self) -> np.ndarray:
+        return self.lengths.sum(1)
+
+    def mean(self, column: np.ndarray) -> np.ndarray:
+        # In order, since NumPy's own sum rounds in a way that depends on the zeros in between.
+        return column.cumsum(1)[:, -1] / self.episodes
+
+    def standard_error(self, column: np.ndarray) -> np.ndarray:
+        deviations = np.where(self.lengths > 0, column - self.mean(column)[:, None], 0)
+        return np.sqrt(self.mean(deviations**2) / self.episodes)
+
+
+@keeping_callers_state()
+def play_episodes(
+    stepper: Stepper, greedy: Greedy | None, seeds: np.ndarray, counts: np.ndarray, max_steps: int
+) -> Episodes:
+    """Policy p plays the episodes of seeds[p, :counts[p]]. With no `greedy`, at random."""
+    played = Episodes.zeros(seeds.size)
+    wanted = np.flatnonzero(np.arange(seeds.shape[1]) < counts[:, None])
+    for first in range(0, len(wanted), len(stepper.slots)):
+        wave = wanted[first : first + len(stepper.slots)]
+        acting = greedy or _at_random(stepper.spaces.head, seeds.ravel())
+        lanes: np.ndarray = np.arange(len(wave))
+        try:
+            stepper.start(lanes, seeds.ravel()[wave])
+            while len(lanes):
+                left = max_steps - stepper.lengths[lanes]
+                is_over = stepper.play(acting, lanes, wave[lanes], left)
+                played.capped[wave[lanes]] = ~is_over
+                lanes = lanes[~is_over & (stepper.lengths[lanes] < max_steps)]
+        except StepFault as fault:
+            raise EnvError(f"At step {fault.step} of an evaluation episode, {fault}.") from None
+        played.returns[wave] = stepper.returns[: len(wave)]
+        played.unwrapped_returns[wave] = stepper.unwrapped_returns[: len(wave)]
+        played.lengths[wave] = stepper.lengths[: len(wave)]
+    return Episodes(*(column.reshape(seeds.shape) for column in played))
+
+
+def _at_random(head: Head, seeds: np.ndarray) -> Greedy:
+    """For episodes that start together. Each one's actions follow from its seed alone."""
+    steps, numbers = itertools.count(1), np.arange(head.chances)
+
+    def choose(episodes: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        chance = seeding.uniform(seeds[episodes, None], Purpose.EXPLORE, next(steps), numbers)
+        return head.random(chance, mask)
+
+    return choose

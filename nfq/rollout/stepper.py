@@ -1,0 +1,145 @@
+"""Plays environments for some steps. Collecting, evaluating, replaying and `nfq eval` all use it.
+
+A *lane* is one environment with its running episode. Lane i plays in slot `slots[i]` of the `Envs`.
+"""
+
+import collections
+import functools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nfq.base.errors import EnvError
+from nfq.envs.base import Envs, Outcome
+from nfq.networks.network import Greedy
+from nfq.replay.rows import Rows, empty_rows
+from nfq.spaces.observations import Fault, Spaces
+
+Act = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from states and masks to actions
+
+
+class StepFault(EnvError):
+    """An environment has returned what it may not. The caller knows how to say when."""
+
+    def __init__(self, text: str, lane: int, step: int) -> None:
+        super().__init__(text)
+        self.lane, self.step = lane, step  # the step of its episode, or 0 for the reset
+
+
+class Step(NamedTuple):
+    obs: np.ndarray
+    mask: np.ndarray
+    action: np.ndarray
+    outcome: Outcome
+    next_obs: np.ndarray
+
+
+class Rollout(NamedTuple):
+    """The rows of one round of collecting, while they are being filled in."""
+
+    rows: Rows[np.ndarray]
+    is_greedy: np.ndarray
+    gamma: float
+    drawn: np.ndarray  # each step's part of `Exploration.plan`
+    tolerance: float  # within which a continuous action counts as greedy
+
+    @classmethod
+    def blank(
+        cls, spaces: Spaces, mask_width: int, gamma: float, drawn: np.ndarray, tolerance: float
+    ) -> "Rollout":
+        rows = empty_rows((len(drawn),), spaces.features, mask_width, spaces.head, spaces.dtype)
+        rows.mask[:] = rows.next_mask[:] = True  # where only a log has masks
+        return cls(rows, np.zeros(len(drawn), bool), gamma, drawn, tolerance)
+
+
+class Stepper:
+    """`play` and `record` return whether each lane's episode is over.
+
+    They may stop short of their limits, and `lengths` then shows how far each lane has come.
+    """
+
+    def __init__(self, envs: Envs, spaces: Spaces, has_mask: bool, slots: range) -> None:
+        self.envs, self.spaces, self.slots = envs, spaces, slots
+        self.obs = np.zeros((len(slots), spaces.features), spaces.dtype)
+        self.mask = np.zeros((len(slots), spaces.head.width if has_mask else 0), bool)
+        self.returns = np.zeros(len(slots))
+        self.unwrapped_returns = np.zeros(len(slots))  # before the user's wrappers
+        self.lengths = np.zeros(len(slots), np.int64)
+
+    def start(self, lanes: np.ndarray, seeds: np.ndarray) -> Outcome:
+        self.returns[lanes] = self.unwrapped_returns[lanes] = self.lengths[lanes] = 0
+        outcome = self.envs.reset(self.slots.start + lanes, seeds)
+        self.check(outcome, lanes, 0)
+        self.obs[lanes], self.mask[lanes] = self.spaces.first_state(outcome.raw), outcome.mask
+        return outcome
+
+    def steps(self, lanes: np.ndarray, act: Act, limit: int) -> Iterator[Step]:
+        """All the lanes step together, until an episode ends or they have taken `limit` steps."""
+        slots = self.slots.start + lanes
+        obs, mask = self.obs[lanes], self.mask[lanes]
+        returns, unwrapped_returns = self.returns[lanes], self.unwrapped_returns[lanes]
+        for taken in range(1, limit + 1):
+            action = act(obs, mask)
+            outcome = self.envs.step(slots, action)
+            self.check(outcome, lanes, taken)
+            step = Step(
+                obs, mask, action, outcome, self.spaces.next_state(obs, action, outcome.raw)
+            )
+            yield step
+            obs, mask = step.next_obs, outcome.mask
+            returns += outcome.reward
+            unwrapped_returns += outcome.unwrapped_reward
+            if np.count_nonzero(outcome.is_over):  # a quarter of the time that any() takes
+                break
+        self.obs[lanes], self.mask[lanes] = obs, mask
+        self.returns[lanes], self.unwrapped_returns[lanes] = returns, unwrapped_returns
+        self.lengths[lanes] += taken
+
+    def play(
+        self, greedy: Greedy, lanes: np.ndarray, owners: np.ndarray, limits: np.ndarray
+    ) -> np.ndarray:
+        steps = self.steps(lanes, functools.partial(greedy, owners), int(limits.min()))
+        (last,) = collections.deque(steps, maxlen=1)
+        return last.outcome.is_over
+
+    def record(
+        self,
+        greedy: Greedy | None,
+        lanes: np.ndarray,
+        limits: np.ndarray,
+        rollout: Rollout,
+        first_rows: np.ndarray,
+    ) -> np.ndarray:
+        """Explore around `greedy`, or with None at random. Each lane's rows follow each other."""
+        head, rows, at = self.spaces.head, rollout.rows, first_rows.copy()
+
+        def explore(obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+            drawn = rollout.drawn.take(at, 0)
+            if greedy is None:
+                return head.random(drawn, mask)
+            best = greedy(lanes, obs, mask)
+            action, rollout.is_greedy[at] = head.explore(best, drawn, mask, rollout.tolerance)
+            return action
+
+        for obs, mask, action, outcome, next_obs in self.steps(lanes, explore, int(limits.min())):
+            rows.obs[at], rows.action[at], rows.next_obs[at] = obs, action, next_obs
+            rows.reward[at] = outcome.reward
+            rows.discount[at] = np.where(outcome.terminated | outcome.lost_life, 0, rollout.gamma)
+            if mask.size:
+                rows.mask[at], rows.next_mask[at] = mask, outcome.mask
+            at += 1
+        return outcome.is_over
+
+    def check(self, outcome: Outcome, lanes: np.ndarray, taken: int) -> None:
+        """The outcome is that of `taken` steps beyond `lengths`."""
+        is_finite = np.isfinite(outcome.reward)
+        if np.count_nonzero(is_finite) == len(is_finite):
+            fault = self.spaces.find_fault(outcome.raw)
+        else:
+            row = int(is_finite.argmin())
+            rule = "NaN, inf and values beyond float32 are refused"
+            fault = Fault(row, f"reward is {outcome.reward[row]} ({rule})")
+        if fault:
+            lane = int(lanes[fault.row])
+            raise StepFault(fault.text, lane, int(self.lengths[lane]) + taken)

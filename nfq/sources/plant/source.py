@@ -1,0 +1,201 @@
+"""A plant as a `Source`: a simulator that is fitted to its log, with a verdict at the end."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nfq.base import archive, machine
+from nfq.base.archive import Arrays, Json
+from nfq.base.seeding import Purpose
+from nfq.config import Config
+from nfq.config.resolve import resolve
+from nfq.config.schema import EvalConfig
+from nfq.engines.fitter import Fitter
+from nfq.envs.base import Task
+from nfq.networks.network import Params
+from nfq.policy.plant.file import read_controller, write_controller
+from nfq.policy.plant.policy import PlantPolicy
+from nfq.policy.plant.regulator import Regulator
+from nfq.policy.policy import Policy
+from nfq.sources.plant.calibration import with_alarm
+from nfq.sources.plant.design import Design
+from nfq.sources.plant.envs import CheckEnvs, TrainingEnvs
+from nfq.sources.plant.recording import Recording, read_recording
+from nfq.sources.plant.score import Judge, score
+from nfq.sources.plant.study import Study
+from nfq.sources.plant.tuning import tune_law
+from nfq.sources.simulator.budget import exactly
+from nfq.sources.simulator.evaluator import EpisodeEvaluator
+from nfq.sources.simulator.source import SimulatorSource
+from nfq.sources.simulator.tasks import Tasks
+from nfq.spaces.observations import Spaces
+from nfq.training.progress import Progress
+from nfq.training.records import Score
+
+if TYPE_CHECKING:
+    from nfq.sources.plant.format_2.plant import OldPlant
+
+CHECK_EPISODES = 64
+# The share of the cost that a network must save beside the law alone. Less may be the luck of the
+# best of many checks.
+WORTH_A_NETWORK = 0.02
+
+EPISODE_HORIZONS = 4
+
+
+def load_plant(
+    config: Config,
+    logs: object,
+    start: Policy | None,
+    checkpoint: Path | None,
+    say: Callable[[str], None],
+) -> "PlantModel":
+    if isinstance(start, PlantPolicy):  # or its inputs would change their meaning
+        config.plant.horizon = config.plant.horizon or start.controller.horizon
+    recording = read_recording(logs, config)
+    if config.plant.margin is None:
+        from nfq.sources.plant.format_2.plant import OldPlant
+
+        return PlantModel(config, OldPlant(recording), start)
+
+    if config.eval.episodes == EvalConfig().episodes:
+        config.eval.episodes = CHECK_EPISODES
+    saved = _saved_regulator(checkpoint) if checkpoint else None
+    plant = Plant(recording, config.eval.episodes, saved, say)
+    inputs = set(plant.controller.feature_names())
+    if isinstance(start, PlantPolicy) and set(start.spaces.columns) != inputs:
+        plant.notes.append("The network of init_from has other inputs, so a new one is trained.")
+        start = None
+    return PlantModel(config, plant, start)
+
+
+def _saved_regulator(checkpoint: Path) -> Regulator | None:
+    with archive.opened(checkpoint, "checkpoint") as (meta, arrays):
+        saved = read_controller(meta["plant"], arrays) if "plant" in meta else None
+    return saved if isinstance(saved, Regulator) else None
+
+
+class PlantModel(SimulatorSource):
+    def __init__(self, config: Config, plant: "Plant | OldPlant", start: Policy | None) -> None:
+        tasks = Tasks(plant.task(is_training=True), plant.task(is_training=False))
+        facts = dataclasses.replace(tasks.facts(), horizon=plant.horizon)
+        super().__init__(resolve(config, facts), tasks, start)
+        self.plant, self.notes, self.doubts = plant, plant.notes, plant.doubts
+        self.fingerprint = plant.recording.fingerprint
+
+    @property
+    def description(self) -> str:
+        return self.plant.description
+
+    def open(self, fitter: Fitter, progress: Progress) -> EpisodeEvaluator:
+        super().open(fitter, progress)
+        evaluator = _PlantEvaluator(self.config, progress, self.envs, self.threshold)
+        evaluator.has_law = isinstance(self.plant.controller, Regulator)
+        return evaluator
+
+    def policy(self, params: Params) -> PlantPolicy:
+        learned = self.spaces, self.fitter.method, params, self.config.fit.gamma
+        return PlantPolicy(*learned, controller=self.plant.controller)
+
+    def verdicts(self, say: Callable[[str], None]) -> Mapping[int, Score]:
+        say("Judging it in other models ...")
+        judge, positions = Judge(self.plant.study), range(self.config.num_seeds)
+        policies = (self.policy(self.progress.params(at, "best")) for at in positions)
+        return {self.config.seed + at: score(judge, x) for at, x in enumerate(policies)}
+
+    def save(self) -> tuple[Json, Arrays]:
+        """With the controller, since on another processor its tuning would give another."""
+        meta, arrays = write_controller(self.plant.controller)
+        return {"plant": meta}, super().save()[1] | arrays
+
+
+class _PlantEvaluator(EpisodeEvaluator):
+    has_law = True
+
+    def warn_of_random(self, best_returns: np.ndarray, random_returns: np.ndarray) -> None:
+        """No need: a plant's policy is judged against the logged controller."""
+
+    def finish(self) -> None:
+        """An actor whose last layer is 0 leaves the law's moves alone. That wins unless beaten."""
+        super().finish()
+        progress, parts = self.progress, self.envs.fitter.network.dense_parts()
+        if not (self.has_law and parts and progress.final):
+            return
+        everyone, actor = np.arange(self.config.num_seeds), parts[0].shape
+        alone = progress.last.take(everyone)
+        for view in actor.layers(alone.weights[:, : actor.size])[-1]:
+            view[:] = 0
+        plan = exactly(self.config.eval.episodes)
+        played = [
+            self.play(x, everyone, Purpose.REPORT_EPISODE, plan) for x in (alone, progress.best)
+        ]
+        laws, bests = (x.mean(x.returns) for x in played)
+        unbeaten = np.flatnonzero(~(bests > laws + WORTH_A_NETWORK * np.abs(laws)))
+        progress.best.put(unbeaten, alone)
+        progress.final.best[unbeaten] = laws[unbeaten]
+
+
+class Plant:
+    """All that is learned before the network. `saved` is the regulator of a resumed run."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        episodes: int,
+        saved: Regulator | None,
+        say: Callable[[str], None],
+    ) -> None:
+        self.recording, self.episodes = recording, episodes
+        with machine.one_blas_thread():  # so that a resumed run finds the same model
+            say(f"Fitting a model to {len(recording.steps):,} logged transitions ...")
+            self.study = Study(recording, saved.used if saved else ())
+            self.horizon = self.study.horizon
+            say("Tuning a linear law in it ...")
+            self.controller = saved or _regulator(self.study)
+        self.doubts, self.notes = self.study.doubts, self.study.notes
+        self.description = self.study.description
+
+    def task(self, is_training: bool) -> Task:
+        trials, regulator = self.study.trials, self.controller
+        length = max(EPISODE_HORIZONS * self.horizon, 64) if is_training else trials.length
+
+        def make_batch(slots: int) -> TrainingEnvs | CheckEnvs:
+            if is_training:
+                return TrainingEnvs(trials, regulator, slots, length)
+            return CheckEnvs(trials, regulator, slots, length, self.episodes)
+
+        spaces = Spaces(regulator.feature_names(), {}, regulator.moves)
+        return Task.of_batches(make_batch, spaces, length)
+
+
+def _regulator(study: Study) -> Regulator:
+    whole, recording = study.whole, study.recording
+    objective = recording.objective
+    # A command that runs ahead of a slow valve only winds up.
+    fastest = [valve.rate + valve.backlash + valve.stiction for valve in study.model.valves]
+    typical = recording.costs.moves.mean(0)
+    design = Design(study.model, study.horizon)
+    blank = Regulator(
+        columns=whole.objective.columns,
+        period=whole.period,
+        actuators=objective.actuators,
+        max_move=np.minimum(objective.max_move, fastest),
+        horizon=study.horizon,
+        covered=whole.covered,
+        used=study.used,
+        signals=design.signals,
+        curves=design.curves,
+        transition=design.transition.astype(np.float32),
+        law=np.zeros(0),
+        retreats=np.zeros(0),
+        gap_names=[],
+        typical_moves=np.where(typical > 0, typical, 1),
+        settings=recording.settings,
+        min_dwell=recording.min_dwell,
+        is_free=recording.function is not None,
+    )
+    regulator = tune_law(study.trials, design, blank)
+    return with_alarm(regulator, design, study.trials, study.dead_time)

@@ -1,0 +1,1 @@
+"""Learning from a simulator, and judging a policy by its episodes."""

@@ -1,0 +1,129 @@
+"""A simulator as a `Source`. A log with an environment, and a plant's model, are kinds of it."""
+
+import math
+import statistics
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from nfq.base import seeding
+from nfq.base.archive import Arrays, Json
+from nfq.base.errors import InputError
+from nfq.base.seeding import Purpose
+from nfq.config import Config
+from nfq.config.resolve import resolve
+from nfq.engines.fitter import Fitter
+from nfq.envs.base import EnvFn
+from nfq.envs.describe import Images
+from nfq.envs.dynamics import Dynamics, GoalDynamics
+from nfq.networks.network import Params
+from nfq.policy.policy import Policy
+from nfq.replay.rows import empty_rows
+from nfq.rollout.exploration import Exploration
+from nfq.sources.simulator.environments import Environments
+from nfq.sources.simulator.evaluator import EpisodeEvaluator
+from nfq.sources.simulator.tasks import Tasks, load_tasks
+from nfq.training.progress import Progress
+from nfq.training.records import Metrics, Record, Score
+from nfq.training.source import Experience
+
+
+class SimulatorSource:
+    fingerprint: int | None = None
+
+    def __init__(self, config: Config, tasks: Tasks, start: Policy | None) -> None:
+        """The config is resolved."""
+        self.config, self.tasks, self.start = config, tasks, start
+        self.spaces, self.mask_width = tasks.training.spaces, tasks.training.mask_width
+        self.kept_rows = config.fit.hint_rows
+        threshold = tasks.evaluation.threshold if config.stop.reward is None else config.stop.reward
+        self.threshold = math.inf if threshold is None else threshold
+        self.notes: list[str] = []
+        self.doubts: list[str] = []
+
+    @classmethod
+    def load(cls, config: Config, env_fn: EnvFn | None, start: Policy | None) -> "SimulatorSource":
+        images: Images = "always" if config.net.conv else "never"
+        images = "if_it_is_one" if config.net.module else images
+        tasks = load_tasks(config, env_fn, asked_actions(config, start), images)
+        if tasks is None:
+            raise InputError("A run needs an environment or a log.")
+        return cls(resolve(config, tasks.facts()), tasks, start)
+
+    @property
+    def description(self) -> str:
+        return f"{self.config.env.id or self.config.eval.env.id or 'env_fn'}, {self.envs.stepping}"
+
+    def open(self, fitter: Fitter, progress: Progress) -> EpisodeEvaluator:
+        self.fitter, self.progress = fitter, progress
+        self.envs = self.prepare(fitter)
+        return EpisodeEvaluator(self.config, progress, self.envs, self.threshold)
+
+    def prepare(self, fitter: Fitter) -> Environments:
+        add_hints(fitter, self.tasks.training.dynamics)
+        return Environments(fitter, self.tasks)
+
+    def close(self) -> None:
+        self.envs.close()
+
+    def collect(self, positions: np.ndarray) -> Experience | None:
+        if self.envs.collector is None:
+            return None
+        steps = int(self.progress.steps[positions[0]])
+        explorations = [
+            Exploration.after(steps, self.config.collect, is_blind)
+            for is_blind in self.fitter.scaler.is_blind(positions)
+        ]
+        greedy = self.fitter.greedy(self.progress.last, self.config.collect.num_envs)
+        rows, follows, episodes = self.envs.collector.collect(
+            positions, greedy, steps, explorations
+        )
+
+        metrics: Metrics = {}
+        for position, exploration in zip(positions.tolist(), explorations, strict=True):
+            found: Record = {"rollout/exploration_rate": exploration.epsilon}
+            if ended := episodes.get(position):
+                found["rollout/ep_rew_mean"] = statistics.fmean(x.reward for x in ended)
+                found["rollout/ep_len_mean"] = statistics.fmean(x.length for x in ended)
+            metrics[position] = found
+        return Experience(rows, follows, metrics)
+
+    def policy(self, params: Params) -> Policy:
+        if self.tasks.training.mask_width:
+            params = params.unbounded()
+        return Policy(self.spaces, self.fitter.method, params, self.config.fit.gamma)
+
+    def verdicts(self, say: Callable[[str], None]) -> Mapping[int, Score]:
+        return {}
+
+    def save(self) -> tuple[Json, Arrays]:
+        return {}, self.envs.collector.save() if self.envs.collector else {}
+
+    def restore(self, saved: Mapping[str, np.ndarray]) -> int:
+        return self.envs.collector.restore(saved) if self.envs.collector else 0
+
+
+def asked_actions(config: Config, start: Policy | None) -> str:
+    """The key `actions`, which follows the policy of init_from where that is continuous."""
+    follows = config.actions == "auto" and start and start.spaces.head.kind == "continuous"
+    return "continuous" if follows else config.actions
+
+
+def add_hints(fitter: Fitter, dynamics: Dynamics | None) -> None:
+    """The paper's hint-to-goal: made-up rows in the goal that end at once, at no cost."""
+    config, spaces, count = fitter.config, fitter.spaces, fitter.config.fit.hint_rows
+    if not count:
+        return
+    if not isinstance(dynamics, GoalDynamics):
+        raise InputError(
+            "fit.hint_rows needs a task with a goal region: nfq/HillCar-v0 or "
+            "nfq/CartPoleRegulator-v0. Set fit.hint_rows=0."
+        )
+    rows = empty_rows((config.num_seeds, count), spaces.features, fitter.buffer.rows.mask.shape[2])
+    rows.action[:] = np.arange(count) % spaces.head.width
+    for position in range(config.num_seeds):
+        rng = seeding.generator(config.seed + position, Purpose.HINTS)
+        states = dynamics.goal_states(rng.random((dynamics.size, count)))
+        rows.obs[position] = spaces.first_state(states.T.astype(np.float32))
+    rows.next_obs[:] = rows.obs
+    fitter.add(np.arange(config.num_seeds), rows)

@@ -1,0 +1,64 @@
+"""The tasks that a config names, for training and for evaluation."""
+
+from typing import NamedTuple
+
+from nfq.base.errors import InputError
+from nfq.config import Config
+from nfq.config.prepare import evaluation_env
+from nfq.config.resolve import Facts
+from nfq.config.schema import EvalEnvConfig
+from nfq.envs.base import EnvFn, Task
+from nfq.envs.describe import Images
+from nfq.envs.loading import load_task
+from nfq.spaces.images import ImageSpaces
+
+
+class Tasks(NamedTuple):
+    """Most often they are one object."""
+
+    training: Task
+    evaluation: Task
+
+    def facts(self) -> Facts:
+        spaces = self.training.spaces
+        return Facts(
+            has_env=True,
+            has_action_mask=self.training.mask_width > 0,
+            is_continuous=spaces.head.kind == "continuous",
+            threshold=self.evaluation.threshold,
+            time_limit=self.evaluation.time_limit,
+            is_image=isinstance(spaces, ImageSpaces),
+            pairs=spaces.features * spaces.head.width,
+        )
+
+
+def load_tasks(config: Config, env_fn: EnvFn | None, actions: str, images: Images) -> Tasks | None:
+    has_env = env_fn is not None or config.env.id is not None
+    task = load_task(config.env, env_fn, actions, images) if has_env else None
+    eval_env = evaluation_env(config)
+    if config.eval.env == EvalEnvConfig():
+        return Tasks(task, task) if task else None
+    if config.eval.env.id is None and not has_env:
+        raise InputError("eval.env has no environment to change. Set eval.env.id or env.id.")
+    if config.eval.env.id is None and env_fn and config.eval.env.kwargs:
+        raise InputError("eval.env.kwargs cannot reach an env_fn. Set eval.env.id too.")
+    eval_task = load_task(eval_env, None if config.eval.env.id else env_fn, actions, images)
+    _check_alike(task or eval_task, eval_task)
+    return Tasks(task or eval_task, eval_task)
+
+
+def _check_alike(task: Task, eval_task: Task) -> None:
+    mine, theirs = task.spaces, eval_task.spaces
+    is_image = isinstance(mine, ImageSpaces) or isinstance(theirs, ImageSpaces)
+    pairs = {
+        "observation columns": (mine.columns, theirs.columns),
+        "observation labels": (mine.categories, theirs.categories),
+        "observation shape": (mine.shape, theirs.shape) if is_image else ((), ()),
+        "actions": (mine.head, theirs.head),
+    }
+    for name, (trained, evaluated) in pairs.items():
+        if trained != evaluated:
+            raise InputError(
+                f"eval.env has the {name} {evaluated!r:.200}, but env has {trained!r:.200}. One "
+                "policy acts in both, so they must be the same."
+            )
