@@ -102,7 +102,8 @@ class FitConfig(Section):
     """Gradient steps for each target network. Targets that move with every step can drag the values
     up without bound."""
     batch_size: int | str | None = key("auto", at_least=1, one_of=("auto",))
-    """The most rows in a minibatch. `auto` gives Rprop 2,048. `null` is the whole buffer."""
+    """The most rows in a minibatch. `auto` is usually 128, and for Rprop 2,048. `null` is the whole
+    buffer."""
     gamma: float = key(UsualFloat(0.993), at_least=0, at_most=1)
     """The discount. A plant's default [follows from its model](plants.md#how-it-works)."""
     engine: str = key("auto", one_of=("auto", "reference", "fused", "compiled"), resumable=True)

@@ -57,7 +57,6 @@ def choose(config: Config, method: Method, batch_size: int) -> Choice:
     if config.fit.cuda_graph and (on_cpu or name != "fused"):
         raise InputError("fit.cuda_graph=true needs device=cuda and the fused engine.")
 
-    engine: type[Engine]
     engine = _compiled(network) if name == "compiled" else _torch(name, config.device)
     threads = config.threads or min(engine.useful_threads(config, network, batch_size), cores())
     if name != "compiled" and machine.is_inherited("torch"):
@@ -102,6 +101,4 @@ def _torch(name: str, device: str) -> type[Engine]:
 
     if device != "cpu":
         check_device(device)
-    if name == "fused":
-        return FusedEngine
-    return ReferenceEngine
+    return FusedEngine if name == "fused" else ReferenceEngine

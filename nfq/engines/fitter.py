@@ -86,6 +86,7 @@ class Fitter:
         self.buffer.add(positions, rows)
 
     def fit(self, positions: np.ndarray, iteration: int) -> Statistics:
+        """One iteration's gradient steps, for the seeds at those positions."""
         self.rescale(positions)
         table = self.engine.fit(self.job(positions, iteration))
         return Statistics.of_table(table, self.method)

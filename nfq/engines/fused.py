@@ -60,7 +60,7 @@ class FusedEngine(TorchEngine):
     def useful_threads(config: Config, network: Network, batch_size: int) -> int:
         return max(config.num_seeds * batch_size * network.size // WORK_PER_THREAD, 1)
 
-    def k_loop(self, job: Job) -> Tensor:
+    def fit_on_device(self, job: Job) -> Tensor:
         if self.config.fit.cuda_graph:
             return self._fit_by_graph(job)
         groups = min(self.threads, len(job.positions)) if self.device.type == "cpu" else 1

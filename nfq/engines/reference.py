@@ -33,7 +33,7 @@ class ReferenceEngine(TorchEngine):
     def useful_threads(config: Config, network: Network, batch_size: int) -> int:
         return max(batch_size * network.size // WORK_PER_THREAD, 1)
 
-    def k_loop(self, job: Job) -> Tensor:
+    def fit_on_device(self, job: Job) -> Tensor:
         return torch.cat([_SeedsFit(self, job, position).run() for position in job.positions])
 
 

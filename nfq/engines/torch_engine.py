@@ -42,7 +42,10 @@ class Scales(NamedTuple):
     value_bounds: tuple[Tensor, Tensor]
 
     def batch(self, rows: Rows[Tensor], extras: Iterable[Tensor]) -> Batch:
-        """The same transitions in the network's units."""
+        """In the network's units: Q = offset + scale * output, put into Bellman's equation.
+
+        On CartPole, each step then pays 0, and falling over pays minus fit.value_range.
+        """
         scaled = rows._replace(
             obs=self._scaled(rows.obs),
             next_obs=self._scaled(rows.next_obs),
@@ -70,14 +73,14 @@ class TorchEngine:
     def fit(self, job: Job) -> np.ndarray:
         with working_on(self.device, self.threads), torch.enable_grad():
             self.buffer.upload(job.positions)
-            table = self.k_loop(job).cpu().numpy()
+            table = self.fit_on_device(job).cpu().numpy()
             if self.device.type != "cpu":
                 for array, tensor in zip(self.arrays, self.state, strict=True):
                     array[:] = tensor.cpu().numpy()
             self.events.read()
         return table
 
-    def k_loop(self, job: Job) -> Tensor:
+    def fit_on_device(self, job: Job) -> Tensor:
         raise NotImplementedError
 
     def tensor(self, array: np.ndarray) -> Tensor:

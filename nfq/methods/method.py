@@ -37,7 +37,7 @@ class Frozen(NamedTuple):
     """Copies of the weights [P, size], which stay as they are for fit.steps_per_target steps."""
 
     target: "Tensor"  # the target network's: the moving average, unless fit.target=current
-    latest: "Tensor"
+    latest: "Tensor"  # for methods such as Double Q-learning
 
 
 class Loss(NamedTuple):
@@ -90,7 +90,7 @@ class Method(LearningRule, Protocol):
 
     @property
     def slowed(self) -> tuple[int, float]:
-        """So many of the first weights take only this share of each step."""
+        """(count, share): the first weights, such as an actor's, take that share of each step."""
 
     @classmethod
     def build(cls, config: Config, spaces: Spaces) -> Self: ...
@@ -100,7 +100,7 @@ class Method(LearningRule, Protocol):
         """For acting. `layout` is what its network described."""
 
     def extras(self, context: FitContext) -> tuple[np.ndarray, ...]:
-        """What its batches need beside the rows, as [seeds that take part, batch_size, ...]."""
+        """Arrays [seeds that take part, batch_size, ...], which every minibatch of a fit gets."""
 
     def value_of(
         self, params: Params, states: np.ndarray, actions: np.ndarray, allowed: np.ndarray

@@ -1,6 +1,11 @@
 """Neural fitted Q-iteration, for actions that can be listed. Start reading here.
 
-`fit.engine=reference` runs this file as it stands. The other engines are held to it by tests.
+The reference engine runs this file as it stands, and the fused one its target and loss. On a CPU
+the default is `engines/compiled/q_learning_loop.py`, which tests hold to it: an edit here alone
+does not change a default run.
+
+Unlike plain DQN, by default a row spans up to 3 steps, values are scaled and clipped, the target
+network copies a moving average of the weights, and `advantage` is 0.7.
 """
 
 from collections.abc import Callable, Iterator
@@ -44,10 +49,10 @@ def k_loop(
 @dataclass
 class QLearning:
     network: Network  # from a state to a value for each action
-    advantage: float = 0.0
+    advantage: float
 
     def target(self, frozen: Frozen, batch: Batch) -> "Tensor":
-        """r + gamma * max over a' of Q(s', a')."""
+        """r + gamma^n * max over a' of Q(s', a'), for a row of n steps."""
         next_q = self.network.apply(frozen.target, batch.next_obs)
         next_value = only_allowed(next_q, batch.next_mask).amax(2)
         return batch.reward + batch.discount * next_value.clamp(*batch.value_bounds)

@@ -18,8 +18,7 @@ from nfq.replay.rows import Rows
 from nfq.rollout.exploration import Exploration, greedy_tolerance
 from nfq.rollout.stepper import Rollout, StepFault, Stepper
 
-LONGEST_REPLAY = 100_000  # steps of one episode whose actions are kept for a resume
-ROUNDING = 1e-5  # of a state's size, by which a replay may differ on another processor
+LONGEST_REPEAT = 100_000  # steps of one episode whose actions are kept for a resume
 
 
 class Episode(NamedTuple):
@@ -34,54 +33,58 @@ class Collected(NamedTuple):
 
 
 class Collector:
-    """Environment e of the seed at position p is lane p * num_envs + e."""
+    """Environment e of the seed at position p has the index p * num_envs + e."""
 
     def __init__(self, config: Config, stepper: Stepper, mask_width: int) -> None:
         self.config, self.stepper, self.mask_width = config, stepper, mask_width
         self.spaces, self.num_envs = stepper.spaces, config.collect.num_envs
-        lanes = len(stepper.slots)
-        self.episode = np.full(lanes, -1)
-        self.running = np.zeros(lanes, bool)
-        self.actions = [self.spaces.head.empty_column((0,))] * lanes  # of the running episodes
+        count = len(stepper.slots)
+        self.episode = np.full(count, -1)
+        self.running = np.zeros(count, bool)
+        self.actions = [self.spaces.head.empty_column((0,))] * count  # of the running episodes
 
     @keeping_callers_state()
     def collect(
-        self, positions: np.ndarray, greedy: Greedy, before: int, explorations: list[Exploration]
+        self,
+        positions: np.ndarray,
+        greedy: Greedy,
+        steps_so_far: int,
+        explorations: list[Exploration],
     ) -> Collected:
-        """The next collect.steps transitions of seeds that have each had `before`."""
+        """The next collect.steps transitions of each of those seeds."""
         steps, num_envs, stepper = self.config.collect.steps, self.num_envs, self.stepper
-        all_lanes = (positions[:, None] * num_envs + np.arange(num_envs)).ravel()
+        all_indices = (positions[:, None] * num_envs + np.arange(num_envs)).ravel()
         # Where the steps do not divide evenly, the first environments take one more.
         even_share, rest = divmod(steps, num_envs)
-        shares = np.where(all_lanes % num_envs < rest, even_share + 1, even_share)
+        shares = np.where(all_indices % num_envs < rest, even_share + 1, even_share)
         first_rows = np.cumsum(shares) - shares
-        rollout = self._blank_rollout(positions, before, explorations)
+        rollout = self._blank_rollout(positions, steps_so_far, explorations)
         acting = None if explorations[0].is_uniform else greedy
         follows = np.ones(len(positions) * steps, bool)
         ended: dict[int, list[Episode]] = defaultdict(list)
 
         done = np.zeros_like(shares)
         while len(live := np.flatnonzero(done < shares)):
-            lanes, at = all_lanes[live], first_rows[live] + done[live]
-            lengths_before = np.where(self.running[lanes], stepper.lengths[lanes], 0)
+            indices, at = all_indices[live], first_rows[live] + done[live]
+            lengths_before = np.where(self.running[indices], stepper.lengths[indices], 0)
             try:
-                self._start_episodes(lanes[~self.running[lanes]])
-                is_over = stepper.record(acting, lanes, shares[live] - done[live], rollout, at)
+                self._start_episodes(indices[~self.running[indices]])
+                is_over = stepper.record(acting, indices, shares[live] - done[live], rollout, at)
             except StepFault as fault:
-                turns = (done[live] - lengths_before)[lanes == fault.lane].item()
-                raise self._error(fault, before + turns * num_envs) from None
-            taken = stepper.lengths[lanes] - lengths_before
+                turns = (done[live] - lengths_before)[indices == fault.index].item()
+                raise self._error(fault, steps_so_far + turns * num_envs) from None
+            taken = stepper.lengths[indices] - lengths_before
             done[live] += taken
             follows[(at + taken - 1)[is_over]] = False
-            for lane in lanes[is_over].tolist():
-                self.running[lane] = False
-                episode = Episode(float(stepper.returns[lane]), int(stepper.lengths[lane]))
-                ended[lane // num_envs].append(episode)
+            for index in indices[is_over].tolist():
+                self.running[index] = False
+                episode = Episode(float(stepper.returns[index]), int(stepper.lengths[index]))
+                ended[index // num_envs].append(episode)
 
-        for lane, first, count in np.stack([all_lanes, first_rows, shares], 1).tolist():
+        for index, first, count in np.stack([all_indices, first_rows, shares], 1).tolist():
             if count:
                 follows[first + count - 1] = False
-                self._remember(lane, rollout.rows.action[first : first + count])
+                self._remember(index, rollout.rows.action[first : first + count])
         if self.config.fit.cut_returns:  # or the values would be those of the exploring policy
             follows[:-1] &= rollout.is_greedy[1:]
         shape = len(positions), steps
@@ -89,28 +92,28 @@ class Collector:
         return Collected(stacked, follows.reshape(shape), ended)
 
     def _blank_rollout(
-        self, positions: np.ndarray, before: int, explorations: list[Exploration]
+        self, positions: np.ndarray, steps_so_far: int, explorations: list[Exploration]
     ) -> Rollout:
         config, plans = self.config, []
         for position, exploration in zip(positions, explorations, strict=True):
-            rng = seeding.generator(config.seed + position, Purpose.EXPLORE, before)
+            rng = seeding.generator(config.seed + position, Purpose.EXPLORE, steps_so_far)
             plans.append(exploration.plan(rng, config.collect.steps, self.spaces.head))
         drawn, tolerance = np.concatenate(plans), greedy_tolerance(config.collect)
         return Rollout.blank(self.spaces, self.mask_width, config.fit.gamma, drawn, tolerance)
 
-    def _start_episodes(self, lanes: np.ndarray) -> None:
-        if len(lanes):
-            self.episode[lanes] += 1
-            self.stepper.start(lanes, self._episode_seeds(lanes))
-            self.running[lanes] = True
+    def _start_episodes(self, indices: np.ndarray) -> None:
+        if len(indices):
+            self.episode[indices] += 1
+            self.stepper.start(indices, self._episode_seeds(indices))
+            self.running[indices] = True
 
-    def _episode_seeds(self, lanes: np.ndarray) -> np.ndarray:
-        positions, envs = np.divmod(lanes, self.num_envs)
+    def _episode_seeds(self, indices: np.ndarray) -> np.ndarray:
+        positions, envs = np.divmod(indices, self.num_envs)
         seeds = self.config.seed + positions
-        return seeding.episode_seeds(seeds, Purpose.TRAIN_EPISODE, envs, self.episode[lanes])
+        return seeding.episode_seeds(seeds, Purpose.TRAIN_EPISODE, envs, self.episode[indices])
 
     def _error(self, fault: StepFault, steps_before_episode: int) -> EnvError:
-        position, env = divmod(fault.lane, self.num_envs)
+        position, env = divmod(fault.index, self.num_envs)
         when, own_step = ("At", fault.step) if fault.step else ("At the reset before", 1)
         step = steps_before_episode + (own_step - 1) * self.num_envs + env + 1
         return EnvError(
@@ -118,13 +121,13 @@ class Collector:
             f"(step {own_step} of its episode), {fault}."
         )
 
-    def _remember(self, lane: int, actions: np.ndarray) -> None:
-        length = self.stepper.lengths[lane]
-        if self.running[lane] and length <= LONGEST_REPLAY:
-            both = np.concatenate([self.actions[lane], actions])
-            self.actions[lane] = both[-length:]
+    def _remember(self, index: int, actions: np.ndarray) -> None:
+        length = self.stepper.lengths[index]
+        if self.running[index] and length <= LONGEST_REPEAT:
+            both = np.concatenate([self.actions[index], actions])
+            self.actions[index] = both[-length:]
         else:
-            self.actions[lane] = self.actions[lane][:0]
+            self.actions[index] = self.actions[index][:0]
 
     def abandon_episodes(self) -> None:
         """The environments have been used for something else."""
@@ -147,39 +150,36 @@ class Collector:
             "replay/ends": np.cumsum([len(past) for past in self.actions]),
         }
 
-    def restore(self, saved: Mapping[str, np.ndarray]) -> int:
+    def restore(self, saved: Mapping[str, np.ndarray], rounding: float) -> int:
         """Returns how many running episodes did not repeat themselves. Fresh ones follow those."""
         archive.copy_into(self._state(), saved)
-        if self.config.env.single:  # it may be a real plant, which no replay should drive
+        if self.config.env.single:  # it may be a real plant, which must not be driven again
             self.abandon_episodes()
             return 0
         self.actions = np.split(saved["replay/actions"], saved["replay/ends"][:-1])
         were_running = int(self.running.sum())
         self.running &= self.stepper.lengths == [len(past) for past in self.actions]
         try:
-            self._replay()
+            self._repeat_episodes(rounding)
         except StepFault:
             self.abandon_episodes()
         return were_running - int(self.running.sum())
 
     @keeping_callers_state()
-    def _replay(self) -> None:
+    def _repeat_episodes(self, rounding: float) -> None:
         """Back to mid-episode by seeds and actions, which works where pickling would not."""
-        stepper, lanes, turns = self.stepper, np.flatnonzero(self.running), itertools.count()
+        stepper, indices, turns = self.stepper, np.flatnonzero(self.running), itertools.count()
         obs, returns, lengths = stepper.obs.copy(), stepper.returns.copy(), stepper.lengths.copy()
 
-        def as_before(lanes: np.ndarray, *_: np.ndarray) -> np.ndarray:
+        def as_before(indices: np.ndarray, *_: np.ndarray) -> np.ndarray:
             turn = next(turns)
-            return np.array([self.actions[lane][turn] for lane in lanes])
+            return np.array([self.actions[index][turn] for index in indices])
 
-        if len(lanes):
-            stepper.start(lanes, self._episode_seeds(lanes))
-        while len(lanes := np.flatnonzero(self.running & (stepper.lengths < lengths))):
-            left = lengths[lanes] - stepper.lengths[lanes]
-            self.running[lanes] = ~stepper.play(as_before, lanes, lanes, left)
-        self.running &= _is_same(obs, stepper.obs) & np.isclose(returns, stepper.returns, ROUNDING)
-
-
-def _is_same(states: np.ndarray, others: np.ndarray) -> np.ndarray:
-    distance = np.abs(np.subtract(states, others, dtype=np.float32)).max(1)
-    return distance <= ROUNDING * np.abs(states).max(1)
+        if len(indices):
+            stepper.start(indices, self._episode_seeds(indices))
+        while len(indices := np.flatnonzero(self.running & (stepper.lengths < lengths))):
+            left = lengths[indices] - stepper.lengths[indices]
+            self.running[indices] = ~stepper.play(as_before, indices, indices, left)
+        allowed = rounding * np.abs(obs).max(1, keepdims=True)
+        self.running &= np.isclose(obs, stepper.obs, rtol=0, atol=allowed).all(1)
+        self.running &= np.isclose(returns, stepper.returns, rtol=rounding, atol=0)

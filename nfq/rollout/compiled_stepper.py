@@ -1,7 +1,7 @@
 """The stepper for tasks with a compiled step function: it acts, steps and records in a kernel.
 
 A *run* is one environment's steps until its episode ends or it reaches its limit. Runs of one
-seed share a panel, and a finished one gives its lane to the next.
+seed share a panel, and a finished one gives its place there to the next.
 """
 
 import math
@@ -64,48 +64,48 @@ class CompiledStepper(Stepper):
         self.no_storage = self._storage(Rollout.blank(spaces, 0, 0, np.zeros((0, 1)), 0))
 
     def play(
-        self, greedy: Greedy, lanes: np.ndarray, owners: np.ndarray, limits: np.ndarray
+        self, greedy: Greedy, indices: np.ndarray, owners: np.ndarray, limits: np.ndarray
     ) -> np.ndarray:
         if not isinstance(greedy, CompiledGreedy):
-            return super().play(greedy, lanes, owners, limits)
-        return self._run(greedy, lanes, owners, limits, self.no_storage, lanes)
+            return super().play(greedy, indices, owners, limits)
+        return self._run(greedy, indices, owners, limits, self.no_storage, indices)
 
     def record(
         self,
         greedy: Greedy | None,
-        lanes: np.ndarray,
+        indices: np.ndarray,
         limits: np.ndarray,
         rollout: Rollout,
         first_rows: np.ndarray,
     ) -> np.ndarray:
         if not isinstance(greedy, CompiledGreedy):
-            return super().record(greedy, lanes, limits, rollout, first_rows)
+            return super().record(greedy, indices, limits, rollout, first_rows)
         storage = self._storage(rollout)
-        is_over = self._run(greedy, lanes, lanes, limits, storage, first_rows)
+        is_over = self._run(greedy, indices, indices, limits, storage, first_rows)
         rollout.rows.action[:] = storage.action.reshape(rollout.rows.action.shape)
         return is_over
 
     def _run(
         self,
         greedy: CompiledGreedy,
-        lanes: np.ndarray,
+        indices: np.ndarray,
         owners: np.ndarray,
         limits: np.ndarray,
         storage: Storage,
         first_rows: np.ndarray,
     ) -> np.ndarray:
-        count, work = len(lanes), greedy.network.size + WORK_PER_STEP
+        count, work = len(indices), greedy.network.size + WORK_PER_STEP
         networks = owners // greedy.width
         firsts = np.flatnonzero(np.diff(networks, prepend=-1))  # each network's first run
         # So that a signal never has long to wait.
         limits = np.minimum(limits, WORK_PER_CALL // (work * (count + LANES * len(firsts))) + 1)
         runs = Runs(
-            slots=self.slots.start + lanes,
+            slots=self.slots.start + indices,
             networks=networks,
             limits=limits,
             places=first_rows,
-            obs=self.obs[lanes],
-            returns=self.returns[lanes],
+            obs=self.obs[indices],
+            returns=self.returns[indices],
             steps=np.zeros(count, np.int64),
             reward=np.zeros(count, f32),
             terminated=np.zeros(count, bool),
@@ -121,11 +121,11 @@ class CompiledStepper(Stepper):
             _play(*shared, self.spaces.width, self.spaces.head.width, mine, *memory)
 
         self.envs.run(play, threads)
-        self.obs[lanes] = runs.obs
-        self.returns[lanes] = self.unwrapped_returns[lanes] = runs.returns
-        self.lengths[lanes] += runs.steps
+        self.obs[indices] = runs.obs
+        self.returns[indices] = self.unwrapped_returns[indices] = runs.returns
+        self.lengths[indices] += runs.steps
         outcome = self.envs.outcome(runs.slots, runs.reward, runs.terminated)
-        self.check(outcome, lanes, 0)  # a run stops at a value that is not finite
+        self.check(outcome, indices, 0)  # a run stops at a value that is not finite
         return outcome.is_over
 
     def _storage(self, rollout: Rollout) -> Storage:

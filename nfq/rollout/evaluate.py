@@ -56,14 +56,14 @@ def play_episodes(
     for first in range(0, len(wanted), len(stepper.slots)):
         wave = wanted[first : first + len(stepper.slots)]
         acting = greedy or _at_random(stepper.spaces.head, seeds.ravel())
-        lanes: np.ndarray = np.arange(len(wave))
+        indices: np.ndarray = np.arange(len(wave))
         try:
-            stepper.start(lanes, seeds.ravel()[wave])
-            while len(lanes):
-                left = max_steps - stepper.lengths[lanes]
-                is_over = stepper.play(acting, lanes, wave[lanes], left)
-                played.capped[wave[lanes]] = ~is_over
-                lanes = lanes[~is_over & (stepper.lengths[lanes] < max_steps)]
+            stepper.start(indices, seeds.ravel()[wave])
+            while len(indices):
+                left = max_steps - stepper.lengths[indices]
+                is_over = stepper.play(acting, indices, wave[indices], left)
+                played.capped[wave[indices]] = ~is_over
+                indices = indices[~is_over & (stepper.lengths[indices] < max_steps)]
         except StepFault as fault:
             raise EnvError(f"At step {fault.step} of an evaluation episode, {fault}.") from None
         played.returns[wave] = stepper.returns[: len(wave)]

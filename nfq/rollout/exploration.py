@@ -10,7 +10,7 @@ from nfq.spaces.continuous import MOST_NOISE
 
 
 def greedy_tolerance(collect: CollectConfig) -> float:
-    """What leaves an action close to the best: halfway from the last noise to the first."""
+    """A noisy continuous action counts as greedy within the mean of the first and last noise."""
     return (collect.epsilon + min(collect.max_epsilon, MOST_NOISE)) / 2
 
 

@@ -20,7 +20,7 @@ from nfq.spaces.images import ImageSpaces
 from nfq.spaces.labels import column_order
 from nfq.spaces.observations import Spaces
 
-_LANE = np.zeros(1, int)
+_ONLY = np.zeros(1, int)
 
 
 class Transition(NamedTuple):
@@ -41,6 +41,7 @@ class _Adapter:
                 f"{len(spaces.columns)}."
             )
         self.spaces, self.places = spaces, spaces.head.places_of(policy.spaces.head)
+        self.is_listed = spaces.head.kind == "discrete"
         self.order = column_order(columns, spaces.columns) or range(len(columns))
         # A policy from a log and one from an environment both understand a row of plain values.
         plain = dataclasses.replace(policy.spaces, leaves=None)
@@ -51,7 +52,10 @@ class _Adapter:
         self.policy = dataclasses.replace(policy, spaces=plain)
 
     def act(self, raw: np.ndarray, mask: np.ndarray) -> Any:
-        return self.spaces.head.nearest(self.policy.act_among(self._row(raw), mask[self.places]))
+        action = self.policy.act_among(self._row(raw), mask[self.places])
+        if self.is_listed:  # by place, since the two may spell an action differently
+            return self.places[self.policy.spaces.head.encode(action)]
+        return np.clip(self.spaces.head.encode(action), -1, 1)
 
     def _row(self, raw: np.ndarray) -> object:
         if isinstance(self.spaces, ImageSpaces):
@@ -60,8 +64,10 @@ class _Adapter:
         return [values[at][0] for at in self.order]
 
     def took(self, action: Any) -> None:
-        with contextlib.suppress(InputError):  # the policy may not know a random action
+        if not self.is_listed:
             self.policy.took(self.spaces.head.decode(action))
+        elif action in self.places:
+            self.policy.took(self.policy.spaces.head.decode(self.places.index(action)))
 
 
 class Player(contextlib.AbstractContextManager["Player"]):
@@ -104,8 +110,8 @@ class Player(contextlib.AbstractContextManager["Player"]):
             return np.array([self._choose(last)])  # a policy takes observations, not states
 
         try:
-            last = self.stepper.start(_LANE, seed)
-            for step in self.stepper.steps(_LANE, act, limit):
+            last = self.stepper.start(_ONLY, seed)
+            for step in self.stepper.steps(_ONLY, act, limit):
                 yield Transition(last.raw[0], last.mask[0], step.action[0], step.outcome)
                 last = step.outcome
         except StepFault as fault:

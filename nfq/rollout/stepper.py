@@ -1,6 +1,6 @@
-"""Plays environments for some steps. Collecting, evaluating, replaying and `nfq eval` all use it.
+"""Plays environments for some steps. Collecting, evaluating, resuming and `nfq eval` all use it.
 
-A *lane* is one environment with its running episode. Lane i plays in slot `slots[i]` of the `Envs`.
+Its environments are named by `indices` from 0. Index i plays in slot `slots[i]` of the `Envs`.
 """
 
 import collections
@@ -22,9 +22,9 @@ Act = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from states and masks to
 class StepFault(EnvError):
     """An environment has returned what it may not. The caller knows how to say when."""
 
-    def __init__(self, text: str, lane: int, step: int) -> None:
+    def __init__(self, text: str, index: int, step: int) -> None:
         super().__init__(text)
-        self.lane, self.step = lane, step  # the step of its episode, or 0 for the reset
+        self.index, self.step = index, step  # the step of its episode, or 0 for the reset
 
 
 class Step(NamedTuple):
@@ -54,9 +54,9 @@ class Rollout(NamedTuple):
 
 
 class Stepper:
-    """`play` and `record` return whether each lane's episode is over.
+    """`play` and `record` return whether each one's episode is over.
 
-    They may stop short of their limits, and `lengths` then shows how far each lane has come.
+    They may stop short of their limits, and `lengths` then shows how far each has come.
     """
 
     def __init__(self, envs: Envs, spaces: Spaces, has_mask: bool, slots: range) -> None:
@@ -67,22 +67,22 @@ class Stepper:
         self.unwrapped_returns = np.zeros(len(slots))  # before the user's wrappers
         self.lengths = np.zeros(len(slots), np.int64)
 
-    def start(self, lanes: np.ndarray, seeds: np.ndarray) -> Outcome:
-        self.returns[lanes] = self.unwrapped_returns[lanes] = self.lengths[lanes] = 0
-        outcome = self.envs.reset(self.slots.start + lanes, seeds)
-        self.check(outcome, lanes, 0)
-        self.obs[lanes], self.mask[lanes] = self.spaces.first_state(outcome.raw), outcome.mask
+    def start(self, indices: np.ndarray, seeds: np.ndarray) -> Outcome:
+        self.returns[indices] = self.unwrapped_returns[indices] = self.lengths[indices] = 0
+        outcome = self.envs.reset(self.slots.start + indices, seeds)
+        self.check(outcome, indices, 0)
+        self.obs[indices], self.mask[indices] = self.spaces.first_state(outcome.raw), outcome.mask
         return outcome
 
-    def steps(self, lanes: np.ndarray, act: Act, limit: int) -> Iterator[Step]:
-        """All the lanes step together, until an episode ends or they have taken `limit` steps."""
-        slots = self.slots.start + lanes
-        obs, mask = self.obs[lanes], self.mask[lanes]
-        returns, unwrapped_returns = self.returns[lanes], self.unwrapped_returns[lanes]
+    def steps(self, indices: np.ndarray, act: Act, limit: int) -> Iterator[Step]:
+        """They all step together, until an episode ends or they have taken `limit` steps."""
+        slots = self.slots.start + indices
+        obs, mask = self.obs[indices], self.mask[indices]
+        returns, unwrapped_returns = self.returns[indices], self.unwrapped_returns[indices]
         for taken in range(1, limit + 1):
             action = act(obs, mask)
             outcome = self.envs.step(slots, action)
-            self.check(outcome, lanes, taken)
+            self.check(outcome, indices, taken)
             step = Step(
                 obs, mask, action, outcome, self.spaces.next_state(obs, action, outcome.raw)
             )
@@ -92,37 +92,37 @@ class Stepper:
             unwrapped_returns += outcome.unwrapped_reward
             if np.count_nonzero(outcome.is_over):  # a quarter of the time that any() takes
                 break
-        self.obs[lanes], self.mask[lanes] = obs, mask
-        self.returns[lanes], self.unwrapped_returns[lanes] = returns, unwrapped_returns
-        self.lengths[lanes] += taken
+        self.obs[indices], self.mask[indices] = obs, mask
+        self.returns[indices], self.unwrapped_returns[indices] = returns, unwrapped_returns
+        self.lengths[indices] += taken
 
     def play(
-        self, greedy: Greedy, lanes: np.ndarray, owners: np.ndarray, limits: np.ndarray
+        self, greedy: Greedy, indices: np.ndarray, owners: np.ndarray, limits: np.ndarray
     ) -> np.ndarray:
-        steps = self.steps(lanes, functools.partial(greedy, owners), int(limits.min()))
+        steps = self.steps(indices, functools.partial(greedy, owners), int(limits.min()))
         (last,) = collections.deque(steps, maxlen=1)
         return last.outcome.is_over
 
     def record(
         self,
         greedy: Greedy | None,
-        lanes: np.ndarray,
+        indices: np.ndarray,
         limits: np.ndarray,
         rollout: Rollout,
         first_rows: np.ndarray,
     ) -> np.ndarray:
-        """Explore around `greedy`, or with None at random. Each lane's rows follow each other."""
+        """Explore around `greedy`, or with None at random. Each one's rows follow each other."""
         head, rows, at = self.spaces.head, rollout.rows, first_rows.copy()
 
         def explore(obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
             drawn = rollout.drawn.take(at, 0)
             if greedy is None:
                 return head.random(drawn, mask)
-            best = greedy(lanes, obs, mask)
+            best = greedy(indices, obs, mask)
             action, rollout.is_greedy[at] = head.explore(best, drawn, mask, rollout.tolerance)
             return action
 
-        for obs, mask, action, outcome, next_obs in self.steps(lanes, explore, int(limits.min())):
+        for obs, mask, action, outcome, next_obs in self.steps(indices, explore, int(limits.min())):
             rows.obs[at], rows.action[at], rows.next_obs[at] = obs, action, next_obs
             rows.reward[at] = outcome.reward
             rows.discount[at] = np.where(outcome.terminated | outcome.lost_life, 0, rollout.gamma)
@@ -131,7 +131,7 @@ class Stepper:
             at += 1
         return outcome.is_over
 
-    def check(self, outcome: Outcome, lanes: np.ndarray, taken: int) -> None:
+    def check(self, outcome: Outcome, indices: np.ndarray, taken: int) -> None:
         """The outcome is that of `taken` steps beyond `lengths`."""
         is_finite = np.isfinite(outcome.reward)
         if np.count_nonzero(is_finite) == len(is_finite):
@@ -141,5 +141,5 @@ class Stepper:
             rule = "NaN, inf and values beyond float32 are refused"
             fault = Fault(row, f"reward is {outcome.reward[row]} ({rule})")
         if fault:
-            lane = int(lanes[fault.row])
-            raise StepFault(fault.text, lane, int(self.lengths[lane]) + taken)
+            index = int(indices[fault.row])
+            raise StepFault(fault.text, index, int(self.lengths[index]) + taken)

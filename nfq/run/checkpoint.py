@@ -100,12 +100,8 @@ class Checkpoint(NamedTuple):
         progress.final = None
 
 
-class Restored(NamedTuple):
-    metrics_size: int  # the bytes of metrics.jsonl that the checkpoint covers
-    lost_episodes: int  # running ones that did not repeat themselves
-
-
-def restore(path: Path, loop: Loop, frame_files: FrameFiles | None = None) -> Restored:
+def restore(path: Path, loop: Loop, frame_files: FrameFiles | None = None) -> tuple[int, int]:
+    """Returns the bytes of metrics.jsonl that it covers, and how many episodes were lost."""
     with archive.opened(path, "checkpoint") as (meta, arrays):
         if meta.get("log") != loop.source.fingerprint:
             raise InputError(
@@ -122,7 +118,7 @@ def restore(path: Path, loop: Loop, frame_files: FrameFiles | None = None) -> Re
 
 def _restore(
     meta: Json, arrays: Mapping[str, np.ndarray], loop: Loop, frame_files: FrameFiles | None
-) -> Restored:
+) -> tuple[int, int]:
     if meta["format"] == 1:
         arrays = dict(arrays)
         _upgrade_format_1(arrays, loop.spaces.head.width)
@@ -133,7 +129,7 @@ def _restore(
     loop.watch.seconds.update(meta["seconds"])
     if meta["threshold"] < loop.source.threshold:
         loop.progress.solved_at[:] = -1
-    return Restored(meta["metrics_size"], loop.source.restore(arrays))
+    return meta["metrics_size"], loop.source.restore(arrays)
 
 
 def _upgrade_format_1(arrays: Arrays, actions: int) -> None:

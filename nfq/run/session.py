@@ -52,7 +52,7 @@ class Result:
 
 
 class Session:
-    """The caller holds the folder's lock."""
+    """Trains a run from its start or its checkpoint. The caller holds the folder's lock."""
 
     def __init__(self, trainer: Trainer, run: Path, verbose: bool) -> None:
         self.trainer, self.run = trainer, run

@@ -1,6 +1,6 @@
 """Starting and resuming a run. Nothing is written until the config and the task are known good."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from nfq.base import files, shell
@@ -43,7 +43,7 @@ def train(
         _check_unused(run)
     with (
         keeping_handlers_errors(),
-        Trainer(config, env_fn, dataset, _say=_sayer(verbose)) as trainer,
+        Trainer(config, env_fn, dataset, _verbose=verbose) as trainer,
     ):
         if run:
             with files.writing(run):
@@ -71,16 +71,11 @@ def resume(
     with keeping_handlers_errors(), folder.locked(run):
         config = _changed_config(run, dict(changes or {}), _given(env_fn, dataset))
         checkpoint = run / folder.CHECKPOINT if (run / folder.CHECKPOINT).exists() else None
-        say = _sayer(verbose)
-        with Trainer(config, env_fn, dataset, _checkpoint=checkpoint, _say=say) as trainer:
+        with Trainer(config, env_fn, dataset, _checkpoint=checkpoint, _verbose=verbose) as trainer:
             session = Session(trainer, run, verbose)
             session.restore()
             saved = write_config(run / folder.CONFIG, trainer.config, _given(env_fn, dataset))
             return session.train(saved, on_iteration)
-
-
-def _sayer(verbose: bool) -> Callable[[str], None]:
-    return lambda text: print(text, flush=True) if verbose else None
 
 
 def _check_callback(on_iteration: object) -> None:
@@ -133,13 +128,7 @@ def _check_unused(run: Path) -> None:
     name = shell.quote(run)
     if (run / folder.CONFIG).exists():
         raise InputError(f"{run} holds a run. Choose another run_dir, or use: nfq resume {name}")
-    taken: tuple[str, ...] = (
-        folder.METRICS,
-        folder.SUMMARY,
-        folder.CHECKPOINT,
-        folder.TRACE,
-        "seed_*",
-    )
-    taken += (f"{folder.FRAMES}/*_*_*.npz",)
+    outputs = folder.METRICS, folder.SUMMARY, folder.CHECKPOINT, folder.TRACE
+    taken = *outputs, "seed_*", f"{folder.FRAMES}/*_*_*.npz"
     if run.is_file() or any(any(run.glob(pattern)) for pattern in taken):
         raise InputError(f"{run} holds files that a run would overwrite. Choose another run_dir.")

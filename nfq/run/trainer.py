@@ -1,6 +1,5 @@
 """The loop as users make it: from a config, whose source and first policy it loads."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import cast
 
@@ -16,12 +15,8 @@ from nfq.training.loop import Loop
 from nfq.training.source import Source
 
 
-def _silent(text: str) -> None:
-    pass
-
-
 class Trainer(Loop):
-    """It writes no files and prints nothing."""
+    """Runs the loop for a config, one iteration at a time. It writes and prints nothing."""
 
     def __init__(
         self,
@@ -30,7 +25,7 @@ class Trainer(Loop):
         dataset: object = None,
         *,
         _checkpoint: Path | None = None,  # that will be restored, so init_from need not exist
-        _say: Callable[[str], None] = _silent,  # for what takes long before the first iteration
+        _verbose: bool = False,  # about what takes long before the first iteration
     ) -> None:
         config = prepare(config, has_env_fn=env_fn is not None, has_dataset=dataset is not None)
         start = None if _checkpoint else _start(config)
@@ -41,7 +36,7 @@ class Trainer(Loop):
         elif config.plant.track:
             from nfq.sources.plant.source import load_plant
 
-            source = load_plant(config, logs, start, _checkpoint, _say)
+            source = load_plant(config, logs, start, _checkpoint, _verbose)
         else:
             from nfq.sources.log.source import load_log
 

@@ -82,9 +82,6 @@ class Continuous:
     def encode(self, value: Any, name: str = "The action") -> np.ndarray:
         return self.from_units(self.read(value, name))
 
-    def nearest(self, value: Any) -> np.ndarray:
-        return np.clip(self.encode(value), -1, 1)
-
     def places_of(self, other: Any) -> list[int]:
         """Where each of another head's outputs lies among this one's."""
         if other.width != self.width:

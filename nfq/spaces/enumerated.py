@@ -76,8 +76,6 @@ class Enumerated:
             value = value.tolist()
         return label_index(name, self.actions, value)
 
-    nearest = encode
-
     def places_of(self, other: Any) -> list[int]:
         """Where each of another head's outputs lies among this one's."""
         return [self.encode(action, "An action") for action in other.actions]

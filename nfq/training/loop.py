@@ -59,7 +59,7 @@ class Loop:
         return experience.metrics
 
     def fit(self, positions: np.ndarray) -> Metrics:
-        """Run the k-loop on the replay buffer."""
+        """Fit to fit.k target networks in turn, as in `methods/q_learning.py`."""
         fitter, progress = self.fitter, self.progress
         iteration = int(progress.iterations[positions[0]])
         with self.watch("fit"):
@@ -75,7 +75,7 @@ class Loop:
         """Check the policies that are due."""
         every, sound = self.config.eval.every, positions[~self.progress.diverged[positions]]
         if every is None:
-            # A caller cannot know when a check is affordable, so the latest one is repeated.
+            # Checks come irregularly, so a record without one repeats the latest scores.
             latest = self.progress.latest_checks(positions)
             return latest | self._check(sound[self.evaluator.affords_check(sound)])
         return self._check(sound[self.progress.iterations[sound] % every == 0]) if every else {}

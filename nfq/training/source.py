@@ -1,4 +1,7 @@
-"""What the loop asks of whatever it learns from. `nfq/sources` has the forms."""
+"""What the loop asks of whatever it learns from. `nfq/sources` has the forms.
+
+A method with a body here has nothing to do unless a form says otherwise.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
@@ -28,13 +31,15 @@ class Evaluator(Protocol):
     warnings: list[str]  # for the user
 
     def affords_check(self, positions: np.ndarray) -> np.ndarray:
-        """For each seed, where eval.every leaves the schedule open."""
+        """Whether each seed's budget allows a check. It is asked only if eval.every is None."""
+        return np.ones(len(positions), bool)
 
     def check(self, positions: np.ndarray) -> Metrics:
         """Score the last policies."""
 
     def finish(self) -> None:
         """Measure what the run ends with."""
+        return
 
     def returns(self, position: int) -> Returns: ...
 
@@ -49,7 +54,7 @@ class Source(Protocol):
     kept_rows: int  # those that it puts into the buffer first, which stay there
     start: Policy | None  # that of init_from
     threshold: float  # the return that solves it
-    fingerprint: int | None  # of its data, which must be the same when a run is resumed
+    fingerprint: int | None = None  # of its data, which must be the same at a resume
     notes: list[str]  # for the user
     doubts: list[str]  # why nothing that is learned from it can be trusted
 
@@ -59,18 +64,23 @@ class Source(Protocol):
     def open(self, fitter: Fitter, progress: Progress) -> Evaluator:
         """Add the first rows, and start any environments."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        return
 
     def collect(self, positions: np.ndarray) -> Experience | None:
-        """By the last policies. None for a fixed batch."""
+        """Act with each seed's last policy. None for a fixed batch."""
+        return None
 
     def policy(self, params: Params) -> Policy: ...
 
     def verdicts(self, say: Callable[[str], None]) -> Mapping[int, Score]:
         """On the best policies, by their seeds' values, where that is part of a run."""
+        return {}
 
     def save(self) -> tuple[Json, Arrays]:
-        """Its part of a checkpoint."""
+        """A copy of its part of a checkpoint."""
+        return {}, {}
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> int:
         """Returns how many running episodes were lost."""
+        return 0

@@ -50,14 +50,14 @@ def trained(fitter):
 @pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "rprop", "sgd"])
 def test_the_k_loop_never_reads_back_to_the_host(recipe, optimizer):
     fitter = moved({**BASE, **recipe, "optimizer.name": optimizer}, "meta")
-    statistics = fitter.engine.k_loop(fitter.job(np.arange(2), 0))
+    statistics = fitter.engine.fit_on_device(fitter.job(np.arange(2), 0))
     assert (statistics.device.type, statistics.shape) == ("meta", (2, 4))
 
 
 def test_an_actor_and_its_critics_never_read_back_to_the_host():
     fitter = moved({**BASE, "actions": "continuous"}, "meta")
     job = fitter.job(np.arange(2), 0)
-    statistics = fitter.engine.k_loop(job)
+    statistics = fitter.engine.fit_on_device(job)
     assert (statistics.device.type, statistics.shape) == ("meta", (2, 5))
 
 
@@ -132,7 +132,7 @@ def test_a_fit_on_images_never_reads_back_to_the_host(words):
     fitter.config = dataclasses.replace(fitter.config, device="meta")
     del fitter.engine
     job = fitter.job(np.arange(1), 0)
-    assert fitter.engine.k_loop(job).device.type == "meta"
+    assert fitter.engine.fit_on_device(job).device.type == "meta"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import QUICK, assert_same_checkpoint, finish, start, toy, train
+from helpers import ONCE, QUICK, assert_same_checkpoint, finish, start, toy, train
 from machine_task import random_log
 from problems import ENGINES
 
@@ -167,3 +167,21 @@ def test_an_environments_arguments_are_saved_as_they_were(cli):
     saved = folder.read_config("1e3")
     assert (saved.env.kwargs, saved.run_dir) == (config.env.kwargs, "1e3")
     assert "1e3" in cli("report", "1e3")
+
+
+def test_a_large_reading_does_not_hide_an_episode_that_did_not_repeat():
+    class Unseeded(gym.Env):
+        observation_space, action_space = gym.spaces.Box(-1e7, 1e7, (2,)), gym.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            return self.step(0)[0], {}
+
+        def step(self, action):
+            return np.float32([101_325, np.random.default_rng().random()]), 1.0, False, False, {}
+
+    words = *ONCE, "eval.max_steps=5", "run_dir=run"
+    with pytest.warns(RuntimeWarning, match="being cut"):
+        train(*words, env_fn=Unseeded)
+    with pytest.warns(RuntimeWarning, match="4 running episodes could not|being cut") as said:
+        nfq.resume("run", {"stop.iterations": 2}, env_fn=Unseeded)
+    assert any("4 running episodes" in str(x.message) for x in said)

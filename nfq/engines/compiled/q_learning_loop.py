@@ -63,12 +63,15 @@ def _value_next_states(
     data: Rows[np.ndarray],
     batches: Ints,
     chained: Bools,
-    target: int,
+    target_number: int,
     shared: Shared,
     thread: int,
     scratch: Scratch,
 ) -> None:
-    """For all the minibatches of one target network. A row that comes again is valued once."""
+    """Ahead of all the minibatches of one target network, which therefore needs no copy.
+
+    A row that comes again is valued once.
+    """
     next_values, valued_for = shared.next_values[thread], shared.valued_for[thread]
     panel, queue = scratch.activations[0], scratch.queue
     q, top = panel[shape.outputs :], panel[SPARE:]
@@ -83,8 +86,8 @@ def _value_next_states(
                     continue
                 queue[u64(queued)] = row
                 # An `if` here would often be mispredicted.
-                queued += (data.discount[row] != 0) & (valued_for[row] != target)
-                valued_for[row] = target
+                queued += (data.discount[row] != 0) & (valued_for[row] != target_number)
+                valued_for[row] = target_number
             if queued == LANES or (queued and step == len(batches) - 1):
                 part = queue[:queued]
                 _evaluate(shape, encoder, params, weights, data.next_obs, part, ZERO, scratch)
@@ -178,7 +181,7 @@ def fit(
     row's state, so that one forward pass serves both.
     """
     gradient, totals = shared.gradients[thread], shared.totals[thread]
-    followed = average if rule.averaged_target else params.weights
+    target_weights = average if rule.averaged_target else params.weights
     share = f32(1 / batches.shape[1])
 
     for step in range(first_step, end):
@@ -191,7 +194,7 @@ def fit(
                 shape,
                 encoder,
                 params,
-                followed,
+                target_weights,
                 data,
                 coming,
                 reuse,

@@ -2,12 +2,10 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
 from typing import Self
 
 import numpy as np
 
-from nfq.base.archive import Arrays, Json
 from nfq.base.errors import InputError
 from nfq.config import Config
 from nfq.config.resolve import Facts, resolve
@@ -21,7 +19,8 @@ from nfq.sources.simulator.environments import Environments
 from nfq.sources.simulator.source import SimulatorSource, add_hints, asked_actions
 from nfq.sources.simulator.tasks import Tasks, load_tasks
 from nfq.training.progress import Progress
-from nfq.training.records import Metrics, Returns, Score, finite
+from nfq.training.records import Metrics, Returns, finite
+from nfq.training.source import Evaluator, Source
 
 
 def load_log(
@@ -71,18 +70,20 @@ class LogAndSimulator(SimulatorSource):
         return self.dataset.policy(self.fitter, params)
 
 
-class LogAlone:
+class LogAlone(Source, Evaluator):
     """It is its own `Evaluator`, by estimates on the episodes that are held out."""
 
     def __init__(self, config: Config, start: Policy | None, dataset: Dataset) -> None:
         self.config, self.start, self.dataset = config, start, dataset
         self.spaces, self.mask_width = dataset.spaces, dataset.mask_width
-        self.kept_rows, self.description = dataset.count, dataset.description
+        self.kept_rows = dataset.count
         self.threshold = math.inf if config.stop.reward is None else config.stop.reward
-        self.fingerprint: int | None = dataset.fingerprint
-        self.notes = dataset.notes
-        self.doubts: list[str] = []
-        self.warnings: list[str] = []
+        self.fingerprint, self.notes = dataset.fingerprint, dataset.notes
+        self.doubts, self.warnings = [], []
+
+    @property
+    def description(self) -> str:
+        return self.dataset.description
 
     def open(self, fitter: Fitter, progress: Progress) -> Self:
         self.fitter, self.progress = fitter, progress
@@ -108,26 +109,3 @@ class LogAlone:
 
     def status(self) -> list[str]:
         return self.progress.median_score("estimated return")
-
-    # With no environment, these have nothing to do.
-
-    def affords_check(self, positions: np.ndarray) -> np.ndarray:
-        return np.ones(len(positions), bool)
-
-    def collect(self, positions: np.ndarray) -> None:
-        return None
-
-    def verdicts(self, say: Callable[[str], None]) -> Mapping[int, Score]:
-        return {}
-
-    def save(self) -> tuple[Json, Arrays]:
-        return {}, {}
-
-    def restore(self, saved: Mapping[str, np.ndarray]) -> int:
-        return 0
-
-    def finish(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass

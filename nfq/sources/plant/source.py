@@ -1,6 +1,7 @@
 """A plant as a `Source`: a simulator that is fitted to its log, with a verdict at the end."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -51,7 +52,7 @@ def load_plant(
     logs: object,
     start: Policy | None,
     checkpoint: Path | None,
-    say: Callable[[str], None],
+    verbose: bool,
 ) -> "PlantModel":
     if isinstance(start, PlantPolicy):  # or its inputs would change their meaning
         config.plant.horizon = config.plant.horizon or start.controller.horizon
@@ -64,7 +65,7 @@ def load_plant(
     if config.eval.episodes == EvalConfig().episodes:
         config.eval.episodes = CHECK_EPISODES
     saved = _saved_regulator(checkpoint) if checkpoint else None
-    plant = Plant(recording, config.eval.episodes, saved, say)
+    plant = Plant(recording, config.eval.episodes, saved, verbose)
     inputs = set(plant.controller.feature_names())
     if isinstance(start, PlantPolicy) and set(start.spaces.columns) != inputs:
         plant.notes.append("The network of init_from has other inputs, so a new one is trained.")
@@ -79,6 +80,8 @@ def _saved_regulator(checkpoint: Path) -> Regulator | None:
 
 
 class PlantModel(SimulatorSource):
+    rounding = 1e-5  # a resume fits the model again, perhaps on another processor
+
     def __init__(self, config: Config, plant: "Plant | OldPlant", start: Policy | None) -> None:
         tasks = Tasks(plant.task(is_training=True), plant.task(is_training=False))
         facts = dataclasses.replace(tasks.facts(), horizon=plant.horizon)
@@ -146,9 +149,10 @@ class Plant:
         recording: Recording,
         episodes: int,
         saved: Regulator | None,
-        say: Callable[[str], None],
+        verbose: bool,
     ) -> None:
         self.recording, self.episodes = recording, episodes
+        say = functools.partial(print, flush=True) if verbose else lambda _: None
         with machine.one_blas_thread():  # so that a resumed run finds the same model
             say(f"Fitting a model to {len(recording.steps):,} logged transitions ...")
             self.study = Study(recording, saved.used if saved else ())

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -24,12 +24,12 @@ from nfq.sources.simulator.environments import Environments
 from nfq.sources.simulator.evaluator import EpisodeEvaluator
 from nfq.sources.simulator.tasks import Tasks, load_tasks
 from nfq.training.progress import Progress
-from nfq.training.records import Metrics, Record, Score
-from nfq.training.source import Experience
+from nfq.training.records import Metrics, Record
+from nfq.training.source import Experience, Source
 
 
-class SimulatorSource:
-    fingerprint: int | None = None
+class SimulatorSource(Source):
+    rounding = 0.0  # the share of a state's size by which an episode may differ at a resume
 
     def __init__(self, config: Config, tasks: Tasks, start: Policy | None) -> None:
         """The config is resolved."""
@@ -38,8 +38,7 @@ class SimulatorSource:
         self.kept_rows = config.fit.hint_rows
         threshold = tasks.evaluation.threshold if config.stop.reward is None else config.stop.reward
         self.threshold = math.inf if threshold is None else threshold
-        self.notes: list[str] = []
-        self.doubts: list[str] = []
+        self.notes, self.doubts = [], []
 
     @classmethod
     def load(cls, config: Config, env_fn: EnvFn | None, start: Policy | None) -> "SimulatorSource":
@@ -93,14 +92,11 @@ class SimulatorSource:
             params = params.unbounded()
         return Policy(self.spaces, self.fitter.method, params, self.config.fit.gamma)
 
-    def verdicts(self, say: Callable[[str], None]) -> Mapping[int, Score]:
-        return {}
-
     def save(self) -> tuple[Json, Arrays]:
         return {}, self.envs.collector.save() if self.envs.collector else {}
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> int:
-        return self.envs.collector.restore(saved) if self.envs.collector else 0
+        return self.envs.collector.restore(saved, self.rounding) if self.envs.collector else 0
 
 
 def asked_actions(config: Config, start: Policy | None) -> str:

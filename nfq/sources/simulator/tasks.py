@@ -14,7 +14,7 @@ from nfq.spaces.images import ImageSpaces
 
 
 class Tasks(NamedTuple):
-    """Most often they are one object."""
+    """What a run trains in and what it is judged in. Most often they are one object."""
 
     training: Task
     evaluation: Task
