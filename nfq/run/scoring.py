@@ -38,7 +38,7 @@ def in_words(result: Score) -> str:
     if "plant" not in result:
         return "\n".join([*_return_lines(result), f"Verdict: {verdict}."])
     scored = cast(PlantScore, result)
-    if scored["verdict"] == "unknown" and scored["gain_interval"][0] > 0:
+    if scored["verdict"] == "unknown" and scored["plant"]["objections"]:
         verdict = "unknown. " + " ".join(scored["plant"]["objections"]).removesuffix(".")
     return "\n".join([*plant_lines(scored), f"Verdict: {verdict}."])
 

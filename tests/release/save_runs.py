@@ -114,6 +114,8 @@ def save(name, words):
         record[which] = played(result.policy(which=which), observations, is_continuous)
     for path in *Path(name).rglob("events.out.*"), *Path(name).glob(".lock"):
         path.unlink()
+    saved = Path(name, "config.yaml")  # its log is named from the folder, wherever that lies
+    saved.write_text(saved.read_text().replace(f"{Path.cwd()}{os.sep}", ""))
 
     with tempfile.TemporaryDirectory() as twin:
         shutil.copytree(name, twin, dirs_exist_ok=True)

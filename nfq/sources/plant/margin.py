@@ -24,23 +24,32 @@ RIVALS = {
 }
 
 
-def cases(margin: float, dead_time: float) -> dict[str, Case]:
+def cases(margin: float, dead_time: float, bend: float = 1.0) -> dict[str, Case]:
+    """`bend` is the most by which the slope of one of the model's curves varies, as a factor."""
     if not margin:
         return {}
     late = int(np.ceil(margin * max(round(DEAD_TIME * dead_time), 1)))
+    higher = 1 + margin * GAIN
+    # A fitted curve is flatter than the real one, and may lie on the wrong side of the plant.
+    curved = min(np.sqrt(bend), higher)
     return {
         "more dead time": Case(late=late),
-        "higher gain": Case(gain=1 + margin * GAIN),
-        "lower gain": Case(gain=1 / (1 + margin * GAIN)),
+        "higher gain": Case(gain=higher),
+        "lower gain": Case(gain=1 / higher),
         "backlash": Case(backlash=margin * BACKLASH),
         **RIVALS,
+        # Friction hides how strongly the plant answers a brisk move, so its model is the roughest.
+        "that friction, more dead time and higher gain": Case(late, higher * curved, rival=1),
     }
 
 
-def training_cases(margin: float, dead_time: float) -> list[Case]:
+def unsettling(margin: float, dead_time: float) -> Case:
     """A model is seldom wrong in one way only, so the two that unsettle also come together."""
     named = cases(margin, dead_time)
-    if not named:
-        return []
-    both = named["higher gain"]._replace(late=named["more dead time"].late)
-    return [*named.values(), both]
+    return named["higher gain"]._replace(late=named["more dead time"].late)
+
+
+def training_cases(margin: float, dead_time: float, bend: float) -> list[Case]:
+    return (
+        [*cases(margin, dead_time, bend).values(), unsettling(margin, dead_time)] if margin else []
+    )

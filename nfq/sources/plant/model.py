@@ -43,6 +43,12 @@ class Model:
         rows = self.counted & (recording.steps - last_step < self.lags)
         return rows if rows.any() else self.counted
 
+    @property
+    def bend(self) -> float:
+        """The largest ratio between two slopes of one curve."""
+        curves = [*self.curves, *(output.curve for output in self.outputs)]
+        return max(float(curve.slopes.max() / curve.slopes.min()) for curve in curves)
+
     def stems(self) -> np.ndarray:
         """[steps, actuators], in the log."""
         commands = self.recording.positions.T

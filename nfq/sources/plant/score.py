@@ -21,9 +21,9 @@ from nfq.sources.plant.simulator import Control, Simulator
 from nfq.sources.plant.study import Study
 from nfq.sources.plant.words import Performance, PidSettings, PlantScore, Responses
 from nfq.spaces.labels import key
-from nfq.training.records import Verdict
 
 MEMBERS, FEW_MEMBERS = 32, 8
+FAR_OFF = 4  # a plant.margin, for how far a model may be off once there is a reason to doubt it
 CLEARLY_WORSE = -0.05  # the gain in a stressed case
 STRESS_QUANTILE = 0.25  # of its members
 CLOSE_MOVE = 0.1  # of the largest move
@@ -51,14 +51,15 @@ class Judge:
     """Its gains are shares of the logged controller's cost."""
 
     def __init__(self, study: Study) -> None:
-        self.study, self.cases = study, margin.cases(study.margin, study.dead_time)
-        most_late = max((case.late for case in self.cases.values()), default=0)
+        self.study = study
+        self.cases = margin.cases(study.margin, study.dead_time, study.model.bend)
+        self.far_off = margin.unsettling(max(FAR_OFF, study.margin), study.dead_time)
         with machine.one_blas_thread():
             forms = other_forms(study.model)
             count = 2 * max(MEMBERS // len(forms) // 2, FEW_MEMBERS // 2)
             factors = [bands.draw_factors(form, count, 1 + at) for at, form in enumerate(forms)]
             self.simulators = [
-                Simulator(*pair, most_late, study.rivals)
+                Simulator(*pair, self.far_off.late, study.rivals)
                 for pair in zip(forms, factors, strict=True)
             ]
         # The pairs of members lie on either side of it.
@@ -90,6 +91,12 @@ class Judge:
         gains = (logged - self._stressed(make_control())) / np.where(logged, np.abs(logged), 1)
         gains = np.quantile(np.nan_to_num(gains, nan=-1e30), STRESS_QUANTILE, 1)
         return dict(zip(self.cases, gains.tolist(), strict=True))
+
+    def worst_gain(self, make_control: Callable[[], Control]) -> float:
+        """In a model that is far off. It shows what an unstable loop would cost."""
+        variants = [(member, self.far_off) for member in range(FEW_MEMBERS)]
+        costs = replay(self.study, self.simulators[0], make_control(), variants).sum(1)
+        return float((self.logged.sum() - np.nan_to_num(costs, nan=1e30).max()) / self.size)
 
     @functools.cached_property
     def _stressed_logger(self) -> np.ndarray:
@@ -131,11 +138,13 @@ def score(judge: Judge, policy: PlantPolicy) -> PlantScore:
     readings = rows[:, : len(study.used)]
     coverage = 1 - float(((readings < low) | (readings > high)).any(1).mean())
     objections = _objections(coverage, stress)
-    if study.doubts or study.faults:  # then the models may all be wrong alike
-        gain = gain._replace(low=min(gain.low, -abs(gain.high)))
-    verdict: Verdict = "unknown" if objections and gain.verdict == "better" else gain.verdict
-    if study.doubts or study.faults:
+    verdict = gain.verdict
+    if study.doubts or study.faults or (objections and verdict == "better"):
         verdict = "unknown"
+    if study.doubts or study.faults or objections:  # then the models may all be wrong alike
+        with machine.one_blas_thread():
+            worst = judge.worst_gain(lambda: in_charge(study, policy))
+        gain = gain._replace(low=min(gain.low, worst, -abs(gain.high)))
 
     log_return = horizon(policy.gamma) * float(recording.log.reward.mean(dtype=float))
     unit = abs(log_return) or horizon(policy.gamma) / len(recording.steps)

@@ -54,9 +54,7 @@ class Study:
         parts = {
             "friction": any(valve.backlash or valve.stiction for valve in model.valves),
             "a rate limit": any(valve.rate < np.inf for valve in model.valves),
-            "a curve": not all(
-                x.is_straight for x in [*model.curves, *(x.curve for x in model.outputs)]
-            ),
+            "a curve": model.bend > 1,
         }
         found = " and ".join(name for name, has in parts.items() if has)
         text = f"{len(self.whole.steps):,} logged transitions; a linear model"
@@ -82,7 +80,7 @@ class Study:
 
     @functools.cached_property
     def trials(self) -> Trials:
-        cases = margin.training_cases(self.margin, self.dead_time)
+        cases = margin.training_cases(self.margin, self.dead_time, self.model.bend)
         factors = bands.draw_factors(self.model, MEMBERS, stream=0)
         most_late = max((case.late for case in cases), default=0)
         simulator = Simulator(self.model, factors, most_late, self.rivals)

@@ -226,6 +226,11 @@ def test_the_margins_cases():
     ]
 
 
+@pytest.mark.parametrize(("bend", "gain"), [(1, 1.3), (1.21, 1.3 * 1.1), (9, 1.3 * 1.3)])
+def test_friction_comes_with_more_dead_time_and_a_gain_that_grows_with_the_curve(bend, gain):
+    assert list(margin.cases(1, 20, bend).values())[-1] == pytest.approx(Case(4, gain, rival=1))
+
+
 @pytest.mark.parametrize(
     ("options", "is_enough"),
     [({}, True), ({"swing": 0}, False), ({"swing": 0, "dither": 0.1}, True)],

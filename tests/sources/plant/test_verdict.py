@@ -71,11 +71,19 @@ def test_a_policy_that_fails_a_case_is_not_better_and_the_case_is_named(
 ):
     monkeypatch.setattr(Judge, "stress", lambda *_: {"higher gain": 0.2, "backlash": -0.3})
     scored = score(judge, delayed.policy())
-    assert scored["gain_interval"][0] > 0
+    assert scored["gain_interval"][0] < 0 < scored["gain"]  # it allows for a model that is far off
     assert scored["verdict"] == "unknown"
     assert scoring.in_words(scored).endswith(
         "With backlash, the policy costs 1.30 times what the logged controller would."
     )
+
+
+def test_a_doubted_interval_reaches_the_cost_of_an_unstable_loop(judge):
+    from nfq.sources.plant.rules import Pid
+
+    pid = Pid([0], np.array([0.8]), np.array([11.0]), np.array([1.5]))
+    assert judge.gain(lambda: pid.control(judge.study.recording)).low > -0.2
+    assert judge.worst_gain(lambda: pid.control(judge.study.recording)) < -0.5
 
 
 def test_a_brittle_controller_fails_with_more_dead_time(judge):

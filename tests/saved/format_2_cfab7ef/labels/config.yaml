@@ -76,7 +76,7 @@ stop:
   reward: null
   patience: null
 data:
-  path: /work/main/tests/saved/format_2_cfab7ef/labels.csv
+  path: labels.csv
   obs: null
   action: action
   reward: reward

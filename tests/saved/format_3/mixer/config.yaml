@@ -47,6 +47,7 @@ fit:
   target_noise: 0.0
   n_step_from: 3000
   precision: float32
+  method: null
 collect:
   steps: 64
   num_envs: 4
@@ -76,7 +77,7 @@ stop:
   reward: null
   patience: null
 data:
-  path: /work/main/tests/saved/format_3/mixer.csv
+  path: mixer.csv
   obs: null
   action:
   - cold
