@@ -75,9 +75,8 @@ def _text(summary: dict[str, Any]) -> str:
         counts.append((f"{summary['repeated_rows']:,}", "rows repeated to fill data.period"))
     clock = []
     if summary["period"]:
-        clock = [
-            f"Clock: a row every {as_period(summary['period'])}, with {summary['gaps']:,} gaps"
-        ]
+        period = as_period(summary["period"])
+        clock = [f"Clock: a row every {period}, with {summary['gaps']:,} gaps"]
     excitation = [
         (
             name,
@@ -107,11 +106,7 @@ def _text(summary: dict[str, Any]) -> str:
             *_section("Observations", columns),
             f"Ignored columns: {', '.join(summary['ignored_columns']) or 'none'}",
             *_section("Actions", actions),
-            *(
-                _section("Moves that the measurements do not explain", excitation)
-                if excitation
-                else ()
-            ),
+            *_section("Moves that the measurements do not explain", excitation),
             *responses,
             f"\nReward: {_span(*summary['reward_range'])}, sum {summary['reward_sum']:,}",
             *(f"Note: {note}" for note in summary["notes"]),
@@ -124,5 +119,7 @@ def _span(low: float, high: float) -> str:
 
 
 def _section(title: str, rows: list[tuple[str, str]]) -> list[str]:
+    if not rows:
+        return []
     width = max(len(left) for left, _ in rows)
     return [f"\n{title}", *(f"  {left:<{width}}  {right}" for left, right in rows)]

@@ -27,10 +27,8 @@ def main(argv: list[str]) -> None:
     # The run's column names carry over; where it was computed does not.
     here = {"device": "cpu", "threads": None, "fit.engine": "auto"}
     check_saved(args.run, "data.reward_fn", settings)
-    costs = (
-        f"plant.{x}" for x in ("track", "given", "limits", "weights", "wear", "penalty", "margin")
-    )
-    keys = "data.", *costs, "fit.gamma", "seed", *here
+    costs = "track", "given", "limits", "weights", "wear", "penalty", "margin"
+    keys = "data.", *(f"plant.{name}" for name in costs), "fit.gamma", "seed", *here
     config = change_config(replace(folder.read_config(args.run), here), settings, *keys)
     policy = folder.load_for_command(args.run, args.policy_seed, args.which)
     policy.gamma = config.fit.gamma

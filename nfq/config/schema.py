@@ -43,8 +43,7 @@ class EnvConfig(Section):
 @dataclass
 class NetConfig(Section):
     hidden: list[int] = key(None, usual=[64, 64], at_least=1, at_most=10**6)
-    """The widths of the hidden layers. `[]` is linear, which is a table for a Discrete
-    observation."""
+    """The hidden layers' widths. `[]` is linear, which is a table for a Discrete observation."""
     activation: str = key(None, usual="relu", one_of=("tanh", "relu", "sigmoid"))
     """`relu`, `tanh` or `sigmoid`."""
     shrink: float = key(None, usual=0.5, above=0, at_most=1)
@@ -102,8 +101,7 @@ class FitConfig(Section):
     """Gradient steps for each target network. Targets that move with every step can drag the values
     up without bound."""
     batch_size: int | str | None = key("auto", at_least=1, one_of=("auto",))
-    """The most rows in a minibatch. `auto` is usually 128, and for Rprop 2,048. `null` is the whole
-    buffer."""
+    """The most rows in a minibatch. `auto` is mostly 128, or 2,048 for Rprop. `null` is all."""
     gamma: float = key(UsualFloat(0.993), at_least=0, at_most=1)
     """The discount. A plant's default [follows from its model](plants.md#how-it-works)."""
     engine: str = key("auto", one_of=("auto", "reference", "fused", "compiled"), resumable=True)
@@ -118,20 +116,17 @@ class FitConfig(Section):
     average: float = key(UsualFloat(0.95), at_least=0, below=1)
     """The share of the averaged weights that each gradient step keeps. 0 is no averaging."""
     anneal_steps: int = key(UsualInt(8000), at_least=0)
-    """Gradient steps until the learning rate, which falls as 1/t, has halved. 0 keeps it
-    constant."""
+    """Gradient steps until the learning rate, which falls as 1/t, has halved. 0 is never."""
     advantage: float = key(0.7, at_least=0, below=1)
     """The share of advantage learning. Always 0 where the environment gives an `action_mask`."""
     n_step: int = key(None, usual=3, at_least=1, at_most=10**4)
-    """The most steps in a row's n-step return. With discrete actions and any log the default is
-    1."""
+    """The most steps in a row's n-step return. With discrete actions and a log, 1 by default."""
     hint_rows: int = key(0, at_least=0, at_most=10**7)
     """The paper's made-up goal rows, for its two tasks that have a goal."""
     cuda_graph: bool = key(False, resumable=True)
     """Replay the k-loop as a [CUDA graph](algorithm.md#cuda)."""
     target: str = key("average", one_of=("average", "current"), older="current")
-    """The target network is a copy of the moving average, or with `current` of the latest
-    weights."""
+    """The target network copies the moving average, or with `current` the latest weights."""
     cut_returns: bool = key(True, older=False)
     """An n-step return ends before an exploring action. A log's rows are never cut."""
     batch_share: float = key(None, usual=1 / 16, above=0, at_most=1, older=1.0)

@@ -100,12 +100,8 @@ class Cleaner:
                 clock = np.interp(rows, rows[~is_empty], clock[~is_empty])
                 self.report.filled[name] += int(is_empty.sum())
             clocks[name] = clock
-        runs_backwards = (
-            columns.rules.is_time_series
-            and clocks
-            and (np.diff(next(iter(clocks.values()))) < 0).mean() > 0.9
-        )
-        if runs_backwards:
+        first = next(iter(clocks.values()), None)
+        if columns.rules.is_time_series and first is not None and (np.diff(first) < 0).mean() > 0.9:
             table.take(np.arange(len(table))[::-1].copy())
             clocks = {name: clock[::-1] for name, clock in clocks.items()}
             self.report.notes.append(f"{table.source} begins with its newest row, and was turned.")

@@ -87,12 +87,11 @@ class TorchEngine:
         return torch.from_numpy(array).to(self.device)
 
     def scales(self, job: Job, positions: np.ndarray) -> Scales:
-        params, (lowest, highest) = self.learner.params, job.bounds.T
+        params = self.learner.params
         scales = params.obs_mean, params.obs_gain, params.value_offset, params.value_scale
-        mean, gain, offset, scale, lowest_value, highest_value = (
-            self.tensor(array[positions, None]) for array in (*scales, lowest, highest)
-        )
-        return Scales(mean, gain, offset, scale, (lowest_value, highest_value))
+        mean, gain, offset, scale = (self.tensor(array[positions, None]) for array in scales)
+        lowest, highest = (self.tensor(bound[positions, None]) for bound in job.bounds.T)
+        return Scales(mean, gain, offset, scale, (lowest, highest))
 
     def freeze(self, state: State) -> Frozen:
         latest = state.weights.clone()

@@ -55,9 +55,8 @@ def _reward(reward: Any) -> float:
     try:
         return float(reward.item() if isinstance(reward, np.ndarray) else reward)
     except (TypeError, ValueError):
-        fix = (
-            " Weigh the parts of a vector into one, with a wrapper." if np.size(reward) > 1 else ""
-        )
+        is_vector = np.size(reward) > 1
+        fix = " Weigh the parts of a vector into one, with a wrapper." if is_vector else ""
         raise EnvError(f"Its reward must be one number, but is {reward!r:.80}.{fix}") from None
 
 

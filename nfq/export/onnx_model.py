@@ -94,14 +94,11 @@ def add_move(node: Graph, controller: Controller, action: str) -> str:
     width = controller.actuators.width
 
     def feature(group: int) -> str:
-        return node(
-            "Gather", "obs", len(controller.read) + group * width + np.arange(width), axis=1
-        )
+        places = len(controller.read) + group * width + np.arange(width)
+        return node("Gather", "obs", places, axis=1)
 
-    last, own = (
-        feature(0),
-        node("Mul", node("Mul", action, node("Abs", action)), controller.max_move),
-    )
+    last = feature(0)
+    own = node("Mul", node("Mul", action, node("Abs", action)), controller.max_move)
     if not isinstance(controller, Regulator):
         return node("Add", last, own)
     if controller.is_free:

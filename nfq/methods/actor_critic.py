@@ -78,10 +78,8 @@ class ActorCritic:
     def extras(self, context: FitContext) -> tuple[np.ndarray, ...]:
         """The noise on the next action in each place of a minibatch, and the sensitivity."""
         shape = context.batch_size, context.buffer.rows.action.shape[2]
-        streams = (
-            seeding.generator(seed, Purpose.TARGET_NOISE, context.iteration)
-            for seed in context.seeds
-        )
+        purpose, iteration = Purpose.TARGET_NOISE, context.iteration
+        streams = [seeding.generator(seed, purpose, iteration) for seed in context.seeds]
         normal = np.stack([rng.standard_normal(shape, np.float32) for rng in streams])
         spread = np.float32(2 * self.target_noise)  # an action's range is 2
         sensitivity = self._sensitivity(context)[:, None].repeat(context.batch_size, 1)

@@ -101,15 +101,9 @@ class Dense:
 
     @classmethod
     def read_from(cls, saved: Json) -> "Dense":
-        return cls(
-            inputs=saved["features"],
-            hidden=tuple(saved["hidden"]),
-            outputs=saved["actions"],
-            activation=saved["activation"],
-            shrink=saved["shrink"],
-            sigmoid_output=saved["paper"],
-            layer_norm=saved["layer_norm"],
-        )
+        sizes = saved["features"], tuple(saved["hidden"]), saved["actions"]
+        options = saved["activation"], saved["shrink"]
+        return cls(*sizes, *options, sigmoid_output=saved["paper"], layer_norm=saved["layer_norm"])
 
     def net_keys(self) -> Json:
         """Not `shrink`, since a warm start can restate the weights for another."""

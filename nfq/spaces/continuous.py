@@ -142,11 +142,8 @@ class Continuous:
         self, rng: np.random.Generator, epsilon: float, draws: np.ndarray
     ) -> np.ndarray:
         """[N, width] of Gaussian noise, whose standard deviation is epsilon of the range."""
-        return (
-            2
-            * min(epsilon, MOST_NOISE)
-            * rng.standard_normal((draws.shape[1], self.width), np.float32)
-        )
+        normal = rng.standard_normal((draws.shape[1], self.width), np.float32)
+        return 2 * min(epsilon, MOST_NOISE) * normal
 
     def explore(
         self, best: np.ndarray, drawn: np.ndarray, mask: np.ndarray, tolerance: float = 0

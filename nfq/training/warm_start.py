@@ -67,9 +67,8 @@ def _copy_unchanged(policy: Policy, fitter: Fitter) -> None:
         raise InputError(f"It has the network {policy.network}, but this run has {fitter.network}.")
     if policy.spaces.feature_names() != fitter.spaces.feature_names():
         raise InputError("With net=cnn or net.module, the observations must be the same.")
-    if _action_places(policy.spaces.head, fitter.spaces.head, []) != list(
-        range(policy.spaces.head.width)
-    ):
+    actions = _action_places(policy.spaces.head, fitter.spaces.head, [])
+    if actions != list(range(policy.spaces.head.width)):
         raise InputError("With net=cnn or net.module, the actions must be the same.")
     theirs = policy.params.unbounded()
     for mine, array in zip(fitter.learner.params, theirs, strict=True):

@@ -130,10 +130,8 @@ def my_part(whole: np.ndarray, shared: Shared, thread: int) -> np.ndarray:
 @kernel
 def freeze(followed: Floats, shared: Shared, thread: int) -> None:
     """Copy this thread's part of the target network. It is whole after the next step."""
-    frozen, source = (
-        my_part(shared.target_weights, shared, thread),
-        my_part(followed, shared, thread),
-    )
+    frozen = my_part(shared.target_weights, shared, thread)
+    source = my_part(followed, shared, thread)
     for i in range(len(frozen)):
         frozen[i] = source[i]
 

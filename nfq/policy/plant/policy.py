@@ -8,11 +8,10 @@ import numpy as np
 
 from nfq.base.archive import Arrays, Json
 from nfq.base.errors import InputError
-from nfq.policy.batches import unbatch_rows
 from nfq.policy.plant.alarm import QUIET, Watch
 from nfq.policy.plant.controller import Controller
 from nfq.policy.plant.file import write_controller
-from nfq.policy.policy import Policy
+from nfq.policy.policy import Policy, unbatch_rows
 from nfq.spaces.labels import SWITCHES, in_column_order, spelling_key
 
 
@@ -44,17 +43,14 @@ class PlantPolicy(Policy):
         if self._history is None:
             return []
         is_outside = self.controller.is_outside(self._history.readings[0])
-        return [
-            name for name, flag in zip(self.controller.columns, is_outside, strict=True) if flag
-        ]
+        return [name for name, flag in zip(self.columns, is_outside, strict=True) if flag]
 
     @property
     def alarm(self) -> str | None:
         """Why the caller should fall back to another controller. It stays until `reset`."""
         watch, alarm = self._history and self._history.watch, self.controller.alarm
-        return (
-            alarm.reasons[watch.cause[0]] if alarm and watch and watch.cause[0] != QUIET else None
-        )
+        has_risen = watch and watch.cause[0] != QUIET
+        return alarm.reasons[watch.cause[0]] if alarm and has_risen else None
 
     def reset(self, action: object = None) -> None:
         """`action` is where the actuators stand. Without it, it is their mean in training."""
@@ -87,9 +83,8 @@ class PlantPolicy(Policy):
         if not alarm:
             return History(readings, memory, None)
         if past and past.watch:
-            return History(
-                readings, memory, alarm.observe(past.watch, read, controller.inputs(memory))
-            )
+            watch = alarm.observe(past.watch, read, controller.inputs(memory))
+            return History(readings, memory, watch)
         return History(readings, memory, alarm.start(read))
 
     def positions_for(self, memory: Any) -> np.ndarray:
@@ -132,9 +127,8 @@ class PlantPolicy(Policy):
 
 def _number(name: str, value: Any) -> float:
     try:
-        number = float(
-            SWITCHES.get(spelling_key(value), value) if isinstance(value, str) else value
-        )
+        is_word = isinstance(value, str)
+        number = float(SWITCHES.get(spelling_key(value), value) if is_word else value)
     except (TypeError, ValueError):
         number = math.nan
     if not abs(number) < np.finfo(np.float32).max:

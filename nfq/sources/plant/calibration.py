@@ -42,9 +42,8 @@ def with_alarm(regulator: Regulator, design: Design, trials: Trials, dead_time: 
         memory = regulator.follow(memory, readings, positions)
         watch = alarm.observe(watch or alarm.start(readings), readings, regulator.inputs(memory))
         is_in_run = steps - runs.starts < recording.left[runs.starts] - 1
-        counts = is_in_run & (
-            recording.rows_at_work[steps] >= np.minimum(recording.age[steps], 100)
-        )
+        has_settled = recording.rows_at_work[steps] >= np.minimum(recording.age[steps], 100)
+        counts = is_in_run & has_settled
         highest[counts] = np.fmax(highest, watch.measures)[counts]
         moved = regulator.move(memory, np.zeros(1))
         return np.where(group[:, None] == 0, recording.positions[steps], moved)

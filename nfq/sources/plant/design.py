@@ -124,9 +124,7 @@ class Design:
             changes.append(causes @ predictions.T)
             causes[:, size : size + outputs] = changes[-1]
             causes = np.pad(causes @ transition, [(0, 0), (0, self.levels)])
-        totals = (
-            np.cumsum(changes, 0).clip(-1e6, 1e6).transpose(2, 0, 1)
-        )  # [outputs, steps, causes]
+        totals = np.cumsum(changes, 0).clip(-1e6, 1e6).transpose(2, 0, 1)  # outputs, steps, causes
         self.free, responses = totals[..., :size], totals[..., size:]
         self.forced = np.zeros((outputs, len(changes), PLANNED_MOVES, self.width))
         for move in range(PLANNED_MOVES):

@@ -68,11 +68,8 @@ class TrainingEnvs(ModelEnvs):
         start, member, case, kind = seeding.uniform(seeds, np.arange(4)[:, None])
         recording, setpoints = self.recording, self.recording.objective.setpoints
         later = np.minimum(self.starts + self.length // 4, len(recording.steps) - 1)
-        steps_ahead = self.starts[
-            (recording.rows[:, setpoints][later] != recording.rows[:, setpoints][self.starts]).any(
-                1
-            )
-        ]
+        values = recording.rows[:, setpoints]
+        steps_ahead = self.starts[(values[later] != values[self.starts]).any(1)]
         starts = self.starts[(start * len(self.starts)).astype(int)]
         if len(steps_ahead):
             shortly_before = steps_ahead[(start * len(steps_ahead)).astype(int)]

@@ -44,9 +44,8 @@ def _of(recording: Recording, actuator: int) -> Excitation:
     lags = min(LAGS, len(rows) // (8 * len(objective.names)), int(np.median(recording.age)))
     lags = max(lags, 1)
     # On a bound and just after, a move does not follow the feedback's rule, yet shows nothing new.
-    is_free = (rows[:, actuator] > rows[:, actuator].min()) & (
-        rows[:, actuator] < rows[:, actuator].max()
-    )
+    positions = rows[:, actuator]
+    is_free = (positions > positions.min()) & (positions < positions.max())
     steps = recording.steps[recording.rows_at_work >= lags]
     smooth = steps[is_free[steps] & is_free[steps - 1]]
     steps = smooth if len(smooth) > len(steps) / 2 else steps

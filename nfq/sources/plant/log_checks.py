@@ -64,10 +64,8 @@ def _lateness(recording: Recording, actuator: int) -> int:
         return 0
 
     def unexplained(shift: int) -> float:
-        x, y = (
-            np.column_stack([*known, np.roll(moves, 1 - shift)])[rows],
-            np.roll(moves, -shift)[rows],
-        )
+        x = np.column_stack([*known, np.roll(moves, 1 - shift)])[rows]
+        y = np.roll(moves, -shift)[rows]
         return float(np.square(y - x @ armax.solve(x.T @ x, x.T @ y)).sum() / (y @ y)) + 1e-8
 
     shares = np.array([unexplained(shift) for shift in SHIFTS])

@@ -50,6 +50,6 @@ def unsettling(margin: float, dead_time: float) -> Case:
 
 
 def training_cases(margin: float, dead_time: float, bend: float) -> list[Case]:
-    return (
-        [*cases(margin, dead_time, bend).values(), unsettling(margin, dead_time)] if margin else []
-    )
+    if not margin:
+        return []
+    return [*cases(margin, dead_time, bend).values(), unsettling(margin, dead_time)]

@@ -257,6 +257,5 @@ class Recording:
             return rows[:, objective.positions].reshape(-1, *objective.actuators.shape)
 
         goes_on = np.zeros(len(rows), bool)
-        return function(
-            named(0, rows), action(rows), named(1, after), goes_on, action(before)
-        ), costs
+        reward = function(named(0, rows), action(rows), named(1, after), goes_on, action(before))
+        return reward, costs

@@ -35,9 +35,8 @@ def recorded(study: Study, simulator: Simulator, control: Control) -> tuple[np.n
     rows, after = recording.rows.copy(), recording.after.copy()
     lanes = np.arange(len(starts))
     simulator.open(len(lanes))
-    simulator.begin(
-        lanes, Runs(starts, 0 * lanes, np.tile(np.array(Case(), float), (len(lanes), 1)))
-    )
+    unchanged = np.tile(np.array(Case(), float), (len(lanes), 1))
+    simulator.begin(lanes, Runs(starts, 0 * lanes, unchanged))
     for step in range(lengths.max()):
         now, is_live = simulator.lanes.rows.copy(), step < lengths
         now[:, recording.objective.positions] = control(simulator.lanes.rows, simulator.lanes.steps)

@@ -90,10 +90,8 @@ class Logger:
         self, at: int, column: int, up: float, down: float, rows: np.ndarray
     ) -> np.ndarray:
         recording, way = self.recording, np.sign(up - down)
-        error, position = (
-            _errors(recording, rows)[:, column],
-            rows[:, recording.objective.positions][:, at],
-        )
+        error = _errors(recording, rows)[:, column]
+        position = rows[:, recording.objective.positions][:, at]
         step = recording.largest_moves[at]
         raised = np.where(way * (error - up) >= 0, position + step, position)
         return np.where(way * (error - down) <= 0, position - step, raised)

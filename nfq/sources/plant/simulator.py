@@ -139,9 +139,8 @@ class Simulator:
         lanes.pivots[at] = self.plant.effects[rivals, before]
         past = starts[:, None] - 1 - np.arange(self.ring)
         firsts = (starts - recording.age[starts])[:, None]
-        lanes.effects[at[:, None], :, past % self.ring] = self.plant.effects[
-            rivals[:, None], np.maximum(past, firsts)
-        ]
+        logged = self.plant.effects[rivals[:, None], np.maximum(past, firsts)]
+        lanes.effects[at[:, None], :, past % self.ring] = logged
         lanes.slow_departures[at] = lanes.departures[at] = lanes.responses[at] = 0
 
     def step(self, at: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, Costs]:

@@ -39,9 +39,8 @@ class Trials:
         self.lengths = np.minimum(recording.left[self.starts], self.length)
         everything = np.tile(np.arange(len(self.starts)), len(self.cases))
         runs = self._runs(np.arange(len(self.cases)).repeat(len(self.starts)), everything)
-        self.logged = simulator.play(runs, self.length, logger.control()).reshape(
-            len(self.cases), -1
-        )
+        logged = simulator.play(runs, self.length, logger.control())
+        self.logged = logged.reshape(len(self.cases), -1)
 
     def _runs(self, cases: np.ndarray, numbers: np.ndarray) -> Runs:
         members = (cases + numbers) % self.simulator.member_count

@@ -41,9 +41,8 @@ def free_runs(study: Study) -> bytes:
     starts = recording.run_starts(length)
     runs = starts[recording.left[starts] >= length, None] + np.arange(length)
     watched = recording.objective.watched[:MOST_COLUMNS]
-    livelier = np.sort(
-        np.argsort(-np.ptp(recording.after[runs, watched[0]], axis=1))[: max(len(runs) // 2, 1)]
-    )
+    swings = np.ptp(recording.after[runs, watched[0]], axis=1)
+    livelier = np.sort(np.argsort(-swings)[: max(len(runs) // 2, 1)])
     shown = runs[livelier[np.linspace(0, len(livelier) - 1, RUNS).astype(int)]]
     figure = new_figure(0.8 + 2 * len(watched))
     plots = figure.subplots(len(watched), RUNS, squeeze=False, sharex=True)
@@ -61,11 +60,9 @@ def free_runs(study: Study) -> bytes:
 
 def both_controllers(judge: Judge, policy: PlantPolicy) -> bytes:
     """On the start of the run in which the setpoints change most, or else of the longest."""
-    study, objective, logged = (
-        judge.study,
-        judge.study.recording.objective,
-        judge.study.recording.rows,
-    )
+    study = judge.study
+    objective = judge.study.recording.objective
+    logged = judge.study.recording.rows
     played, _ = recorded(study, judge.likeliest, in_charge(study, policy))
     runs = np.split(np.arange(len(logged)), run_starts(study)[1:])
     runs = [run[: SHOWN_HORIZONS * study.horizon] for run in runs]

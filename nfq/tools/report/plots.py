@@ -111,9 +111,8 @@ def _column(policy: Policy, text: str) -> int:
 def policy_map(policy: Policy, dims: list[str] | None) -> bytes:
     """The chosen action and the value over two columns, with the others at their usual values."""
     spaces = policy.spaces
-    chosen = (
-        [_column(policy, text) for text in dims] if dims else list(range(len(spaces.columns)))[-2:]
-    )
+    last_two = list(range(len(spaces.columns)))[-2:]
+    chosen = [_column(policy, text) for text in dims] if dims else last_two
     usual = np.zeros(len(spaces.columns), np.float32)
     axes = []
     first = 0  # the column's first feature

@@ -106,13 +106,11 @@ class _HeldOutRuns:
         starts = held_out[room >= self.length]
         # Where it can, a run begins with as long a past as any candidate reads.
         if len(starts):
-            starts = starts[
-                recording.age[starts] >= min(LAGS[-1], np.median(recording.age[starts]))
-            ]
+            ages = recording.age[starts]
+            starts = starts[ages >= min(LAGS[-1], np.median(ages))]
         self.starts = starts[:: len(starts) // RUNS + 1]
-        self.truth = recording.after[self.starts[:, None] + np.arange(self.length)][
-            ..., self.watched
-        ]
+        steps = self.starts[:, None] + np.arange(self.length)
+        self.truth = recording.after[steps][..., self.watched]
 
     def run(self, candidate: Candidate) -> np.ndarray:
         recording, positions = self.recording, self.recording.objective.positions
