@@ -4,12 +4,16 @@ import sys
 
 import pytest
 from helpers import train
+from threadpoolctl import threadpool_limits
 
 from nfq.base import seeding
 from nfq.cli import main
 
 # Tests import torch before nfq can shorten its spin, and several of them run at once.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# BLAS's idle threads spin too. The first is for this process, and the second for its children.
+threadpool_limits(1, user_api="blas")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def pytest_addoption(parser):

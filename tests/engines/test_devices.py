@@ -160,7 +160,7 @@ def test_running_out_of_memory_is_a_message_and_the_run_is_saved(monkeypatch, cl
 
     train("fit.engine=fused", *ONCE, "run_dir=run")
     with monkeypatch.context() as patch:
-        patch.setattr("nfq.engines.fused.FusedEngine.k_loop", run_out)
+        patch.setattr("nfq.engines.fused.FusedEngine.fit_on_device", run_out)
         message = cli("resume", "run", "stop.iterations=2", status=1)
     assert "ran out of memory" in message and "The run is saved" in message
     assert nfq.resume("run").summary["iterations"] == 2
