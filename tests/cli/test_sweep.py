@@ -98,5 +98,5 @@ def test_tuning_searches_the_users_own_ranges_beside_gamma_and_the_network(cli):
 
 def test_the_winners_preset_keeps_continuous_actions(cli):
     words = "env.id=Pendulum-v1", "actions=continuous", *ONCE
-    cli("tune", *words, "tune.trials=1", "run_dir=search")
+    cli("tune", *words, "tune.trials=1", "tune.confirm_seeds=1", "run_dir=search")
     assert nfq.load_config("preset=search/best.yaml").actions == "continuous"

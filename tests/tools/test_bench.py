@@ -19,6 +19,7 @@ def test_contenders_take_turns():
 
 def test_the_command_compares_each_engine_with_the_plain_loop(cli, monkeypatch):
     monkeypatch.setattr(bench, "CASES", [bench.Case((4,), 16)])
+    monkeypatch.setattr("nfq.base.machine.cores", lambda: 1)  # each count is another process
     plain, *engines = json.loads(cli("bench", "--rounds", 1, "--json"))["results"]
     assert [row["engine"] for row in engines][:2] == ["fused", "compiled"]
     assert all(row["ratio"] == plain["seconds"] / row["seconds"] for row in engines)

@@ -11,8 +11,6 @@ of rows, far beyond c's reach, while the actuator's position shows where it stan
 averages of e foretell is taken out too. Without that, a gain can come out three times too high.
 """
 
-import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,7 +19,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from nfq.base.jit import Bools, Doubles, entry
 
-MOST_POLES, MOST_TAPS, NOISE_ORDER = 4, 4, 4
+NOISE_ORDER = 4
 MEMORIES = 20.0, 80.0, 300.0, 1200.0  # of the slow averages, in rows
 SLOW = len(MEMORIES)
 SLOWEST_NOISE = 0.995  # the largest root of c. At 1, an error would never be forgotten.
@@ -111,10 +109,10 @@ class Armax:
         """In place."""
         _take_out_slow(
             columns,
-            np.array(MEMORIES),
+            1 / np.array(MEMORIES),
             np.array(self.weights[-SLOW:]),
             counted,
-            np.zeros((SLOW, columns.shape[1])),
+            np.zeros((columns.shape[1], SLOW)),
         )
         return columns
 
@@ -174,24 +172,33 @@ def _divide(columns: Doubles, c: Doubles, counted: Bools) -> None:
 
 @entry
 def _take_out_slow(
-    columns: Doubles, memories: Doubles, weights: Doubles, counted: Bools, averages: Doubles
+    columns: Doubles, rates: Doubles, weights: Doubles, counted: Bools, averages: Doubles
 ) -> None:
     for row in range(len(columns)):
         if counted[row]:
             for at in range(columns.shape[1]):
-                value = columns[row, at]
+                value = rest = columns[row, at]
                 for slow in range(SLOW):
-                    columns[row, at] -= weights[slow] * averages[slow, at]
-                    averages[slow, at] += (value - averages[slow, at]) * (1 / memories[slow])
+                    average = averages[at, slow]
+                    rest -= weights[slow] * average
+                    averages[at, slow] = average + (value - average) * rates[slow]
+                columns[row, at] = rest
 
 
 def _slow_averages(errors: np.ndarray, counted: np.ndarray) -> np.ndarray:
     """[N, SLOW], of the rows before each."""
-    orders = Orders(0, (), 0)
-    rests = [
-        Armax(orders, one).without_slow(errors[:, None].copy(), counted) for one in np.eye(SLOW)
-    ]
-    return errors[:, None] - np.hstack(rests)
+    averages = np.zeros((len(errors), SLOW))
+    _average(errors, 1 / np.array(MEMORIES), counted, averages, np.zeros(SLOW))
+    return averages
+
+
+@entry
+def _average(errors: Doubles, rates: Doubles, counted: Bools, out: Doubles, now: Doubles) -> None:
+    for row in range(len(errors)):
+        if counted[row]:
+            for slow in range(SLOW):
+                out[row, slow] = now[slow]
+                now[slow] += (errors[row] - now[slow]) * rates[slow]
 
 
 def linearised(series: Series, orders: Orders, near: Armax) -> tuple[np.ndarray, np.ndarray]:
@@ -241,58 +248,3 @@ def fit(series: Series, orders: Orders, near: Armax | None = None, steps: int = 
         if loss > (1 - SETTLED) * before:
             break
     return model
-
-
-def longest(series: Series, lags: int) -> Orders:
-    return Orders(MOST_POLES, (range(lags),) * series.inputs.shape[1])
-
-
-def penalised(model: Armax, series: Series) -> float:
-    """The Bayesian information criterion."""
-    rows = series.counted.sum()
-    return float(rows * np.log(model.loss(series)) + np.log(rows) * model.orders.size)
-
-
-def search(series: Series, lags: int, near: Armax | None = None) -> Armax:
-    """A model with a dead time for each input and few weights."""
-    whole = longest(series, lags)
-    model = near or fit(series, whole._replace(poles=2, noise=3), steps=6)
-    best = near
-    tried: set[Orders] = set()
-    for _ in range(3):
-        for orders in set(_likely_orders(series, whole, model)) - tried:
-            tried.add(orders)
-            found = fit(series, orders, model)
-            if best is None or penalised(found, series) < penalised(best, series):
-                best = found
-        if best is None or best is model:
-            break
-        model = best
-    return model
-
-
-def _likely_orders(series: Series, whole: Orders, near: Armax) -> list[Orders]:
-    """The best for each number of poles, as far as the linearised problem shows."""
-    x, y = linearised(series, whole, near)
-    squares, products, total, rows = x.T @ x, x.T @ y, y @ y, series.counted.sum()
-
-    def cost(orders: Orders) -> float:
-        places = orders.places_in(whole)
-        weights = solve(squares[np.ix_(places, places)], products[places])
-        left = max(total - weights @ products[places], 1e-12 * total + 1e-300)
-        return float(rows * np.log(left) + np.log(rows) * orders.size)
-
-    def best_of(orders: Orders, at: int, choices: Sequence[range]) -> Orders:
-        return min((orders.with_taps(at, taps) for taps in choices), key=cost)
-
-    found, lags = [], whole.taps[0].stop
-    for poles in range(1, MOST_POLES + 1):
-        orders = whole._replace(poles=poles, noise=min(poles + 1, NOISE_ORDER))
-        for at in range(len(whole.taps)):
-            width = min(MOST_TAPS, lags)
-            orders = best_of(orders, at, [range(x, x + width) for x in range(lags - width + 1)])
-            ends = range(max(orders.taps[at].start - 1, 0), min(orders.taps[at].stop + 1, lags) + 1)
-            spans = [range(*pair) for pair in itertools.combinations(ends, 2)]
-            orders = best_of(orders, at, [NO_EFFECT, *spans])
-        found.append(orders)
-    return found

@@ -10,6 +10,7 @@ from nfq.policy.plant.curve import Curve
 from nfq.sources.plant import armax, nonlinear
 from nfq.sources.plant.armax import Armax, Orders
 from nfq.sources.plant.model import Model, Output
+from nfq.sources.plant.orders import MOST_POLES, search
 from nfq.sources.plant.recording import Recording, TooFewRows
 from nfq.sources.plant.valves import Valve
 
@@ -37,7 +38,7 @@ def identify(recording: Recording, columns: list[int]) -> Model:
             model = nonlinear.improve(model, actuator, watched[int(np.argmax(answers))])
     if len(watched) > 1:  # some were fitted before the valves and the curves were known
         for output in model.outputs:
-            dynamics = armax.search(model.series(output), model.lags, output.dynamics)
+            dynamics = search(model.series(output), model.lags, output.dynamics)
             model = model.with_output(replace(output, dynamics=dynamics))
     for column in sorted(set(columns) - {output.column for output in model.outputs}):
         model = model.with_output(_linear(model, column))
@@ -49,7 +50,7 @@ def _lags(recording: Recording) -> int:
     inputs = recording.objective.actuators.width + 1
     for lags in MOST_LAGS, 24, 16, 8, 4, 2:
         rows = (recording.rows_at_work >= lags).sum()
-        weights = armax.MOST_POLES + armax.NOISE_ORDER + inputs * lags
+        weights = MOST_POLES + armax.NOISE_ORDER + inputs * lags
         if rows >= max(ROWS_FOR_A_WEIGHT * weights, recording.works.sum() / 2):
             return lags
     if rows >= 2 * weights:
@@ -68,7 +69,7 @@ def _linear(model: Model, column: int) -> Output:
 
 
 def _refitted(model: Model, output: Output) -> Output:
-    return replace(output, dynamics=armax.search(model.series(output), model.lags))
+    return replace(output, dynamics=search(model.series(output), model.lags))
 
 
 def _answer(model: Model, output: Output, actuator: int) -> float:

@@ -9,6 +9,7 @@ from nfq.spaces.labels import key
 
 SHIFTS = range(-8, 10)  # the last serves only to compare the one before with
 EXACT, SHARP = 0.05, 10  # the most that a rule leaves unexplained, and the rise one row further on
+CUT = 0.99  # of the largest move
 STRAIGHT, MOSTLY = 0.002, 0.25  # a slope's change as a share of it, and a share of the rows
 NOTED_IDLE = 0.02
 
@@ -59,7 +60,10 @@ def _lateness(recording: Recording, actuator: int) -> int:
         for x in recording.objective.setpoints
         for lag in range(-SHIFTS[-1], 4)
     ]
-    rows = np.roll(recording.is_free(actuator, len(SHIFTS) + 1), -SHIFTS[-1])
+    # A controller's largest moves may have been cut short, and then do not follow its rule.
+    is_cut = np.abs(moves) > CUT * np.abs(moves).max()
+    follows_cut = np.convolve(is_cut, np.ones(len(SHIFTS) + 1))[: len(moves)] > 0
+    rows = np.roll(recording.is_free(actuator, len(SHIFTS) + 1) & ~follows_cut, -SHIFTS[-1])
     if np.count_nonzero(moves[rows]) < 20 * len(known):
         return 0
 

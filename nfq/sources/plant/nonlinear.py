@@ -9,6 +9,7 @@ import numpy as np
 from nfq.policy.plant.curve import Curve
 from nfq.sources.plant import armax
 from nfq.sources.plant.model import Model
+from nfq.sources.plant.orders import penalised, search
 from nfq.sources.plant.valves import Valve
 
 FRICTIONS = 0.005, 0.01, 0.015, 0.02, 0.03, 0.045, 0.07, 0.1  # of an actuator's range
@@ -21,6 +22,9 @@ SMOOTHNESS = 30  # the cost of a factor e between neighbouring slopes, in square
 NUDGE = 1e-3
 # What an addition must gain, as the number of rows times the fall in the logarithm of the loss.
 WORTH_IT, CONFIRMED = 30, 10
+# A real limit to the rate shows in the largest moves, and most of those follow a setpoint's step.
+# A false one frees the small moves to learn the controller. If in doubt, it is left to a rival.
+RATE_SHARE = 0.5
 NOTICEABLE = 4
 HOPELESS = 40  # the loss, in the same units, at which a search ends
 
@@ -56,9 +60,10 @@ def _with(items: tuple, at: int, item: object) -> tuple:
     return (*items[:at], item, *items[at + 1 :])
 
 
-def _if_worth_it(model: Model, rival: Model, column: int) -> Model:
+def _if_worth_it(model: Model, rival: Model, column: int, share: float = 0.0) -> Model:
     """A large reaction of the controller foretells a lasting load, and a false nonlinearity can
-    exploit that. So it must also hold where the moves come from the setpoints."""
+    exploit that. So it must also hold where the moves come from the setpoints, and have that
+    share of its gain there."""
     errors, rivals = (x.errors(x.output(column)) for x in (model, rival))
 
     def gain(rows: np.ndarray) -> float:
@@ -66,13 +71,13 @@ def _if_worth_it(model: Model, rival: Model, column: int) -> Model:
             armax.mean_square(errors, rows) / armax.mean_square(rivals, rows)
         )
 
-    is_worth_it = gain(model.counted) > WORTH_IT and gain(model.after_setpoint_steps) > CONFIRMED
-    return rival if is_worth_it else model
+    whole, confirmed = gain(model.counted), gain(model.after_setpoint_steps)
+    return rival if whole > WORTH_IT and confirmed > max(CONFIRMED, share * whole) else model
 
 
 def _searched(model: Model, column: int) -> Model:
     output = model.output(column)
-    dynamics = armax.search(model.series(output), model.lags, output.dynamics)
+    dynamics = search(model.series(output), model.lags, output.dynamics)
     return model.with_output(replace(output, dynamics=dynamics))
 
 
@@ -85,7 +90,7 @@ def _refitted(model: Model, actuator: int, valve: Valve, columns: Iterable[int])
 
 
 def _penalised(model: Model, columns: Iterable[int]) -> float:
-    return sum(armax.penalised(x.dynamics, model.series(x)) for x in map(model.output, columns))
+    return sum(penalised(x.dynamics, model.series(x)) for x in map(model.output, columns))
 
 
 def valve_variants(
@@ -118,8 +123,8 @@ def _with_valve(model: Model, actuator: int, column: int) -> Model:
     def best_of(model: Model, field: str, values: Iterable[float]) -> Model:
         variants = valve_variants(model, actuator, field, values, [column])
         best, misfit = min(variants, key=lambda variant: variant[1])
-        if field == "rate":  # which shows only in large moves
-            return _if_worth_it(model, best, column)
+        if field == "rate":
+            return _if_worth_it(model, best, column, RATE_SHARE)
         return best if misfit < -NOTICEABLE else model
 
     model = best_of(model, "backlash", frictions(model, actuator))

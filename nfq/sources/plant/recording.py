@@ -175,7 +175,8 @@ class Recording:
 
     @functools.cached_property
     def works(self) -> np.ndarray:
-        """[steps]: false where the actuators stood still for long, with a large error."""
+        """[steps]: false where the actuators stood still for long, with a large error, or at the
+        same positions as in such a spell."""
         has_moved = self.costs.moves.any(1) | (self.age == 0)
         hold = np.cumsum(has_moved) - 1
         lengths = np.bincount(hold)
@@ -185,6 +186,9 @@ class Recording:
             return np.ones(len(hold), bool)
         is_large = error > IDLE_ERROR * np.median(error[~is_long[hold]])
         is_idle = is_long & (np.bincount(hold, is_large) > lengths / 2)
+        # A plant that is off may also happen to rest near its setpoint.
+        _, places = np.unique(self.positions[has_moved], axis=0, return_inverse=True)
+        is_idle = is_long & np.isin(places, places[is_idle])
         return ~is_idle[hold]
 
     @functools.cached_property

@@ -13,7 +13,7 @@ from tanks import TANK, Tank, cost, operate, pi, recorded, thermostat
 from nfq.base.errors import InputError
 from nfq.data import write_log
 from nfq.policy.plant.curve import Curve
-from nfq.sources.plant import armax, bands, margin, recording
+from nfq.sources.plant import armax, bands, log_checks, margin, orders, recording
 from nfq.sources.plant.excitation import find_excitation
 from nfq.sources.plant.identification import other_forms
 from nfq.sources.plant.margin import Case
@@ -29,6 +29,10 @@ TIME_CONSTANT = -1 / np.log(0.9)
 
 def study(log, *words):
     return Study(recorded(log, *TANK, *words))
+
+
+def faults(log, *words):
+    return log_checks.find_faults(recorded(log, *TANK, *words))
 
 
 @pytest.mark.parametrize("dead_time", [0, 4, 20])
@@ -66,7 +70,7 @@ def test_the_innovations_of_a_known_model_are_its_noise():
     for t in range(3, 6000):
         y[t] = 0.8 * y[t - 1] + 2 * u[t - 3] + 0.3 * (e[t] - 0.6 * e[t - 1])
     series = armax.Series(y, u[:, None], np.arange(6000) >= 12)
-    model = armax.search(series, 12)
+    model = orders.search(series, 12)
     assert model.orders.taps[0].start == 3
     assert_allclose(model.step_response(0, 30)[3:], 10 * (1 - 0.8 ** np.arange(1, 28)), rtol=0.01)
     assert np.corrcoef(model.innovations(series)[50:], e[50:])[0, 1] > 0.995
@@ -76,6 +80,23 @@ def test_the_innovations_of_a_known_model_are_its_noise():
 def test_a_valves_fault_is_found(field, value):
     (valve,) = study(operate(**{field: value}), "plant.limits={u:[-10,10]}").model.valves
     assert valve == pytest.approx(Valve(**{field: value}), rel=0.15, abs=0.03)
+
+
+def test_the_compiled_sum_of_squares_is_that_of_least_squares():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(50, 8)), rng.normal(size=50)
+    x[:, 2], x[:, 5] = 0, x[:, 4]
+    for places in np.array([6]), np.array([0, 2, 3]), np.arange(8):
+        fitted = x[:, places] @ np.linalg.lstsq(x[:, places], y)[0]
+        found = orders._explained(x.T @ x, x.T @ y, places, np.empty((9, 8)))
+        assert found == pytest.approx(fitted @ fitted, rel=1e-6)
+
+
+def test_a_brisk_reaction_to_loads_is_not_taken_for_a_rate_limit():
+    """A model with one fits this log better, and the start of its response is 5 times too large."""
+    loop = replace(loops.draw(4040), tuning=np.array([[7.707, 22.539, 0]]))
+    found = Study(recorded(loops.log_of(loop), *loop.words()))
+    assert found.model.valves[0].rate == loop.rate == np.inf
 
 
 def test_a_valve_worked_by_hand():
@@ -253,19 +274,36 @@ def test_a_skewed_actuator_is_named_and_data_shift_mends_it(late):
     log = operate(dead_time=3)
     log["u"] = np.roll(log["u"], late)
     log = {name: column[8:-8] for name, column in log.items()}
-    (fault,) = study(log).faults
+    (fault,) = faults(log)
     assert f"data.shift={{u:{-late}}}" in fault
     mended = study(log, f"data.shift={{u:{-late}}}")
     assert not mended.faults
     assert mended.responses[0][0].dead_time == pytest.approx(3, abs=0.3)
 
 
+def test_a_skew_is_named_where_the_controllers_moves_were_cut_short():
+    rule = pi(2, 10)
+    log = operate(lambda row, u: np.clip(rule(row, u), u - 1, u + 1), rows=1500)
+    assert not faults(log)
+    (fault,) = faults(log | {"u": np.roll(log["u"], 2)})
+    assert "data.shift={u:-2}" in fault
+
+
+def test_a_plant_that_is_off_is_idle_even_near_its_setpoint():
+    log = operate(rows=1000)
+    for rows, error in (slice(200, 300), 9), (slice(600, 700), 0):
+        log["u"][rows], log["y"][rows] = -8, log["sp"][rows] + error
+    log["u"][800:900], log["y"][800:900] = 1, log["sp"][800:900]  # at work, and at rest
+    idle = np.flatnonzero(~recorded(log, *TANK).works)
+    assert idle.tolist() == [*range(200, 300), *range(600, 700)]
+
+
 def test_only_a_shift_of_0_silences_the_check():
     log = operate(rows=1500)
     log["u"] = np.roll(log["u"], 3)
-    assert not study(log, "data.shift={u:0}").faults
+    assert not faults(log, "data.shift={u:0}")
     for word in "data.shift={u:-1}", "data.literal=true":
-        assert "data.shift={u:-3}" in study(log, word).faults[0]
+        assert "data.shift={u:-3}" in faults(log, word)[0]
 
 
 def test_dropouts_that_could_hide_the_dead_time_are_a_fault():
@@ -290,7 +328,7 @@ def test_compression_is_named_and_a_smooth_log_is_not(digits):
     (fault,) = study(log | {"y": loops.compressed(log["y"], 0.06).round(digits)}).faults
     assert "compressed" in fault
     for smooth in operate(noise=0, load=0), operate(noise=0), log:
-        assert not study(smooth | {"y": smooth["y"].round(digits)}).faults
+        assert not faults(smooth | {"y": smooth["y"].round(digits)})
 
 
 def test_on_and_off_are_found_with_their_dwell():
