@@ -3,7 +3,7 @@
 usage: python scripts/results/loop_results.py FILE.jsonl FIRST_SEED COUNT [KEY=VALUE ...]
 
 It adds a line to the file for each loop that is not yet in it, on every core, and prints the table.
-A count of 0 only prints it. The recipe was tuned on seeds below 4,000.
+A count of 0 only prints it. The recipe was tuned on seeds below 5,000.
 """
 
 import json

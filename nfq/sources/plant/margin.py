@@ -16,10 +16,11 @@ class Case(NamedTuple):
     rival: int = 0  # 0 for the model itself, or the number of one of its `rivals`
 
 
+SLOWEST = Case(rival=2)
 # In the order of `rivals.find_rivals`.
 RIVALS = {
     "the most friction that the log allows": Case(rival=1),
-    "the slowest actuator that the log allows": Case(rival=2),
+    "the slowest actuator that the log allows": SLOWEST,
     "a response of free shape": Case(rival=3),
 }
 

@@ -62,8 +62,8 @@ def _with(items: tuple, at: int, item: object) -> tuple:
 
 def _if_worth_it(model: Model, rival: Model, column: int, share: float = 0.0) -> Model:
     """A large reaction of the controller foretells a lasting load, and a false nonlinearity can
-    exploit that. So it must also hold where the moves come from the setpoints, and have that
-    share of its gain there."""
+    exploit that. So it must also hold where the moves come from the setpoints, and make that
+    share of its savings there."""
     errors, rivals = (x.errors(x.output(column)) for x in (model, rival))
 
     def gain(rows: np.ndarray) -> float:
@@ -71,8 +71,9 @@ def _if_worth_it(model: Model, rival: Model, column: int, share: float = 0.0) ->
             armax.mean_square(errors, rows) / armax.mean_square(rivals, rows)
         )
 
-    whole, confirmed = gain(model.counted), gain(model.after_setpoint_steps)
-    return rival if whole > WORTH_IT and confirmed > max(CONFIRMED, share * whole) else model
+    savings, steps = np.square(errors) - np.square(rivals), model.after_setpoint_steps
+    is_confirmed = gain(steps) > CONFIRMED and savings @ steps > share * (savings @ model.counted)
+    return rival if gain(model.counted) > WORTH_IT and is_confirmed else model
 
 
 def _searched(model: Model, column: int) -> Model:
@@ -123,7 +124,7 @@ def _with_valve(model: Model, actuator: int, column: int) -> Model:
     def best_of(model: Model, field: str, values: Iterable[float]) -> Model:
         variants = valve_variants(model, actuator, field, values, [column])
         best, misfit = min(variants, key=lambda variant: variant[1])
-        if field == "rate":
+        if field == "rate" and model.valves[actuator].rate == np.inf:
             return _if_worth_it(model, best, column, RATE_SHARE)
         return best if misfit < -NOTICEABLE else model
 

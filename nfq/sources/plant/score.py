@@ -18,14 +18,14 @@ from nfq.sources.plant.margin import RIVALS, Case
 from nfq.sources.plant.recording import Recording, read_recording
 from nfq.sources.plant.replay import in_charge, recorded, replay, run_starts
 from nfq.sources.plant.simulator import Control, Simulator
+from nfq.sources.plant.stress import CLEARLY_WORSE, FEW_MEMBERS, Stress
 from nfq.sources.plant.study import Study
 from nfq.sources.plant.words import Performance, PidSettings, PlantScore, Responses
 from nfq.spaces.labels import key
 
-MEMBERS, FEW_MEMBERS = 32, 8
+MEMBERS = 32
 FAR_OFF = 4  # a plant.margin, for how far a model may be off once there is a reason to doubt it
-CLEARLY_WORSE = -0.05  # the gain in a stressed case
-STRESS_QUANTILE = 0.25  # of its members
+STRESS_QUANTILE = 0.25  # of a case's members
 CLOSE_MOVE = 0.1  # of the largest move
 MUCH_TRAVEL = 8  # times the log's
 
@@ -52,7 +52,6 @@ class Judge:
 
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.cases = margin.cases(study.margin, study.dead_time, study.model.bend)
         self.far_off = margin.unsettling(max(FAR_OFF, study.margin), study.dead_time)
         with machine.one_blas_thread():
             forms = other_forms(study.model)
@@ -62,6 +61,7 @@ class Judge:
                 Simulator(*pair, self.far_off.late, study.rivals)
                 for pair in zip(forms, factors, strict=True)
             ]
+        self.stress = Stress(study, self.simulators[0])
         # The pairs of members lie on either side of it.
         self.likeliest = Simulator(forms[0], np.sqrt(factors[0][:1] * factors[0][1:2]))
         costs = -study.recording.log.reward.astype(float)
@@ -83,30 +83,11 @@ class Judge:
         gain = Estimate(value, float(low), float(high)).widened(SHARED_ERROR)
         return gain if self.study.recording.function else gain._replace(high=min(gain.high, 1.0))
 
-    def stress(self, make_control: Callable[[], Control]) -> dict[str, float]:
-        """In each case, the logged controller suffers too."""
-        if not self.cases:
-            return {}
-        logged = self._stressed_logger
-        gains = (logged - self._stressed(make_control())) / np.where(logged, np.abs(logged), 1)
-        gains = np.quantile(np.nan_to_num(gains, nan=-1e30), STRESS_QUANTILE, 1)
-        return dict(zip(self.cases, gains.tolist(), strict=True))
-
     def worst_gain(self, make_control: Callable[[], Control]) -> float:
         """In a model that is far off. It shows what an unstable loop would cost."""
         variants = [(member, self.far_off) for member in range(FEW_MEMBERS)]
         costs = replay(self.study, self.simulators[0], make_control(), variants).sum(1)
         return float((self.logged.sum() - np.nan_to_num(costs, nan=1e30).max()) / self.size)
-
-    @functools.cached_property
-    def _stressed_logger(self) -> np.ndarray:
-        return self._stressed(self.study.logger.control())
-
-    def _stressed(self, control: Control) -> np.ndarray:
-        """[cases, members], total costs."""
-        variants = [(member, case) for case in self.cases.values() for member in range(FEW_MEMBERS)]
-        costs = replay(self.study, self.simulators[0], control, variants)
-        return costs.sum(1).reshape(len(self.cases), -1)
 
     @functools.cached_property
     def pid(self) -> tuple[dict[str, PidSettings], Estimate]:
@@ -129,7 +110,7 @@ def score(judge: Judge, policy: PlantPolicy) -> PlantScore:
     study, recording = judge.study, judge.study.recording
     with machine.one_blas_thread():
         gain = judge.gain(lambda: in_charge(study, policy))
-        stress = judge.stress(lambda: in_charge(study, policy))
+        stress = judge.stress.gains(in_charge(study, policy), STRESS_QUANTILE)
         rows, after = recorded(study, judge.likeliest, in_charge(study, policy))
         pid_settings, pids_gain = judge.pid
     policys = _performance(recording, rows, after)

@@ -21,13 +21,11 @@ from nfq.policy.plant.file import read_controller, write_controller
 from nfq.policy.plant.policy import PlantPolicy
 from nfq.policy.plant.regulator import Regulator
 from nfq.policy.policy import Policy
-from nfq.sources.plant.calibration import with_alarm
-from nfq.sources.plant.design import Design
 from nfq.sources.plant.envs import CheckEnvs, TrainingEnvs
+from nfq.sources.plant.law import tuned_regulator
 from nfq.sources.plant.recording import Recording, read_recording
 from nfq.sources.plant.score import Judge, score
 from nfq.sources.plant.study import Study
-from nfq.sources.plant.tuning import tune_law
 from nfq.sources.simulator.budget import exactly
 from nfq.sources.simulator.evaluator import EpisodeEvaluator
 from nfq.sources.simulator.source import SimulatorSource
@@ -158,7 +156,7 @@ class Plant:
             self.study = Study(recording, saved.used if saved else ())
             self.horizon = self.study.horizon
             say("Tuning a linear law in it ...")
-            self.controller = saved or _regulator(self.study)
+            self.controller = saved or tuned_regulator(self.study)
         self.doubts, self.notes = self.study.doubts, self.study.notes
         self.description = self.study.description
 
@@ -173,33 +171,3 @@ class Plant:
 
         spaces = Spaces(regulator.feature_names(), {}, regulator.moves)
         return Task.of_batches(make_batch, spaces, length)
-
-
-def _regulator(study: Study) -> Regulator:
-    whole, recording = study.whole, study.recording
-    objective = recording.objective
-    # A command that runs ahead of a slow valve only winds up.
-    fastest = [valve.rate + valve.backlash + valve.stiction for valve in study.model.valves]
-    typical = recording.costs.moves.mean(0)
-    design = Design(study.model, study.horizon)
-    blank = Regulator(
-        columns=whole.objective.columns,
-        period=whole.period,
-        actuators=objective.actuators,
-        max_move=np.minimum(objective.max_move, fastest),
-        horizon=study.horizon,
-        covered=whole.covered,
-        used=study.used,
-        signals=design.signals,
-        curves=design.curves,
-        transition=design.transition.astype(np.float32),
-        law=np.zeros(0),
-        retreats=np.zeros(0),
-        gap_names=[],
-        typical_moves=np.where(typical > 0, typical, 1),
-        settings=recording.settings,
-        min_dwell=recording.min_dwell,
-        is_free=recording.function is not None,
-    )
-    regulator = tune_law(study.trials, design, blank)
-    return with_alarm(regulator, design, study.trials, study.dead_time)

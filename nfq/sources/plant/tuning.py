@@ -7,8 +7,6 @@ import numpy as np
 
 from nfq.base import seeding
 from nfq.base.imports import require
-from nfq.policy.plant.regulator import Regulator
-from nfq.sources.plant.design import Design
 from nfq.sources.plant.margin import Case
 from nfq.sources.plant.responses import Response, curve_of
 from nfq.sources.plant.rules import Logger, Pid
@@ -81,27 +79,6 @@ class Trials:
             optimizer.tell(list(zip(knobs, scores, strict=True)))
             means.append(optimizer.mean.clip(-8, 8))
         return np.mean(means[-rounds // 6 :], 0)  # which evens out the last rounds' luck
-
-
-def under(regulator: Regulator) -> Control:
-    """The law alone, on rows that hold only the columns that it reads."""
-    memory = None
-
-    def control(rows: np.ndarray, _: np.ndarray) -> np.ndarray:
-        nonlocal memory
-        readings, positions = np.hsplit(rows.copy(), [len(regulator.used)])
-        memory = regulator.follow(memory, readings, positions)
-        return regulator.move(memory, np.zeros(1))
-
-    return control
-
-
-def tune_law(trials: Trials, design: Design, blank: Regulator) -> Regulator:
-    first_tries = np.zeros((18, design.knobs))
-    first_tries[:, : design.width] = np.tile(np.linspace(-3, 3, 9), 2)[:, None]
-    first_tries[9:] += design.cautious
-    knobs = trials.search(lambda knobs, _: under(design.regulators(blank, knobs)), first_tries)
-    return design.regulator(blank, knobs)
 
 
 def tune_pid(trials: Trials, responses: list[list[Response]], horizon: int) -> Pid:

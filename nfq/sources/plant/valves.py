@@ -14,6 +14,11 @@ class Valve(NamedTuple):
     stiction: float = 0.0  # the further push that frees it once it has stopped
     rate: float = np.inf  # its largest move in a row
 
+    @property
+    def fastest(self) -> float:
+        """The largest step of the command that the stem keeps up with."""
+        return self.rate + self.backlash + self.stiction
+
     def stems(self, commands: np.ndarray) -> np.ndarray:
         if self == Valve():
             return commands

@@ -12,6 +12,7 @@ import nfq
 from nfq.data import write_log
 from nfq.run import folder, scoring
 from nfq.sources.plant.score import Judge, score, study_for
+from nfq.sources.plant.stress import Stress
 
 BRIEF = "fit.k=2", "collect.steps=128", "eval.every=0", "stop.iterations=1"
 TRUE_PLANT = {"rows": 6000, "load": 0.5, "dead_time": 4}
@@ -69,7 +70,7 @@ def test_an_unstable_policy_is_called_worse(delayed, judge):
 def test_a_policy_that_fails_a_case_is_not_better_and_the_case_is_named(
     delayed, judge, monkeypatch
 ):
-    monkeypatch.setattr(Judge, "stress", lambda *_: {"higher gain": 0.2, "backlash": -0.3})
+    monkeypatch.setattr(Stress, "gains", lambda *_: {"higher gain": 0.2, "backlash": -0.3})
     scored = score(judge, delayed.policy())
     assert scored["gain_interval"][0] < 0 < scored["gain"]  # it allows for a model that is far off
     assert scored["verdict"] == "unknown"
@@ -90,7 +91,7 @@ def test_a_brittle_controller_fails_with_more_dead_time(judge):
     from nfq.sources.plant.rules import Pid
 
     pid = Pid([0], np.array([1.6]), np.array([11.0]), np.array([1.5]))
-    stress = judge.stress(lambda: pid.control(judge.study.recording))
+    stress = judge.stress.gains(pid.control(judge.study.recording), 0.5)
     assert stress["lower gain"] > 0 > -0.2 > stress["higher gain"]
     assert true_gain(pi(1.6, 11), effect=0.26) < -0.2
 
