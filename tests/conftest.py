@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import sys
@@ -24,6 +25,12 @@ def pytest_configure(config):
     """Another processor's rounding sends a run down another path, as this does."""
     shift, generator = config.getoption("reseed") * 10**6, seeding.generator
     seeding.generator = lambda seed, *address: generator(int(seed) + shift, *address)
+
+
+def pytest_collection_finish():
+    """Or the collector would walk all of torch and Numba several times in each test."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_runtest_setup(item):
@@ -76,6 +83,9 @@ def cartpole(tmp_path_factory):
 @pytest.fixture
 def brief_tuning(monkeypatch):
     """For a test of a plant that does not ask how good its controller is."""
+    monkeypatch.setattr("nfq.sources.plant.nonlinear.FRICTIONS", (0.02,))
+    monkeypatch.setattr("nfq.sources.plant.nonlinear.RATES", (0.45,))
+    monkeypatch.setattr("nfq.sources.plant.law.CALMER_TRIES", 0)
     monkeypatch.setattr("nfq.sources.plant.tuning.MOST_ROUNDS", 2)
     monkeypatch.setattr("nfq.sources.plant.tuning.RUN_STEPS", (40, 40))
     monkeypatch.setattr("nfq.sources.plant.calibration.RUN_STEPS", 100)

@@ -30,7 +30,7 @@ def with_marks(page):
 
 
 @pytest.mark.parametrize("page", [with_marks(page) for page in PAGES])
-def test_the_examples_run(cli, page):
+def test_the_examples_run(cli, page, brief_tuning):
     sys.path.insert(0, str(Path.cwd()))
     names = {}
     for kind, code in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S):

@@ -10,7 +10,7 @@ import hydra
 import numpy as np
 import pytest
 import yaml
-from helpers import ONCE, ROOT, train
+from helpers import ONCE, ROOT, config_of, train
 
 import nfq
 from nfq.config import compose
@@ -180,3 +180,8 @@ def test_each_key_that_format_1_lacks_has_a_value_for_its_runs():
     first = yaml.safe_load((ROOT / "tests/saved/format_1/online/config.yaml").read_text())
     del first["format"], first["unsaved"]
     assert {*flatten(first), *declared("older")} == set(flatten(nfq.Config().to_dict()))
+
+
+def test_the_tests_shortcut_gives_what_hydra_does():
+    words = "env.id=toy_envs:Chain-v0", "net.hidden=[4,2]", "optimizer.lr=1e-3", "fit.slack=null"
+    assert config_of(*words) == nfq.load_config(*words)

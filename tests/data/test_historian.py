@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
+from helpers import config_of
 
-import nfq
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data import describe, read_log
@@ -99,7 +99,7 @@ def test_where_names_its_mistakes(refusal):
 
 
 def plant(columns, *words):
-    return read_recording(columns, nfq.load_config("data.action=u", "plant.track={y:sp}", *words))
+    return read_recording(columns, config_of("data.action=u", "plant.track={y:sp}", *words))
 
 
 def test_a_period_takes_first_readings_and_mean_positions():
@@ -231,5 +231,5 @@ def test_an_empty_observation_is_taken_from_its_other_cell(read):
 @pytest.mark.parametrize("name", ["Zeitstempel", "Local Time", "TimeUTC"])
 def test_a_plants_clock_is_known_by_its_cells(name):
     newest_first = {name: stamps("%d.%m.%Y %H:%M")[::-1], "y": [5, 4, 3, 2, 1, 0], "u": range(6)}
-    log = read_recording(newest_first, nfq.load_config("data.action=u", "plant.track={y:0}")).log
+    log = read_recording(newest_first, config_of("data.action=u", "plant.track={y:0}")).log
     assert log.obs.ravel().tolist() == [0, 1, 2, 4]

@@ -6,7 +6,7 @@ import functools
 import numpy as np
 import pytest
 import torch
-from helpers import ONCE, QUICK, assert_same_checkpoint, iterated, train
+from helpers import ONCE, QUICK, assert_same_checkpoint, config_of, iterated, train
 from numpy.testing import assert_allclose
 from problems import PLAIN, as_table, fit, random_fitter
 
@@ -113,7 +113,7 @@ def test_only_new_rows_and_frames_go_to_the_device(monkeypatch):
 
     monkeypatch.setattr(device_buffer.DeviceBuffer, "_copy", counted_copy)
     monkeypatch.setattr(device_buffer.DeviceBuffer, "is_shared", False)
-    with nfq.Trainer(nfq.load_config(*STATIC, *QUICK, FUSED, "buffer.capacity=120")) as trainer:
+    with nfq.Trainer(config_of(*STATIC, *QUICK, FUSED, "buffer.capacity=120")) as trainer:
         for iteration in range(8):
             sent.clear()
             moves = trainer.fitter.engine.buffer.moves if iteration else 0
@@ -192,7 +192,7 @@ def test_bfloat16_rounds_the_gradient_and_keeps_float32_weights(words, engine):
     words = *words, *ONCE, "optimizer=sgd", "fit.k=1", "fit.steps_per_target=1", "fit.average=0"
     steps = []
     for precision in "float32", "bfloat16":
-        config = nfq.load_config(*words, f"fit.engine={engine}", f"fit.precision={precision}")
+        config = config_of(*words, f"fit.engine={engine}", f"fit.precision={precision}")
         with nfq.Trainer(config) as trainer:
             start = trainer.progress.last.weights.copy()
             trainer.iterate()

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import ONCE, QUICK, assert_same_checkpoint, finish, iterated, start, train
+from helpers import ONCE, QUICK, assert_same_checkpoint, config_of, finish, iterated, start, train
 from numpy.testing import assert_array_equal
 
 import nfq
@@ -90,7 +90,7 @@ def test_whole_episodes_give_what_single_steps_do(words, monkeypatch):
 @pytest.mark.parametrize("actions", ["discrete", "continuous"])
 def test_compiled_episodes_know_which_actions_explored(actions):
     words = "env.id=Pendulum-v1", f"actions={actions}", "collect.num_envs=1", "collect.steps=150"
-    with nfq.Trainer(nfq.load_config(*words, "collect.max_epsilon=0.2")) as trainer:
+    with nfq.Trainer(config_of(*words, "collect.max_epsilon=0.2")) as trainer:
         greedy = trainer.fitter.greedy(trainer.progress.last, 1)
         assert isinstance(greedy, CompiledGreedy)
         exploring = [Exploration(0.5 if actions == "discrete" else 0.2, 1)]

@@ -6,7 +6,7 @@ import os
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import ONCE, finish, start, toy, train
+from helpers import ONCE, config_of, finish, start, toy, train
 
 import nfq
 from nfq.data import read_log
@@ -43,7 +43,7 @@ def test_what_c_code_prints_stays_out_of_the_json():
 
 
 def test_arguments_that_could_not_be_saved_are_asked_for(cli):
-    config = nfq.load_config(toy("OneState"), *ONCE)
+    config = config_of(toy("OneState"), *ONCE)
     config.env.kwargs = {"reward": np.float32(3)}
     assert json.loads(cli("eval", nfq.train(config).run_dir, "--json"))["mean_return"] == 15
     config.env.kwargs = {"reward": np.array([3.0])}

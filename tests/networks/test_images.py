@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import ONCE, QUICK, assert_same_checkpoint, iterated, toy, train
+from helpers import ONCE, QUICK, assert_same_checkpoint, config_of, iterated, toy, train
 from measure import gymnasium_return
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -95,7 +95,7 @@ def test_the_fused_engine_follows_the_reference(continuous):
 def test_the_kernels_follow_the_reference(words):
     found = []
     for engine in "reference", "compiled":
-        config = nfq.load_config(*CATCH, *ONCE, *words, "optimizer=sgd", f"fit.engine={engine}")
+        config = config_of(*CATCH, *ONCE, *words, "optimizer=sgd", f"fit.engine={engine}")
         with nfq.Trainer(config) as trainer:
             start = trainer.progress.last.weights.copy()
             trainer.iterate()
@@ -192,7 +192,7 @@ def test_the_commands_take_a_run_on_images(cli):
 def test_init_from_starts_with_the_same_values():
     start = train(*CATCH, *ONCE, "run_dir=run").policy()
     obs = np.eye(6, dtype=np.uint8)
-    with nfq.Trainer(nfq.load_config(CATCH[0], "init_from=run", *ONCE)) as trainer:
+    with nfq.Trainer(config_of(CATCH[0], "init_from=run", *ONCE)) as trainer:
         assert_allclose(trainer.policy().params.weights, start.params.weights)
         trainer.iterate()
         assert_allclose(trainer.policy().params.obs_mean, start.params.obs_mean)
@@ -248,7 +248,7 @@ def test_a_preset_for_games_resumes_exactly(cli, preset, library):
 
 def test_a_quick_atari_reset_depends_on_its_seed_alone():
     pytest.importorskip("ale_py")
-    env = env_maker(nfq.load_config("preset=atari").env, None)()
+    env = env_maker(config_of("preset=atari").env, None)()
 
     def play(seed):
         return [env.reset(seed=seed)[0], *(env.step(at % 4)[0] for at in range(60))]

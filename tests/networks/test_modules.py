@@ -10,7 +10,7 @@ import onnxruntime
 import pixel_tasks
 import pytest
 import torch
-from helpers import ONCE, QUICK, ROOT, assert_same_checkpoint, iterated, train
+from helpers import ONCE, QUICK, ROOT, assert_same_checkpoint, config_of, iterated, train
 from machine_task import random_log
 from measure import gymnasium_return
 from numpy.testing import assert_allclose
@@ -83,7 +83,7 @@ def test_what_the_function_is_called_with(words, calls):
         seen.add((obs_shape, outputs))
         return pixel_tasks.mlp(obs_shape, outputs)
 
-    config = nfq.load_config(*words, *ONCE)
+    config = config_of(*words, *ONCE)
     config.net.module = make
     result = nfq.train(config)
     assert seen == calls

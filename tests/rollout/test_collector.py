@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import QUICK, iterated, toy, train
+from helpers import QUICK, config_of, iterated, toy, train
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nfq
@@ -13,7 +13,7 @@ from nfq.spaces.enumerated import Enumerated
 @pytest.mark.parametrize("steps", [12, 13, 1])
 def test_no_reset_step_is_stored_and_a_reused_array_is_copied(steps):
     words = toy("Counter"), *QUICK, f"collect.steps={steps}", "collect.num_envs=2", "fit.n_step=1"
-    with nfq.Trainer(nfq.load_config(*words)) as trainer:
+    with nfq.Trainer(config_of(*words)) as trainer:
         records = [trainer.iterate()[0] for _ in range(3)]
     buffer = trainer.fitter.buffer
     obs, next_obs = (x[0, : buffer.size(0), 0] for x in (buffer.rows.obs, buffer.rows.next_obs))
@@ -42,7 +42,7 @@ def test_a_value_that_does_not_fit_is_named_and_the_run_is_kept(fault, field, va
 
 
 def test_each_evaluation_episode_counts_once():
-    with nfq.Trainer(nfq.load_config(toy("ShortOrLong"))) as trainer:
+    with nfq.Trainer(config_of(toy("ShortOrLong"))) as trainer:
         played = play_episodes(
             trainer.source.envs.stepper,
             lambda slots, *_: 0 * slots,
@@ -97,7 +97,7 @@ def assess(episodes):
         returns = np.fromiter(episodes, float, keys.size).reshape(keys.shape)
         return Episodes(returns, returns, np.ones_like(keys), 0 * returns)
 
-    with nfq.Trainer(nfq.load_config(*QUICK, "eval.episodes=10")) as trainer:
+    with nfq.Trainer(config_of(*QUICK, "eval.episodes=10")) as trainer:
         trainer.source.envs.play = play
         return trainer.iterate()[0], trainer
 
@@ -121,7 +121,7 @@ def test_joined_rows_stop_at_the_end_of_an_episode():
 
 
 def exploration_rates(*words):
-    with nfq.Trainer(nfq.load_config(*QUICK, "eval.every=0", *words)) as trainer:
+    with nfq.Trainer(config_of(*QUICK, "eval.every=0", *words)) as trainer:
         return [trainer.iterate()[0]["rollout/exploration_rate"] for _ in range(4)]
 
 
@@ -155,7 +155,7 @@ def test_the_search_goes_on_while_only_the_actions_have_costs():
 @pytest.mark.parametrize("cut", [True, False])
 def test_a_row_of_several_steps_ends_before_an_exploring_action(cut):
     words = toy("Endless"), "collect.num_envs=1", f"fit.cut_returns={cut}"
-    with nfq.Trainer(nfq.load_config(*words)) as trainer:
+    with nfq.Trainer(config_of(*words)) as trainer:
         rows, follows, _ = trainer.source.envs.collector.collect(
             np.array([0]), lambda slots, *_: 0 * slots, 0, [Exploration(0.5, 1)]
         )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import QUICK, toy, train
+from helpers import QUICK, config_of, toy, train
 from numpy.testing import assert_allclose, assert_array_equal
 from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
 from tensorboard.plugins.hparams import metadata
@@ -49,7 +49,7 @@ def test_tensorboard_reads_one_whole_curve_for_each_seed_after_a_resume():
 
 
 def test_the_best_policy_keeps_the_scaling_that_it_had():
-    config = nfq.load_config(toy("Endless"), *QUICK, "eval.max_steps=3", "eval.every=0")
+    config = config_of(toy("Endless"), *QUICK, "eval.max_steps=3", "eval.every=0")
     with nfq.Trainer(config) as trainer:
         trainer.iterate(), trainer.finish()
         then = trainer.policy().q_values([5])

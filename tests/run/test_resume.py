@@ -9,7 +9,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import ONCE, QUICK, assert_same_checkpoint, finish, start, toy, train
+from helpers import ONCE, QUICK, assert_same_checkpoint, config_of, finish, start, toy, train
 from machine_task import random_log
 from problems import ENGINES
 
@@ -161,7 +161,7 @@ def test_init_from_leaves_the_old_runs_bounds_behind():
 
 def test_an_environments_arguments_are_saved_as_they_were(cli):
     odd = [(2, 0), "1e3", "NO", "2024-01-01", datetime.date(2024, 1, 1), {(0, 1): 1e-3}, {3}]
-    config = nfq.load_config(toy("OneState"), *QUICK, "stop.iterations=1")
+    config = config_of(toy("OneState"), *QUICK, "stop.iterations=1")
     config.env.kwargs, config.run_dir = {"ends_at": {"odd": odd}}, "1e3"
     nfq.train(config)
     saved = folder.read_config("1e3")

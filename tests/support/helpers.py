@@ -1,6 +1,7 @@
 """Short ways to train and to call the command."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,19 +10,29 @@ import numpy as np
 
 import nfq
 from nfq.base import archive
+from nfq.config import replace, yaml_files
+from nfq.config.keys import all_keys
 
 ROOT = Path(__file__).parents[2]
 QUICK = "fit.k=2", "fit.steps_per_target=4", "collect.steps=40", "eval.episodes=2"
 ONCE = *QUICK, "stop.iterations=1"
 
 
+def config_of(*words):
+    """As `nfq.load_config`. Hydra takes 0.1 s, so the plainest words go round it."""
+    pairs = [re.fullmatch(r"([\w.]+)=([\w.:\-]+|\[[\d,]+])", word) for word in words]
+    if not all(pair and pair[1] in all_keys() for pair in pairs):
+        return nfq.load_config(*words)
+    return replace(nfq.Config(), {pair[1]: yaml_files.load(pair[2]) for pair in pairs})
+
+
 def train(*words, **given):
-    return nfq.train(nfq.load_config(*words), **given)
+    return nfq.train(config_of(*words), **given)
 
 
 def iterated(*words, **given):
     """A trainer that has used up its budget."""
-    with nfq.Trainer(nfq.load_config(*words), **given) as trainer:
+    with nfq.Trainer(config_of(*words), **given) as trainer:
         while not trainer.finished:
             trainer.iterate()
     return trainer

@@ -7,7 +7,7 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import QUICK, iterated, toy, train
+from helpers import QUICK, config_of, iterated, toy, train
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import ENGINES, FAST_ENGINES
 
@@ -115,7 +115,7 @@ def test_units_and_offsets_do_not_change_what_is_learned():
 @pytest.mark.parametrize("engine", FAST_ENGINES)
 @pytest.mark.learns
 def test_a_diverging_seed_is_reported_and_harms_no_other(engine):
-    config = nfq.load_config(*QUICK, "num_seeds=2", f"fit.engine={engine}")
+    config = config_of(*QUICK, "num_seeds=2", f"fit.engine={engine}")
     with nfq.Trainer(config) as sound, nfq.Trainer(config) as harmed:
         sound.iterate(), harmed.iterate()
         harmed.fitter.buffer.rows.reward[0] = np.inf

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import QUICK, iterated, toy, train
+from helpers import QUICK, config_of, iterated, toy, train
 from machine_task import ACTIONS, GAMMA, STATES, exact_q, random_log
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -39,7 +39,7 @@ def test_many_examples_are_evidence_whatever_their_share():
     policy = train(f"fit.gamma={GAMMA}", "eval.every=0", dataset=log).policy()
     assert "repair" in best
     assert [policy.act([wear]) for wear in range(STATES)] == best
-    guard = nfq.Trainer(nfq.load_config("data.evidence=0"), dataset=log).source.dataset.guard
+    guard = nfq.Trainer(config_of("data.evidence=0"), dataset=log).source.dataset.guard
     assert guard.allowed(np.zeros((1, 1), np.float32)).tolist() == [[True, False, False]]
 
 
@@ -70,7 +70,7 @@ def test_logs_with_other_actions_are_scored_and_trained_on(cli):
     result = json.loads(cli("score", "run", "other.csv", "--json"))
     assert "The log does not cover the policy's actions [1]." in result["warnings"]
     assert result["verdict"] == "unknown"
-    config = nfq.load_config(*BRIEF, "data.path=other.csv", "data.support=0", "init_from=run")
+    config = config_of(*BRIEF, "data.path=other.csv", "data.support=0", "init_from=run")
     trainer = nfq.Trainer(config)
     assert trainer.notes[0] == "The policy of init_from does not cover the actions [2]."
     assert trainer.policy().q_values([3])[0] == pytest.approx(first.q_values([3])[0], abs=0.3)
@@ -247,7 +247,7 @@ def test_the_estimated_return_and_the_bellman_error_of_a_known_log():
     action, noise = rng.integers(2, size=4000), rng.choice([-0.5, 0.5], 4000)
     log = {"episode": np.arange(4000) // 20, "x": 0 * action, "action": action}
     log["reward"] = 1 + 2 * action + noise
-    config = nfq.load_config("fit.gamma=0.5", "stop.iterations=3", "eval.every=3")
+    config = config_of("fit.gamma=0.5", "stop.iterations=3", "eval.every=3")
     with nfq.Trainer(config, dataset=log) as trainer:
         record = [trainer.iterate()[0] for _ in range(3)][-1]
     assert record["eval/estimated_return"] == pytest.approx(3 / (1 - 0.5), rel=0.03)

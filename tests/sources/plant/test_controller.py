@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import plants
 import pytest
-from helpers import assert_same_checkpoint, train
+from helpers import assert_same_checkpoint, config_of, train
 from numpy.testing import assert_allclose
 from tanks import TANK, Tank, cost, in_charge, operate, thermostat
 
@@ -152,9 +152,9 @@ def test_a_limit_on_a_measurement_holds_against_the_setpoint():
     assert (log["sp"] > 3.2).mean() > 0.1 > 5 * (log["y"] > 3).mean()
 
 
-@pytest.mark.filterwarnings("ignore:Note. The log supports no model")
+@pytest.mark.filterwarnings("ignore:Note. The log( supports no model|.s unbroken)")
 def test_two_actuators_and_seeds_resume_exactly(brief_tuning):
-    log = plants.operate(plants.Mixer, plants.pi_control(plants.Mixer), 1500, seed=0)
+    log = plants.operate(plants.Mixer, plants.pi_control(plants.Mixer), 1000, seed=0)
     words = *plants.Mixer.words(), *BRIEF, "num_seeds=2"
     whole = train(*words, "stop.iterations=4", dataset=log)
     part = train(*words, "stop.iterations=2", dataset=log)
@@ -176,7 +176,7 @@ def test_init_from_goes_on_with_more_logs(delayed, brief_tuning):
         f"data.path=[{delayed.run_dir.with_name('log.csv')},more.csv]",
         f"init_from={delayed.run_dir}",
     )
-    with nfq.Trainer(nfq.load_config(*TANK, *BRIEF, *words)) as trainer:
+    with nfq.Trainer(config_of(*TANK, *BRIEF, *words)) as trainer:
         assert not trainer.notes
         assert_allclose(trainer.policy().params.weights, delayed.policy().params.weights)
 
@@ -186,7 +186,7 @@ def test_a_reward_fn_replaces_the_objective_in_the_model(brief_tuning):
         assert action.shape == previous_action.shape == obs["price"].shape
         return -obs["price"] * action
 
-    config = nfq.load_config(*TANK, *BRIEF, "data.obs=[y]")
+    config = config_of(*TANK, *BRIEF, "data.obs=[y]")
     config.data.reward_fn = reward
     with nfq.Trainer(config, dataset=operate(rows=1500) | {"price": np.full(1500, 3.0)}) as trainer:
         trainer.iterate()

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 import plants
 import pytest
-from helpers import ROOT
+from helpers import ROOT, config_of
 from numpy.testing import assert_allclose
 from tanks import TANK, operate, thermostat
 
@@ -72,7 +72,7 @@ def in_c(cli, path, readings, positions):
 def test_c_and_onnx_act_as_python_does(cli, kind, brief_tuning):
     make_log, words = KINDS[kind]
     log = make_log()
-    with nfq.Trainer(nfq.load_config(*words), dataset=log) as trainer:
+    with nfq.Trainer(config_of(*words), dataset=log) as trainer:
         policy = trainer.policy()
     actor = policy.network.parts(policy.params.weights)[0]
     policy.network.actor.layers(actor)[-1][0][:] *= 30  # so that the network counts

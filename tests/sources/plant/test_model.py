@@ -31,6 +31,12 @@ def study(log, *words):
     return Study(recorded(log, *TANK, *words))
 
 
+@pytest.fixture
+def linear(monkeypatch):
+    """The search for friction and curves is most of a model's time."""
+    monkeypatch.setattr("nfq.sources.plant.nonlinear.improve", lambda model, *_: model)
+
+
 def faults(log, *words):
     return log_checks.find_faults(recorded(log, *TANK, *words))
 
@@ -119,7 +125,7 @@ def test_a_curve_goes_on_straight_and_has_an_inverse():
 
 
 @pytest.mark.parametrize("words", [["plant.given=[feed]"], []], ids=["given", "undeclared"])
-def test_a_measured_load_is_read_and_other_columns_are_not(words):
+def test_a_measured_load_is_read_and_other_columns_are_not(words, linear):
     rng, tank, control, u, rows = np.random.default_rng(0), Tank(dead_time=2), pi(), 0.0, []
     for setpoint, feed in rng.uniform(-2, 2, (80, 2)).repeat(60, 0):
         feed += rng.normal(0, 0.2)
@@ -134,7 +140,7 @@ def test_a_measured_load_is_read_and_other_columns_are_not(words):
     assert found.recording.objective.columns == ["y", "sp", "feed"]
 
 
-def test_a_controller_that_reads_a_column_beyond_the_model_gets_no_model():
+def test_a_controller_that_reads_a_column_beyond_the_model_gets_no_model(linear):
     rng, tank, control, u, rows = np.random.default_rng(0), Tank(), pi(), 0.0, []
     for setpoint in rng.uniform(-1, 1, 40).repeat(100):
         y, inner = tank.level + rng.normal(0, [0.03, 0.5])
@@ -165,7 +171,7 @@ def test_the_logged_moves_and_the_fitted_logger_give_back_the_log():
         (Case(backlash=0.05), {"dead_time": 2, "backlash": 1}),
     ],
 )
-def test_another_controller_and_another_case_cost_what_they_really_do(case, plant):
+def test_another_controller_and_another_case_cost_what_they_really_do(case, plant, linear):
     found = study(operate(load=0, every=97, dead_time=2), "plant.limits={u:[-10,10]}")
     retuned = Pid([0], np.array([0.8]), np.array([12.0]), np.zeros(1))
     controls = found.logger.control(), retuned.control(found.recording)
@@ -176,7 +182,7 @@ def test_another_controller_and_another_case_cost_what_they_really_do(case, plan
         )
 
 
-def test_the_bands_add_up_and_are_as_sure_as_the_log_allows():
+def test_the_bands_add_up_and_are_as_sure_as_the_log_allows(linear):
     signal = np.random.default_rng(0).normal(size=100)
     assert_allclose(bands.split(signal).sum(0), signal)
     clear, vague = (
@@ -191,7 +197,7 @@ def test_the_bands_add_up_and_are_as_sure_as_the_log_allows():
     )
 
 
-def test_the_judges_have_other_forms_than_the_model():
+def test_the_judges_have_other_forms_than_the_model(linear):
     model = study(operate(dead_time=3)).model
     forms = other_forms(model)
     assert forms and all(
@@ -261,7 +267,7 @@ def test_feedback_alone_is_not_enough(options, is_enough):
     assert found.is_enough == is_enough
 
 
-def test_a_log_that_supports_no_model_says_so():
+def test_a_log_that_supports_no_model_says_so(linear):
     assert "supports no model. 'u' only followed" in study(operate(swing=0)).notes[0]
     noise = dict(zip(("y", "sp", "u"), np.random.default_rng(0).random((3, 2000)), strict=True))
     assert "supports no model. No tracked column answers 'u'" in study(noise).notes[0]
@@ -270,7 +276,7 @@ def test_a_log_that_supports_no_model_says_so():
 
 
 @pytest.mark.parametrize("late", [1, 4, 8, -1, -5])
-def test_a_skewed_actuator_is_named_and_data_shift_mends_it(late):
+def test_a_skewed_actuator_is_named_and_data_shift_mends_it(late, linear):
     log = operate(dead_time=3)
     log["u"] = np.roll(log["u"], late)
     log = {name: column[8:-8] for name, column in log.items()}
@@ -306,7 +312,7 @@ def test_only_a_shift_of_0_silences_the_check():
         assert "data.shift={u:-3}" in faults(log, word)[0]
 
 
-def test_dropouts_that_could_hide_the_dead_time_are_a_fault():
+def test_dropouts_that_could_hide_the_dead_time_are_a_fault(linear):
     log = operate(dead_time=14)
     log["y"][np.random.default_rng(0).random(len(log["y"])) < 0.08] = np.nan
     assert "data.missing=hold" in study(log, "data.missing=drop").faults[0]
@@ -323,7 +329,7 @@ def test_a_shift_takes_no_cell_across_a_gap():
 
 
 @pytest.mark.parametrize("digits", [3, 6])
-def test_compression_is_named_and_a_smooth_log_is_not(digits):
+def test_compression_is_named_and_a_smooth_log_is_not(digits, linear):
     log = operate(load=0.5)
     (fault,) = study(log | {"y": loops.compressed(log["y"], 0.06).round(digits)}).faults
     assert "compressed" in fault
@@ -341,14 +347,14 @@ def test_on_and_off_are_found_with_their_dwell():
     assert recorded(log, *TANK, "plant.max_move=6").settings == [None]
 
 
-def test_a_very_long_log_is_sampled(monkeypatch):
+def test_a_very_long_log_is_sampled(monkeypatch, linear):
     monkeypatch.setattr(recording, "MOST_STEPS", 4000)
     found = study(operate(rows=9000))
     assert (len(found.recording.steps), found.recording.numbers[-1]) == (4000, 8998)
     assert found.responses[0][0].gain == pytest.approx(2, rel=0.05)
 
 
-def test_nfq_data_gives_the_excitation_and_the_responses(cli):
+def test_nfq_data_gives_the_excitation_and_the_responses(cli, linear):
     write_log("log.csv", {"time": 5 * np.arange(4000), **operate(dead_time=4)})
     printed = cli("data", "log.csv", *TANK)
     assert "u  enough" in printed

@@ -2,6 +2,7 @@
 
 import plants
 import pytest
+from helpers import config_of
 from plants import Mixer
 from tanks import TANK, operate, recorded
 
@@ -47,12 +48,12 @@ def test_the_reward_of_a_long_log():
 def test_mistakes_are_named(word, message):
     with pytest.raises(InputError, match=message):
         words = [x for x in TANK if x.split("=")[0] != word.split("=")[0]]
-        nfq.Trainer(nfq.load_config(*words, word), dataset=operate(rows=200))
+        nfq.Trainer(config_of(*words, word), dataset=operate(rows=200))
 
 
 def test_any_column_name_can_be_typed():
     words = "plant.track={SAT (°F): Sp (°F), 'AHU: T':5}", "plant.limits.SAT (°F)=[1,null]"
-    plant = nfq.load_config(*words).plant
+    plant = config_of(*words).plant
     assert plant.track == {"SAT (°F)": "Sp (°F)", "AHU: T": 5}
     assert plant.limits == {"SAT (°F)": [1, None]}
 

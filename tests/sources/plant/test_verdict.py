@@ -109,7 +109,7 @@ def test_the_logged_controller_gains_nothing_over_itself(judge):
 
 
 @pytest.mark.learns
-def test_no_gain_comes_from_hours_with_the_plant_off(cli):
+def test_no_gain_comes_from_hours_with_the_plant_off(cli, brief_tuning):
     log = operate(rows=4000)
     is_off = np.arange(4000) % 1000 >= 500
     log["u"][is_off], log["y"][is_off] = log["u"].min(), 12 + log["y"][is_off] / 1000

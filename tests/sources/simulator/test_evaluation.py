@@ -5,7 +5,7 @@ import json
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import ONCE, QUICK, iterated, toy, train
+from helpers import ONCE, QUICK, config_of, iterated, toy, train
 from toy_envs import Toy
 
 import nfq
@@ -29,7 +29,7 @@ def test_the_best_return_is_not_the_luckiest_check():
     result = train(*words)
     assert max(x["eval/mean_reward"] for x in folder.read_metrics(result.run_dir)) >= 0.6
     assert abs(result.summary["seeds"][0]["best_return"]) < 0.1
-    assert abs(merit(nfq.load_config(*words))[0]) < 0.1
+    assert abs(merit(config_of(*words))[0]) < 0.1
 
 
 @pytest.mark.parametrize(("sign", "best", "last"), [(1, 4, 4), (-1, 4, -4)])
@@ -62,7 +62,7 @@ def test_evaluation_is_counted_and_takes_no_more_than_training(length, steps):
             taken.append(action)
             return 1.0, self.count[0] == self.length
 
-    with nfq.Trainer(nfq.load_config(*CHEAP, f"stop.steps={steps}"), Counted) as trainer:
+    with nfq.Trainer(config_of(*CHEAP, f"stop.steps={steps}"), Counted) as trainer:
         taken.clear()
         while not trainer.finished:
             (record,) = trainer.iterate()
