@@ -25,9 +25,13 @@ def tuned_regulator(study: Study) -> Regulator:
 
 def _calmed(laws: "Laws", knobs: np.ndarray) -> np.ndarray:
     """The search's runs are short and few, and miss an oscillation that is slow or rare."""
-    stress, step = Stress(laws.study, laws.study.trials.simulator), np.zeros_like(knobs)
-    step[: laws.design.width], step[-1] = CALMER_MOVES, CALMER_BOLDNESS
-    tries, worst_gains = [knobs + count * step for count in range(1 + CALMER_TRIES)], []
+    step = np.zeros_like(knobs)
+    step[: laws.design.width] = CALMER_MOVES
+    step[-1] = CALMER_BOLDNESS
+    tries = [knobs + count * step for count in range(1 + CALMER_TRIES)]
+
+    stress = Stress(laws.study, laws.study.trials.simulator)
+    worst_gains = []
     for tried in tries:
         gains = stress.gains(under(laws.regulator(tried)), quantile=0)
         worst_gains.append(min(gains.values(), default=0))
@@ -68,8 +72,10 @@ class Laws:
         return self.design.regulator(limited, knobs[:-1])
 
     def _max_move(self, knobs: np.ndarray) -> np.ndarray:
-        boldness, most = (FIRST_BOLDNESS + knobs[..., -1:]).clip(0, 1), self.blank.max_move
-        return np.minimum(self.safe_move ** (1 - boldness) * most**boldness, most)
+        boldness = (FIRST_BOLDNESS + knobs[..., -1:]).clip(0, 1)
+        most = self.blank.max_move
+        between = self.safe_move ** (1 - boldness) * most**boldness  # geometrically
+        return np.minimum(between, most)  # which rounding could pass
 
 
 def under(regulator: Regulator) -> Control:

@@ -71,9 +71,11 @@ def _if_worth_it(model: Model, rival: Model, column: int, share: float = 0.0) ->
             armax.mean_square(errors, rows) / armax.mean_square(rivals, rows)
         )
 
-    savings, steps = np.square(errors) - np.square(rivals), model.after_setpoint_steps
-    is_confirmed = gain(steps) > CONFIRMED and savings @ steps > share * (savings @ model.counted)
-    return rival if gain(model.counted) > WORTH_IT and is_confirmed else model
+    after_steps = model.after_setpoint_steps
+    is_worth_it = gain(model.counted) > WORTH_IT and gain(after_steps) > CONFIRMED
+    savings = np.square(errors) - np.square(rivals)
+    has_its_share = savings[after_steps].sum() > share * savings[model.counted].sum()
+    return rival if is_worth_it and has_its_share else model
 
 
 def _searched(model: Model, column: int) -> Model:

@@ -152,9 +152,9 @@ def test_a_limit_on_a_measurement_holds_against_the_setpoint():
     assert (log["sp"] > 3.2).mean() > 0.1 > 5 * (log["y"] > 3).mean()
 
 
-@pytest.mark.filterwarnings("ignore:Note. The log( supports no model|.s unbroken)")
+@pytest.mark.filterwarnings("ignore:Note. The log supports no model")
 def test_two_actuators_and_seeds_resume_exactly(brief_tuning):
-    log = plants.operate(plants.Mixer, plants.pi_control(plants.Mixer), 1000, seed=0)
+    log = plants.operate(plants.Mixer, plants.pi_control(plants.Mixer), 1500, seed=0)
     words = *plants.Mixer.words(), *BRIEF, "num_seeds=2"
     whole = train(*words, "stop.iterations=4", dataset=log)
     part = train(*words, "stop.iterations=2", dataset=log)

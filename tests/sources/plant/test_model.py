@@ -140,7 +140,7 @@ def test_a_measured_load_is_read_and_other_columns_are_not(words, linear):
     assert found.recording.objective.columns == ["y", "sp", "feed"]
 
 
-def test_a_controller_that_reads_a_column_beyond_the_model_gets_no_model(linear):
+def test_a_controller_that_reads_a_column_beyond_the_model_gets_no_model():
     rng, tank, control, u, rows = np.random.default_rng(0), Tank(), pi(), 0.0, []
     for setpoint in rng.uniform(-1, 1, 40).repeat(100):
         y, inner = tank.level + rng.normal(0, [0.03, 0.5])
@@ -267,7 +267,7 @@ def test_feedback_alone_is_not_enough(options, is_enough):
     assert found.is_enough == is_enough
 
 
-def test_a_log_that_supports_no_model_says_so(linear):
+def test_a_log_that_supports_no_model_says_so():
     assert "supports no model. 'u' only followed" in study(operate(swing=0)).notes[0]
     noise = dict(zip(("y", "sp", "u"), np.random.default_rng(0).random((3, 2000)), strict=True))
     assert "supports no model. No tracked column answers 'u'" in study(noise).notes[0]

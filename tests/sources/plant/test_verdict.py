@@ -11,7 +11,7 @@ from tanks import TANK, cost, in_charge, operate, pi
 import nfq
 from nfq.data import write_log
 from nfq.run import folder, scoring
-from nfq.sources.plant.score import Judge, score, study_for
+from nfq.sources.plant.score import STRESS_QUANTILE, Judge, score, study_for
 from nfq.sources.plant.stress import Stress
 
 BRIEF = "fit.k=2", "collect.steps=128", "eval.every=0", "stop.iterations=1"
@@ -91,7 +91,7 @@ def test_a_brittle_controller_fails_with_more_dead_time(judge):
     from nfq.sources.plant.rules import Pid
 
     pid = Pid([0], np.array([1.6]), np.array([11.0]), np.array([1.5]))
-    stress = judge.stress.gains(pid.control(judge.study.recording), 0.5)
+    stress = judge.stress.gains(pid.control(judge.study.recording), STRESS_QUANTILE)
     assert stress["lower gain"] > 0 > -0.2 > stress["higher gain"]
     assert true_gain(pi(1.6, 11), effect=0.26) < -0.2
 
@@ -109,7 +109,7 @@ def test_the_logged_controller_gains_nothing_over_itself(judge):
 
 
 @pytest.mark.learns
-def test_no_gain_comes_from_hours_with_the_plant_off(cli, brief_tuning):
+def test_no_gain_comes_from_hours_with_the_plant_off(cli):
     log = operate(rows=4000)
     is_off = np.arange(4000) % 1000 >= 500
     log["u"][is_off], log["y"][is_off] = log["u"].min(), 12 + log["y"][is_off] / 1000
