@@ -13,7 +13,7 @@ fit:
   anneal_steps: 0
   advantage: 0
   n_step: 1
-collect: {steps: 1024, num_envs: 16, epsilon: 0.5, epsilon_steps: 0, hold: 1, search: 0}
+collect: {steps: 1024, num_envs: 16, epsilon: 0.5, epsilon_steps: 0, hold: 1, search: 0, novelty: 0}
 eval: {every: 1}
 buffer: {capacity: 1024}
 stop: {steps: 300000}

@@ -25,6 +25,7 @@ class Purpose(enum.IntEnum):
     FINAL_EPISODE = 10
     REPORT_EPISODE = 11
     TARGET_NOISE = 12
+    NOVELTY = 13
 
 
 def generator(seed: int, purpose: Purpose, counter: int = 0) -> np.random.Generator:

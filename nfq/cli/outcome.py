@@ -62,6 +62,13 @@ def print_outcome(result: "Result") -> None:
     scores = [seed["best_return"] for seed in seeds if seed["best_return"] is not None]
     if scores and has_env:
         lines[0] += f" {'Median best' if many else 'Best'} return: {statistics.median(scores):.5g}."
+    if rates := [x for seed in seeds if (x := seed["success_rate"]) is not None]:
+        lines[0] += f" Success rate: {statistics.median(rates):.0%}."
+    if has_env and any(seed.get("capped") for seed in seeds):
+        lines[0] += (
+            f" Episodes were cut at {config.eval.max_steps:,} steps, so whole ones may differ: "
+            "raise eval.max_steps."
+        )
     if diverged := [str(seed["seed"]) for seed in seeds if seed["diverged"]]:
         lines.append(f"Diverged seeds: {', '.join(diverged)}.")
     lines += [f"Run:      {run}", f"Curves:   {command('tensorboard', '--logdir', run)}"]

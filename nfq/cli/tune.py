@@ -1,5 +1,6 @@
 import argparse
 import functools
+import textwrap
 from pathlib import Path
 
 from nfq.base import files
@@ -12,16 +13,22 @@ from nfq.tools import search_space, tune
 
 DEFAULTS = {"tune.trials": 30, "tune.confirm_seeds": 10}
 SEEDS_PER_TRIAL = 4
+OWN_RANGES = (
+    "A key that you give one value is held fixed. Any key may be given its own choices or range, "
+    "as in net=small,large, fit.k='range(8,65,8)' or optimizer.lr='tag(log,interval(1e-4,1e-2))'."
+)
 
 
 def main(argv: list[str]) -> None:
+    ranges = (f"  {key:24}{search_space.in_words(x)}" for key, x in search_space.DEFAULT.items())
     parser = argparse.ArgumentParser(
         "nfq tune",
-        description=f"Search {', '.join(search_space.DEFAULT)}. A key that you give one value "
-        "is held fixed. Any key may be given its own choices or range, as in net=small,large, "
-        "fit.k='range(8,65,8)' or optimizer.lr='tag(log,interval(1e-4,1e-2))'.",
-        epilog=f"Its own keys: {tune.words(DEFAULTS)}. num_seeds={SEEDS_PER_TRIAL} is for each "
-        "trial. The same command with the same run_dir continues a search.",
+        description="\n".join(["Search these keys:", *ranges, "", textwrap.fill(OWN_RANGES)]),
+        epilog=textwrap.fill(
+            f"Its own keys: {tune.words(DEFAULTS)}. num_seeds={SEEDS_PER_TRIAL} is for each "
+            "trial. The same command with the same run_dir continues a search."
+        ),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("words", metavar="KEY=VALUE", nargs="*", help="as for nfq train")
     own, words = dict(DEFAULTS), []

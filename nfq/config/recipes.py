@@ -32,14 +32,24 @@ CONTINUOUS = SIMULATOR | {
     "fit.recency": 1.5,
     "fit.actor_rate": 0.3,
     "fit.target_noise": 0.1,
-    "fit.huber": 0.03,
+    "fit.actor_noise": 0.1,
+    "fit.pessimism": "endings",
     "collect.steps": 200,
     "collect.num_envs": 2,  # more would each finish few long episodes, and so see few starts
     "collect.epsilon_steps": 2000,
     "collect.max_epsilon": 0.2,
     "collect.hold": 1,
+    "collect.cut_runaways": True,
 }
-CONTINUOUS_FIXED_BATCH = CONTINUOUS | {"fit.batch_share": 1.0, "stop.iterations": 250}
+# No new data corrects the critics' errors.
+CONTINUOUS_FIXED_BATCH = CONTINUOUS | {
+    "fit.batch_share": 1.0,
+    "fit.huber": 0.03,
+    "fit.actor_noise": 0.0,
+    "fit.pessimism": "always",
+    "collect.cut_runaways": False,
+    "stop.iterations": 250,
+}
 # A model's steps cost little, and come in batches.
 PLANT = CONTINUOUS | {
     "net.hidden": [32, 32],
@@ -49,7 +59,9 @@ PLANT = CONTINUOUS | {
     "fit.recency": 1.0,
     "fit.actor_rate": 1.0,
     "fit.target_noise": 0.0,
-    "fit.huber": 0.0,  # it would play down the rare steps outside a limit
+    "fit.actor_noise": 0.0,
+    "fit.pessimism": "always",
+    "collect.cut_runaways": False,
     "collect.steps": 1024,
     "collect.num_envs": 64,
     "collect.epsilon_steps": 10_000,

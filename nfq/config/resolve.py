@@ -18,6 +18,7 @@ SLACK = 0.1
 RANDOM_STEPS_PER_PAIR, MOST_RANDOM_STEPS = 50, 5000
 PLANT_HORIZONS = 1.5  # of plant.horizon, over which rewards count
 PLANT_CHECK_EVERY = 6  # iterations
+MOST_COUNTED_ACTIONS = 256  # each cell has a count for each
 EPISODE_CAPS = (1000, 10_000)
 
 
@@ -34,6 +35,7 @@ class Facts:
     time_limit: int | None = None
     is_image: bool = False
     pairs: int = 0  # of a feature and an actuator
+    listed_actions: int = 0
     horizon: int | None = None  # set for a plant, whose model is the environment
 
 
@@ -68,6 +70,12 @@ def resolve(config: Config, facts: Facts) -> Config:
     if facts.has_action_mask or facts.is_continuous:
         # Undoing it takes the best allowed value, and `Policy.q_values` is given no mask.
         chosen["fit.advantage"] = 0.0
+    chosen["collect.novelty"] = _novelty(config, facts, collects)
+    can_shorten = bool(chosen["collect.novelty"]) and not facts.is_continuous
+    if config.fit.shorten is None:
+        chosen["fit.shorten"] = can_shorten and "fit.gamma" not in given
+    elif config.fit.shorten and not can_shorten:
+        raise InputError("fit.shorten needs discrete actions, and the counts of collect.novelty.")
     chosen["actions"] = "continuous" if facts.is_continuous else "discrete"
     chosen["plant.horizon"] = facts.horizon
     config = replace(config, chosen)
@@ -92,7 +100,8 @@ def _recipe(facts: Facts, collects: bool) -> Recipe:
 
 
 def _refuse_actors_keys(given: Recipe, defaults: Recipe) -> None:
-    for key in "fit.huber", "fit.actor_rate", "fit.target_noise":
+    names = "huber", "actor_rate", "target_noise", "actor_noise", "saturation", "pessimism"
+    for key in (f"fit.{name}" for name in names):
         if given.get(key, defaults[key]) != defaults[key]:
             raise InputError(f"{key} has an effect only with actions=continuous.")
 
@@ -136,6 +145,23 @@ def _following_other_keys(config: Config, facts: Facts, values: Recipe) -> Recip
     if has_head_start or config.collect.epsilon_steps == 0 or config.env.single:
         defaults["collect.random_steps"] = 0
     return defaults
+
+
+def _novelty(config: Config, facts: Facts, collects: bool) -> float | str:
+    obstacles = {
+        "images": facts.is_image,
+        "a log": facts.has_log or not collects,
+        "fit.hint_rows": config.fit.hint_rows,
+        f"over {MOST_COUNTED_ACTIONS} actions": facts.listed_actions > MOST_COUNTED_ACTIONS,
+    }
+    found = [name for name, is_there in obstacles.items() if is_there]
+    if config.collect.novelty != "auto":
+        if config.collect.novelty and found:
+            raise InputError(f"collect.novelty does not work with {found[0]}. Leave it out.")
+        return config.collect.novelty
+    # Nothing drives a rig or a trained policy to extremes unasked.
+    is_unwanted = config.env.single or config.init_from
+    return 0.0 if found or is_unwanted or config.net.paper else "auto"
 
 
 def _check_every(config: Config, facts: Facts) -> int | None:

@@ -149,6 +149,16 @@ class FitConfig(Section):
 
     method: str | None = key(None, older=None)
     """[A method of your own](code.md#a-new-method), as `module:Class`."""
+    shorten: bool = key(None, usual=False, older=False)
+    """Lower `fit.gamma` where [the counts show](exploration.md#the-discount) that a shorter horizon
+    does as well. It is on where steps are counted, unless `fit.gamma` is set."""
+    actor_noise: float = key(None, usual=0.0, at_least=0, at_most=1, older=0.0)
+    """The noise on the action at which the actor reads a slope, as a share of the range."""
+    saturation: float = key(None, usual=0.01, at_least=0, at_most=10**9, older=0.01)
+    """The actor's cost for actions far from the middle, in units of the critic's mean slope."""
+    pessimism: str = key(None, usual="always", one_of=("always", "endings"), older="always")
+    """When a target takes the lower critic, and not the mean: `always`, or once the buffer holds
+    `endings`."""
 
     @property
     def steps(self) -> int:
@@ -185,6 +195,12 @@ class CollectConfig(Section):
     """The first steps, whose actions are uniform. The default is 0, but for continuous actions in a
     simulator: 50 times the inputs times the actuators, at most 5,000. A log, `init_from`,
     `env.single` and `collect.epsilon_steps=0` each make it 0."""
+    novelty: float | str = key("auto", at_least=0, at_most=1, one_of=("auto",), older=0.0)
+    """The share of collecting that [seeks new states](exploration.md). `auto` is a half, for as
+    long as the task needs it. 0 is off, and counts nothing."""
+    cut_runaways: bool = key(None, usual=False, older=False)
+    """End a training episode whose [costs run away](continuous.md#unstable-plants), as a time limit
+    would."""
 
 
 @dataclass

@@ -22,12 +22,14 @@ class Outcome(NamedTuple):
     mask: np.ndarray  # [N, actions] bool, or [N, 0] if the environment gives no action_mask
     unwrapped_reward: np.ndarray  # [N] float32, before the user's wrappers
     lost_life: np.ndarray  # [N] bool: see env.lives
+    success: np.ndarray  # [N] float32: info's is_success, or NaN where it has none
 
     @classmethod
     def plain(cls, raw: np.ndarray, reward: np.ndarray, truncated: np.ndarray) -> "Outcome":
-        """With no mask, wrapper, life or termination."""
+        """With no mask, wrapper, life, success or termination."""
         reward, never = np.asarray(reward, np.float32), np.zeros(len(raw), bool)
-        return cls(raw, reward, never, truncated, np.empty((len(raw), 0), bool), reward, never)
+        no_mask, unknown = np.empty((len(raw), 0), bool), np.full(len(raw), np.nan, np.float32)
+        return cls(raw, reward, never, truncated, no_mask, reward, never, unknown)
 
     @property
     def is_over(self) -> np.ndarray:
@@ -37,7 +39,7 @@ class Outcome(NamedTuple):
 def outcome_record(spaces: Spaces, mask_width: int) -> np.dtype:
     """One row of an Outcome."""
     raw = spaces.dtype, (len(spaces.columns),)
-    kinds = [raw, "f4", "?", "?", ("?", (mask_width,)), "f4", "?"]
+    kinds = [raw, "f4", "?", "?", ("?", (mask_width,)), "f4", "?", "f4"]
     return np.dtype(list(zip(Outcome._fields, kinds, strict=True)), align=True)
 
 

@@ -13,7 +13,7 @@ from nfq.envs.base import Task
 from nfq.envs.global_random import GlobalRandom
 from nfq.envs.returned import Returned, read_reset, read_step, split_step
 
-Row = tuple[np.ndarray, float, bool, bool, np.ndarray | tuple[()], float, bool]
+Row = tuple[np.ndarray, float, bool, bool, np.ndarray | tuple[()], float, bool, float]
 
 
 def close_env(env: gym.Env) -> None:
@@ -93,7 +93,16 @@ class Instance:
         )
         mask = self._mask(returned)
         raw, lost_life = self.task.spaces.raw(obs), self._has_lost_life(returned)
-        return raw, reward, terminated, truncated, mask, unwrapped_reward, lost_life
+        return (
+            raw,
+            reward,
+            terminated,
+            truncated,
+            mask,
+            unwrapped_reward,
+            lost_life,
+            returned.success,
+        )
 
     def _has_lost_life(self, returned: Returned) -> bool:
         if not self.task.lives or self.task.lives not in returned.info:

@@ -1,5 +1,6 @@
 """What an environment's reset and step must return, with the usual slips named."""
 
+import math
 from collections.abc import Container
 from typing import Any, NamedTuple
 
@@ -16,6 +17,13 @@ class Returned(NamedTuple):
     terminated: bool
     truncated: bool
     info: Any
+
+    @property
+    def success(self) -> float:
+        """1 or 0 by is_success, or NaN where info has none."""
+        if "is_success" not in self.info:
+            return math.nan
+        return float(np.all(self.info["is_success"]))
 
 
 def read_reset(result: object) -> Returned:

@@ -48,10 +48,8 @@ class SerialEnvs:
         results = [instances[slot].env.step(action) for slot, action in pairs]
         obs, rewards, terminated, truncated, _ = zip(*results, strict=True)
         raw, reward = np.array(obs, np.float32).reshape(count, -1), np.array(rewards, np.float32)
-        flags = np.array(terminated, bool), np.array(truncated, bool)
-        return Outcome(
-            raw, reward, *flags, np.zeros((count, 0), bool), reward, np.zeros(count, bool)
-        )
+        outcome = Outcome.plain(raw, reward, np.array(truncated, bool))
+        return outcome._replace(terminated=np.array(terminated, bool))
 
     def _reset(self, slot: int, seed: int) -> Row:
         if slot not in self.instances:

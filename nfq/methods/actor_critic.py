@@ -7,7 +7,7 @@ actor is fitted to the first critic.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, Self
 
 import numpy as np
 
@@ -20,17 +20,24 @@ from nfq.methods.method import Batch, FitContext, Frozen, Loss, LossTerm
 from nfq.networks.actor_and_critics import ActorAndCritics
 from nfq.networks.module_source import Trust
 from nfq.networks.network import Params
+from nfq.replay.rows import Column
 from nfq.spaces.observations import Spaces
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-# The actor's loss adds this much of half the squared input of its tanh. A saturated tanh passes on
-# no gradient, so without it an action can stick at a bound.
-SATURATION_COST = 0.01
 CLONING_WEIGHT = 5.0  # on a fixed batch, of half the squared distance from the logged action
 NOISE_LIMIT = 2.5  # standard deviations
 NUDGE, NUDGED_ROWS = 0.05, 64  # of an action, to measure the critic's sensitivity
+
+
+class Extras(NamedTuple, Generic[Column]):
+    """For each place in a minibatch."""
+
+    target_noise: Column  # with it, an action is worth little if its neighbours are
+    actor_noise: Column  # a critic's slope at one point is rough, and its mean over many is not
+    sensitivity: Column  # the unit of the actor's penalties
+    is_wary: Column
 
 
 @dataclass
@@ -40,13 +47,19 @@ class ActorCritic:
     cloning_weight: float = 0.0
     target_noise: float = 0.0
     actor_rate: float = 1.0
+    actor_noise: float = 0.0
+    # The actor's loss adds this much of half the squared input of its tanh. A saturated tanh passes
+    # on no gradient, so without it an action can stick at a bound.
+    saturation_cost: float = 0.01
+    is_always_wary: bool = True
 
     def target(self, frozen: Frozen, batch: Batch) -> "Tensor":
-        """By the lower critic, since an actor seeks out their errors (Fujimoto et al., 2018)."""
-        noise, _ = batch.extras  # with it, an action is worth little if its neighbours are
-        next_action = (self.network.apply(frozen.target, batch.next_obs) + noise).clamp(-1, 1)
-        first, second = self._critics(frozen.target, batch.next_obs, next_action)
-        return batch.reward + batch.discount * first.minimum(second).clamp(*batch.value_bounds)
+        """If wary, by the lower critic: an actor seeks out their errors (Fujimoto et al., 2018)."""
+        extras = Extras(*batch.extras)
+        next_action = self.network.apply(frozen.target, batch.next_obs) + extras.target_noise
+        first, second = self._critics(frozen.target, batch.next_obs, next_action.clamp(-1, 1))
+        next_value = first.minimum(second).where(extras.is_wary, (first + second) / 2)
+        return batch.reward + batch.discount * next_value.clamp(*batch.value_bounds)
 
     def losses(self, weights: "Tensor", batch: Batch, target: "Tensor") -> Iterator[Loss]:
         first, second = self._critics(weights, batch.obs, batch.action)
@@ -64,26 +77,35 @@ class ActorCritic:
 
     def _actors_loss(self, weights: "Tensor", batch: Batch) -> Loss:
         """For every second row, which halves its cost. The critic gets no gradient from it."""
-        _, sensitivity = batch.extras  # the unit of the penalties
+        extras = Extras(*(extra[:, ::2] for extra in batch.extras))
         obs, logged_action = batch.obs[:, ::2], batch.action[:, ::2]
         actor, critic, _ = self.network.parts(weights)
         output = self.network.actor.apply(actor, obs).float()
         action = output.tanh()
-        value = self.network.value(critic.detach(), obs, action).float()
+        noisy = (action + extras.actor_noise).clamp(-1, 1)
+        noisy = action + (noisy - action).detach()  # so that a clipped one has a gradient too
+        value = self.network.value(critic.detach(), obs, noisy).float()
         saturation = output.square().sum(2) / 2
         distance = (action - logged_action).square().sum(2) / 2
-        penalty = SATURATION_COST * saturation + self.cloning_weight * distance
-        return Loss(sensitivity[:, ::2] * penalty - value, value)
+        penalty = self.saturation_cost * saturation + self.cloning_weight * distance
+        return Loss(extras.sensitivity * penalty - value, value)
 
     def extras(self, context: FitContext) -> tuple[np.ndarray, ...]:
-        """The noise on the next action in each place of a minibatch, and the sensitivity."""
         shape = context.batch_size, context.buffer.rows.action.shape[2]
         purpose, iteration = Purpose.TARGET_NOISE, context.iteration
         streams = [seeding.generator(seed, purpose, iteration) for seed in context.seeds]
         normal = np.stack([rng.standard_normal(shape, np.float32) for rng in streams])
-        spread = np.float32(2 * self.target_noise)  # an action's range is 2
-        sensitivity = self._sensitivity(context)[:, None].repeat(context.batch_size, 1)
-        return spread * normal.clip(-NOISE_LIMIT, NOISE_LIMIT), sensitivity
+        normal = normal.clip(-NOISE_LIMIT, NOISE_LIMIT)
+        # The same draws serve a whole iteration, so their mean would pull the actor aside.
+        centred = normal - normal[:, ::2].mean(1, keepdims=True)
+        discounts = (context.buffer.of_seed(position).discount for position in context.positions)
+        is_wary = np.array([self.is_always_wary or not discount.all() for discount in discounts])
+        return Extras(
+            target_noise=np.float32(2 * self.target_noise) * normal,  # an action's range is 2
+            actor_noise=np.float32(2 * self.actor_noise) * centred,
+            sensitivity=self._sensitivity(context)[:, None].repeat(context.batch_size, 1),
+            is_wary=is_wary[:, None].repeat(context.batch_size, 1),
+        )
 
     def _sensitivity(self, context: FitContext) -> np.ndarray:
         """[seeds]: how much the first critic's value changes with one actuator, on average."""
@@ -125,6 +147,9 @@ class ActorCritic:
             cloning_weight=CLONING_WEIGHT if clones else 0.0,
             target_noise=fit.target_noise,
             actor_rate=fit.actor_rate,
+            actor_noise=fit.actor_noise,
+            saturation_cost=fit.saturation,
+            is_always_wary=fit.pessimism == "always",
         )
 
     @classmethod

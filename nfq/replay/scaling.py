@@ -116,7 +116,7 @@ class Extremes:
 class Scaler:
     def __init__(self, num_seeds: int, spaces: Spaces, gamma: float) -> None:
         self.head = spaces.head
-        self.horizon = horizon(gamma)
+        self.horizon = np.full(num_seeds, horizon(gamma))
         self.obs: Amounts | Pixels
         if isinstance(spaces, ImageSpaces):
             self.obs = Pixels(num_seeds, spaces)
@@ -140,6 +140,9 @@ class Scaler:
             "scaler/state_matters": self.state_matters,
         }
 
+    def set_gamma(self, position: int, gamma: float) -> None:
+        self.horizon[position] = horizon(gamma)
+
     def add(self, positions: np.ndarray, rows: Rows[np.ndarray]) -> None:
         ended = rows.discount == 0
         self.obs.observe(positions, rows.obs)
@@ -159,9 +162,9 @@ class Scaler:
 
     def scale_values(self, positions: np.ndarray, params: Params, value_range: float) -> None:
         mean, spread = self.reward.mean_and_spread(positions)
-        offset = self.horizon * mean[:, 0]
+        offset = self.horizon[positions] * mean[:, 0]
         departures = np.nan_to_num(np.abs(self.endings.ends[positions] - offset[:, None]))
-        scale = np.maximum(departures.max(1), self.horizon * spread[:, 0])
+        scale = np.maximum(departures.max(1), self.horizon[positions] * spread[:, 0])
         # With nothing but equal rewards so far, any scale fits.
         scale = np.where(scale > 1e-6 * np.abs(offset), scale, np.abs(offset))
         scale = np.where(scale > 1e-30, scale, 1)
@@ -173,9 +176,15 @@ class Scaler:
         has_rows = ~np.isnan(self.step_rewards.ends[positions, 0])
         return has_rows & ~self.state_matters[positions]
 
+    def has_found_nothing(self, positions: np.ndarray) -> np.ndarray:
+        """Whether it is blind, or has endings which pay nothing, as every step does."""
+        rewards = least_and_most(np.hstack([self.step_rewards.ends, self.endings.ends]))
+        return self.is_blind(positions) | (rewards[positions] == 0).all(1)
+
     def value_bounds(self) -> np.ndarray:
         """[P, 2]. No return beats the best step for ever or the best ending; nor the reverse."""
-        return least_and_most(np.hstack([self.horizon * self.step_rewards.ends, self.endings.ends]))
+        for_ever = self.horizon[:, None].astype(np.float32) * self.step_rewards.ends
+        return least_and_most(np.hstack([for_ever, self.endings.ends]))
 
     def highest_return(self, steps: int) -> np.ndarray:
         """[P], undiscounted: the best step to the end, or the best ending, first or last."""

@@ -1,8 +1,9 @@
 """Collects a fixed number of steps for each seed. Episodes run on across calls."""
 
+import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from nfq.envs.global_random import keeping_callers_state
 from nfq.networks.network import Greedy
 from nfq.replay.rows import Rows
 from nfq.rollout.exploration import Exploration, greedy_tolerance
+from nfq.rollout.explorer import Lead
+from nfq.rollout.runaways import Runaways
 from nfq.rollout.stepper import Rollout, StepFault, Stepper
 
 LONGEST_REPEAT = 100_000  # steps of one episode whose actions are kept for a resume
@@ -24,6 +27,7 @@ LONGEST_REPEAT = 100_000  # steps of one episode whose actions are kept for a re
 class Episode(NamedTuple):
     reward: float
     length: int
+    success: float  # NaN where info has no is_success
 
 
 class Collected(NamedTuple):
@@ -42,6 +46,9 @@ class Collector:
         self.episode = np.full(count, -1)
         self.running = np.zeros(count, bool)
         self.actions = [self.spaces.head.empty_column((0,))] * count  # of the running episodes
+        self.runaways = None
+        if config.collect.cut_runaways:
+            self.runaways = Runaways(config.num_seeds, self.num_envs)
 
     @keeping_callers_state()
     def collect(
@@ -50,6 +57,7 @@ class Collector:
         greedy: Greedy,
         steps_so_far: int,
         explorations: list[Exploration],
+        lead: Lead | None = None,
     ) -> Collected:
         """The next collect.steps transitions of each of those seeds."""
         steps, num_envs, stepper = self.config.collect.steps, self.num_envs, self.stepper
@@ -63,33 +71,48 @@ class Collector:
         follows = np.ones(len(positions) * steps, bool)
         ended: dict[int, list[Episode]] = defaultdict(list)
 
+        if self.runaways:
+            self.runaways.begin_round()
         done = np.zeros_like(shares)
+        is_led = lead.leads(all_indices) if lead else np.zeros(len(shares), bool)
         while len(live := np.flatnonzero(done < shares)):
+            record = functools.partial(stepper.record, acting)
+            if lead and is_led[live].any():  # those go first
+                live, record = live[is_led[live]], functools.partial(stepper.follow, lead)
             indices, at = all_indices[live], first_rows[live] + done[live]
             lengths_before = np.where(self.running[indices], stepper.lengths[indices], 0)
             try:
                 self._start_episodes(indices[~self.running[indices]])
-                is_over = stepper.record(acting, indices, shares[live] - done[live], rollout, at)
+                if self.runaways:
+                    stepper.floors[indices] = self.runaways.floors(indices)
+                is_over = record(indices, shares[live] - done[live], rollout, at)
             except StepFault as fault:
                 turns = (done[live] - lengths_before)[indices == fault.index].item()
                 raise self._error(fault, steps_so_far + turns * num_envs) from None
             taken = stepper.lengths[indices] - lengths_before
             done[live] += taken
+            if self.runaways:
+                first, latest = rollout.rows.reward[at], rollout.rows.reward[at + taken - 1]
+                self.runaways.start(indices[lengths_before == 0], first[lengths_before == 0])
+                is_over |= self.runaways.judge(indices, latest, stepper.lengths[indices], is_over)
             follows[(at + taken - 1)[is_over]] = False
             for index in indices[is_over].tolist():
-                self.running[index] = False
-                episode = Episode(float(stepper.returns[index]), int(stepper.lengths[index]))
-                ended[index // num_envs].append(episode)
+                ended[index // num_envs].append(self._end_episode(index))
 
         for index, first, count in np.stack([all_indices, first_rows, shares], 1).tolist():
             if count:
                 follows[first + count - 1] = False
                 self._remember(index, rollout.rows.action[first : first + count])
+        follows &= ~is_led.repeat(shares)  # a led step says nothing of what the policy does next
         if self.config.fit.cut_returns:  # or the values would be those of the exploring policy
             follows[:-1] &= rollout.is_greedy[1:]
         shape = len(positions), steps
         stacked = Rows(*(column.reshape(*shape, *column.shape[1:]) for column in rollout.rows))
-        return Collected(stacked, follows.reshape(shape), ended)
+        follows = follows.reshape(shape)
+        if self.runaways:
+            self._abandon(self.runaways.end_round(positions, stacked, follows, steps_so_far))
+            stepper.floors[:] = -np.inf
+        return Collected(stacked, follows, ended)
 
     def _blank_rollout(
         self, positions: np.ndarray, steps_so_far: int, explorations: list[Exploration]
@@ -106,6 +129,11 @@ class Collector:
             self.episode[indices] += 1
             self.stepper.start(indices, self._episode_seeds(indices))
             self.running[indices] = True
+
+    def _end_episode(self, index: int) -> Episode:
+        self.running[index] = False
+        figures = self.stepper.returns, self.stepper.lengths, self.stepper.successes
+        return Episode(*(column[index].item() for column in figures))
 
     def _episode_seeds(self, indices: np.ndarray) -> np.ndarray:
         positions, envs = np.divmod(indices, self.num_envs)
@@ -131,8 +159,11 @@ class Collector:
 
     def abandon_episodes(self) -> None:
         """The environments have been used for something else."""
-        self.running[:] = False
-        self.actions = [past[:0] for past in self.actions]
+        self._abandon(range(len(self.running)))
+
+    def _abandon(self, indices: Iterable[int]) -> None:
+        for index in indices:
+            self.running[index], self.actions[index] = False, self.actions[index][:0]
 
     def _state(self) -> Arrays:
         return {
@@ -142,7 +173,7 @@ class Collector:
             "collector/lengths": self.stepper.lengths,
             "collector/episode": self.episode,
             "collector/running": self.running,
-        }
+        } | (self.runaways.state() if self.runaways else {})
 
     def save(self) -> Arrays:
         return {name: array.copy() for name, array in self._state().items()} | {

@@ -30,6 +30,7 @@ class Runs(NamedTuple):
     slots: Ints
     networks: Ints  # in order
     limits: Ints
+    floors: Doubles
     places: Ints  # of their first rows
     obs: Floats
     returns: Doubles
@@ -103,6 +104,7 @@ class CompiledStepper(Stepper):
             slots=self.slots.start + indices,
             networks=networks,
             limits=limits,
+            floors=self.floors[indices],
             places=first_rows,
             obs=self.obs[indices],
             returns=self.returns[indices],
@@ -235,7 +237,8 @@ def _play(
             runs.returns[run] += reward
             runs.steps[run] += 1
             has_time = runs.steps[run] < runs.limits[run] and batch.ages[slot] < batch.time_limit
-            if has_time and is_sound and math.isfinite(reward) and not terminated:
+            is_sound &= math.isfinite(reward)
+            if has_time and is_sound and reward >= runs.floors[run] and not terminated:
                 live[going] = run
                 going += 1
         count = going

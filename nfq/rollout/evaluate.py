@@ -21,10 +21,11 @@ class Episodes(NamedTuple):
     unwrapped_returns: np.ndarray
     lengths: np.ndarray
     capped: np.ndarray  # stopped by max_steps rather than by the environment
+    successes: np.ndarray  # by is_success at the last step, or NaN where info had none
 
     @classmethod
     def zeros(cls, *shape: int) -> "Episodes":
-        return cls(np.zeros(shape), np.zeros(shape), np.zeros(shape, int), np.zeros(shape, bool))
+        return cls(*(np.zeros(shape, kind) for kind in (float, float, int, bool, float)))
 
     def join(self, more: "Episodes") -> "Episodes":
         return Episodes(*map(np.hstack, zip(self, more, strict=True)))
@@ -36,6 +37,12 @@ class Episodes(NamedTuple):
     @property
     def steps(self) -> np.ndarray:
         return self.lengths.sum(1)
+
+    @property
+    def success_rate(self) -> np.ndarray:
+        """Some tasks give is_success only when it is true. It is NaN where none has given it."""
+        is_given = (~np.isnan(self.successes) & (self.lengths > 0)).any(1)
+        return np.where(is_given, self.mean(np.nan_to_num(self.successes)), np.nan)
 
     def mean(self, column: np.ndarray) -> np.ndarray:
         # In order, since NumPy's own sum rounds in a way that depends on the zeros in between.
@@ -68,6 +75,7 @@ def play_episodes(
             raise EnvError(f"At step {fault.step} of an evaluation episode, {fault}.") from None
         played.returns[wave] = stepper.returns[: len(wave)]
         played.unwrapped_returns[wave] = stepper.unwrapped_returns[: len(wave)]
+        played.successes[wave] = stepper.successes[: len(wave)]
         played.lengths[wave] = stepper.lengths[: len(wave)]
     return Episodes(*(column.reshape(seeds.shape) for column in played))
 

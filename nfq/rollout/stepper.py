@@ -6,7 +6,7 @@ Its environments are named by `indices` from 0. Index i plays in slot `slots[i]`
 import collections
 import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -34,6 +34,18 @@ class Step(NamedTuple):
     outcome: Outcome
     next_obs: np.ndarray
 
+    @property
+    def ends_values(self) -> np.ndarray:
+        return self.outcome.terminated | self.outcome.lost_life
+
+
+class Leader(Protocol):
+    """Acts in place of the policy, and sees what comes of it."""
+
+    def act(self, indices: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray: ...
+
+    def learn(self, indices: np.ndarray, step: Step) -> None: ...
+
 
 class Rollout(NamedTuple):
     """The rows of one round of collecting, while they are being filled in."""
@@ -52,6 +64,14 @@ class Rollout(NamedTuple):
         rows.mask[:] = rows.next_mask[:] = True  # where only a log has masks
         return cls(rows, np.zeros(len(drawn), bool), gamma, drawn, tolerance)
 
+    def store(self, at: np.ndarray, step: Step) -> None:
+        rows = self.rows
+        rows.obs[at], rows.action[at], rows.next_obs[at] = step.obs, step.action, step.next_obs
+        rows.reward[at] = step.outcome.reward
+        rows.discount[at] = np.where(step.ends_values, 0, self.gamma)
+        if step.mask.size:
+            rows.mask[at], rows.next_mask[at] = step.mask, step.outcome.mask
+
 
 class Stepper:
     """`play` and `record` return whether each one's episode is over.
@@ -66,6 +86,8 @@ class Stepper:
         self.returns = np.zeros(len(slots))
         self.unwrapped_returns = np.zeros(len(slots))  # before the user's wrappers
         self.lengths = np.zeros(len(slots), np.int64)
+        self.successes = np.full(len(slots), np.nan)  # as of the latest step
+        self.floors = np.full(len(slots), -np.inf)  # each pauses at a reward below its own
 
     def start(self, indices: np.ndarray, seeds: np.ndarray) -> Outcome:
         self.returns[indices] = self.unwrapped_returns[indices] = self.lengths[indices] = 0
@@ -75,10 +97,11 @@ class Stepper:
         return outcome
 
     def steps(self, indices: np.ndarray, act: Act, limit: int) -> Iterator[Step]:
-        """They all step together, until an episode ends or they have taken `limit` steps."""
+        """They all step together, until one ends or pauses, or they have taken `limit` steps."""
         slots = self.slots.start + indices
         obs, mask = self.obs[indices], self.mask[indices]
         returns, unwrapped_returns = self.returns[indices], self.unwrapped_returns[indices]
+        floors = self.floors[indices]
         for taken in range(1, limit + 1):
             action = act(obs, mask)
             outcome = self.envs.step(slots, action)
@@ -90,10 +113,12 @@ class Stepper:
             obs, mask = step.next_obs, outcome.mask
             returns += outcome.reward
             unwrapped_returns += outcome.unwrapped_reward
-            if np.count_nonzero(outcome.is_over):  # a quarter of the time that any() takes
+            # It counts in a quarter of the time that any() takes.
+            if np.count_nonzero(outcome.is_over | (outcome.reward < floors)):
                 break
         self.obs[indices], self.mask[indices] = obs, mask
         self.returns[indices], self.unwrapped_returns[indices] = returns, unwrapped_returns
+        self.successes[indices] = outcome.success
         self.lengths[indices] += taken
 
     def play(
@@ -112,7 +137,7 @@ class Stepper:
         first_rows: np.ndarray,
     ) -> np.ndarray:
         """Explore around `greedy`, or with None at random. Each one's rows follow each other."""
-        head, rows, at = self.spaces.head, rollout.rows, first_rows.copy()
+        head, at = self.spaces.head, first_rows.copy()
 
         def explore(obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
             drawn = rollout.drawn.take(at, 0)
@@ -122,14 +147,25 @@ class Stepper:
             action, rollout.is_greedy[at] = head.explore(best, drawn, mask, rollout.tolerance)
             return action
 
-        for obs, mask, action, outcome, next_obs in self.steps(indices, explore, int(limits.min())):
-            rows.obs[at], rows.action[at], rows.next_obs[at] = obs, action, next_obs
-            rows.reward[at] = outcome.reward
-            rows.discount[at] = np.where(outcome.terminated | outcome.lost_life, 0, rollout.gamma)
-            if mask.size:
-                rows.mask[at], rows.next_mask[at] = mask, outcome.mask
+        for step in self.steps(indices, explore, int(limits.min())):
+            rollout.store(at, step)
             at += 1
-        return outcome.is_over
+        return step.outcome.is_over
+
+    def follow(
+        self,
+        leader: Leader,
+        indices: np.ndarray,
+        limits: np.ndarray,
+        rollout: Rollout,
+        first_rows: np.ndarray,
+    ) -> np.ndarray:
+        """As `record`. None of these steps counts as greedy."""
+        act = functools.partial(leader.act, indices)
+        for taken, step in enumerate(self.steps(indices, act, int(limits.min()))):
+            rollout.store(first_rows + taken, step)
+            leader.learn(indices, step)
+        return step.outcome.is_over
 
     def check(self, outcome: Outcome, indices: np.ndarray, taken: int) -> None:
         """The outcome is that of `taken` steps beyond `lengths`."""

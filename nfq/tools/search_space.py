@@ -24,7 +24,7 @@ Choices = tuple[str, ...]  # each as it would stand on a command line
 Space = dict[str, Span | Choices]
 
 DEFAULT: Space = {
-    "fit.gamma": ("0.9", "0.95", "0.98", "0.99", "0.995", "0.998"),
+    "fit.gamma": ("0.5", "0.8", "0.9", "0.95", "0.98", "0.99", "0.995", "0.999"),
     "net.hidden": ("[32, 32]", "[64, 64]", "[128, 128]"),
     "optimizer.lr": Span(3e-4, 3e-2, log=True),
     "optimizer.weight_decay": Span(0.0, 0.4),
@@ -36,6 +36,12 @@ DEFAULT: Space = {
     "collect.epsilon": Span(0.05, 0.7),
     "collect.hold": Span(1, 32, log=True),
 }
+
+
+def in_words(dimension: Span | Choices) -> str:
+    if isinstance(dimension, Span):
+        return f"{dimension.low:g} to {dimension.high:g}{', on a log scale' * dimension.log}"
+    return ", ".join(dimension)
 
 
 def split_words(words: Sequence[str]) -> tuple[list[str], Space]:

@@ -56,6 +56,7 @@ class Loop:
             if experience is None:
                 return {}
             self.fitter.add(positions, experience.rows, experience.follows)
+            self.source.review(positions, experience)
         return experience.metrics
 
     def fit(self, positions: np.ndarray) -> Metrics:
@@ -99,7 +100,9 @@ class Loop:
         position = 0 if seed is None else seed - first
         if not 0 <= position < count:
             raise InputError(f"This run has the seeds {first} to {first + count - 1}, not {seed}.")
-        return self.source.policy(self.progress.params(position, which))
+        policy = self.source.policy(self.progress.params(position, which))
+        policy.gamma = self.source.gamma(position)
+        return policy
 
     def __enter__(self) -> Self:
         return self

@@ -18,6 +18,11 @@ class FinalReturns(NamedTuple):
     best: np.ndarray
     last: np.ndarray
     random: np.ndarray  # NaN where it was not measured
+    constant: np.ndarray  # the same, of the best constant action that was tried
+    # These are of the best policy's episodes.
+    best_error: np.ndarray
+    success_rate: np.ndarray  # NaN where info has no is_success
+    capped: np.ndarray  # the share that was cut at eval.max_steps
 
 
 class Progress:

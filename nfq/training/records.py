@@ -15,8 +15,11 @@ Record = TypedDict(
         "seconds": float,
         "wall_time": float,
         "rollout/exploration_rate": float,
+        "rollout/novelty_share": float,
         "rollout/ep_rew_mean": float,
         "rollout/ep_len_mean": float,
+        "rollout/success_rate": float,
+        "train/gamma": float,
         "train/loss": float,
         "train/critic_loss": float,
         "train/actor_loss": float,
@@ -27,6 +30,7 @@ Record = TypedDict(
         "train/diverged": int,
         "eval/mean_reward": float,
         "eval/mean_ep_length": float,
+        "eval/success_rate": float,
         "eval/capped": float,
         "eval/steps": int,
         "eval/estimated_return": float,
@@ -43,6 +47,9 @@ class Returns(TypedDict, total=False):
     best_return: float | None
     last_return: float | None
     random_return: float | None
+    constant_return: float | None
+    success_rate: float | None
+    capped: float | None
     best_check: float | None  # while the run is not over
     best_estimate: float | None  # with no environment
     last_estimate: float | None

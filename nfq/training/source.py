@@ -71,7 +71,15 @@ class Source(Protocol):
         """Act with each seed's last policy. None for a fixed batch."""
         return None
 
+    def review(self, positions: np.ndarray, experience: Experience) -> None:
+        """Its rows are in the buffer now."""
+        return
+
     def policy(self, params: Params) -> Policy: ...
+
+    def gamma(self, position: int) -> float:
+        """The discount that a seed learns with now."""
+        return self.config.fit.gamma
 
     def verdicts(self, say: Callable[[str], None]) -> Mapping[int, Score]:
         """On the best policies, by their seeds' values, where that is part of a run."""

@@ -1,7 +1,7 @@
 """The defaults on many tasks, as in docs/results.md. It needs the extra `tasks`.
 
 usage: python scripts/results/tasks.py TABLE [TASK ...] [KEY=VALUE ...]
-TABLE is tuned, unseen, continuous, games or ablation.
+TABLE is tuned, unseen, continuous, far, control, games or ablation. control needs that extra.
 """
 
 import statistics
@@ -9,6 +9,7 @@ import sys
 import time
 from typing import NamedTuple
 
+import control_suite
 import regulator
 import stock
 from measure import gymnasium_return
@@ -48,7 +49,6 @@ UNSEEN = {
     "Stock": Row("Stock-v0", 30_000, 0),
     "InvertedDoublePendulum": Row("InvertedDoublePendulum-v5", 30_000, 10),
     "Reacher": Row("Reacher-v5", 30_000, 100),
-    "MiniGrid-DoorKey": Row("MiniGrid-DoorKey-5x5-v0", 30_000, 30, IMAGE),
     "FrozenLake8x8": Row("FrozenLake8x8-v1", 50_000, 300),
 }
 CONTINUOUS = {
@@ -57,11 +57,22 @@ CONTINUOUS = {
         ("Hopper", "Hopper-v5", 100_000, 10),
         ("HalfCheetah", "HalfCheetah-v5", 100_000, 5),
         ("Walker2d", "Walker2d-v5", 100_000, 10),
+        ("Ant", "Ant-v5", 100_000, 10),
         ("LunarLander", "LunarLanderContinuous-v3", 60_000, 50),
         ("Pendulum", "Pendulum-v1", 4000, 100),
         ("Regulator", "Regulator-v0", 30_000, 100),
         ("FreeRegulator", "FreeRegulator-v0", 30_000, 100),
     ]
+}
+FAR = {
+    "MountainCarContinuous": Row("MountainCarContinuous-v0", 20_000, 20, "actions=continuous"),
+    "DoorKey-5x5": Row("MiniGrid-DoorKey-5x5-v0", 50_000, 50, IMAGE),
+    "LavaGapS7": Row("MiniGrid-LavaGapS7-v0", 50_000, 50, IMAGE),
+    "DoorKey-8x8": Row("MiniGrid-DoorKey-8x8-v0", 150_000, 20, IMAGE),
+}
+CONTROL = {
+    name: Row(f"dmc/{name}", 50_000, 20, "actions=continuous")
+    for name in control_suite.TUNED + control_suite.PUT_ASIDE
 }
 GAMES = {
     "MinAtar-Breakout": Row("MinAtar/Breakout-v1", 500_000, 100, "preset=minatar"),
@@ -72,6 +83,8 @@ TABLES = {
     "tuned": TUNED,
     "unseen": UNSEEN,
     "continuous": CONTINUOUS,
+    "far": FAR,
+    "control": CONTROL,
     "games": GAMES,
     "ablation": TUNED,
 }
@@ -86,6 +99,7 @@ ABLATIONS = [
     "fit.n_step=1",
     "fit.cut_returns=false",
     "collect.search=0 collect.hold=1",
+    "collect.novelty=0",
 ]
 
 
@@ -114,7 +128,8 @@ def show(name: str, row: Row, *words: str) -> None:
     found = sorted(last_returns(row, *words))
     each = ", ".join(f"{x:.4g}" for x in found)
     seconds = time.process_time() - start
-    print(f"{name}: median {statistics.median(found):.4g} ({each}), {seconds:.0f} s", flush=True)
+    middle = f"median {statistics.median(found):.4g}, mean {statistics.fmean(found):.4g}"
+    print(f"{name}: {middle} ({each}), {seconds:.0f} s", flush=True)
 
 
 def main(table: str, *arguments: str) -> None:
@@ -125,7 +140,7 @@ def main(table: str, *arguments: str) -> None:
         print(f"Stock's best daily profit is {stock.daily_profit():.4g}.")
     for name in names:
         if table != "ablation":
-            show(name, rows[name], f"num_seeds={3 if table == 'games' else 5}", *words)
+            show(name, rows[name], f"num_seeds={3 if table in ('games', 'control') else 5}", *words)
             continue
         row = rows[name]._replace(
             episodes=min(rows[name].episodes, max(rows[name].episodes // 5, 10))

@@ -74,5 +74,5 @@ def test_a_module_in_the_current_folder_serves_workers_eval_and_resume():
     ):
         status, out, err = finish(start(*command, env=env))
         assert status == 0
-        assert all("no better than random" in line for line in err.splitlines())
+        assert all("No reward was found" in line for line in err.splitlines())
     assert "mean return 10 " in out

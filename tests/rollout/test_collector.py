@@ -95,7 +95,7 @@ def test_a_test_ends_once_it_cannot_pass():
 def assess(episodes):
     def play(_, keys, counts):
         returns = np.fromiter(episodes, float, keys.size).reshape(keys.shape)
-        return Episodes(returns, returns, np.ones_like(keys), 0 * returns)
+        return Episodes(returns, returns, np.ones_like(keys), 0 * returns, 0 * returns)
 
     with nfq.Trainer(config_of(*QUICK, "eval.episodes=10")) as trainer:
         trainer.source.envs.play = play

@@ -115,7 +115,8 @@ def test_units_and_offsets_do_not_change_what_is_learned():
 @pytest.mark.parametrize("engine", FAST_ENGINES)
 @pytest.mark.learns
 def test_a_diverging_seed_is_reported_and_harms_no_other(engine):
-    config = config_of(*QUICK, "num_seeds=2", f"fit.engine={engine}")
+    uncounted = "collect.novelty=0"  # or the rewards would be restated
+    config = config_of(*QUICK, uncounted, "num_seeds=2", f"fit.engine={engine}")
     with nfq.Trainer(config) as sound, nfq.Trainer(config) as harmed:
         sound.iterate(), harmed.iterate()
         harmed.fitter.buffer.rows.reward[0] = np.inf

@@ -10,7 +10,7 @@ from nfq.engines.compiled import acting, actor_critic_loop
 from nfq.engines.compiled.engine import CompiledEngine, combine
 from nfq.engines.compiled.layers import Scratch, Shape
 from nfq.engines.job import Job, Setup
-from nfq.methods.actor_critic import ActorCritic
+from nfq.methods.actor_critic import ActorCritic, Extras
 from nfq.networks.network import Greedy, Network, Params
 from nfq.spaces.actions import Head
 
@@ -29,6 +29,8 @@ class ActorCriticEngine(CompiledEngine):
             actor_size=network.actor.size,
             critic_size=network.critic_size,
             sensitivity=f32(0),
+            is_wary=True,
+            saturation_cost=f32(method.saturation_cost),
             cloning_weight=f32(method.cloning_weight),
             huber_threshold=f32(method.huber_threshold),
         )
@@ -56,8 +58,11 @@ class ActorCriticEngine(CompiledEngine):
         return statistics
 
     def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
-        noise, sensitivity = (extra[position] for extra in job.extras)
-        nets = self.nets._replace(sensitivity=sensitivity[0])
+        extras = Extras(*(extra[position] for extra in job.extras))
+        nets = self.nets._replace(
+            sensitivity=extras.sensitivity[0], is_wary=bool(extras.is_wary[0])
+        )
+        noises = extras.target_noise, extras.actor_noise
         rule, shared = self._rule(job, position, range(job.steps)), self._shared(job, len(members))
         params = self.learner.params.take(position)
         average, moments = self.learner.average[position], self.learner.moments[position]
@@ -65,7 +70,7 @@ class ActorCriticEngine(CompiledEngine):
 
         def work(first: int, end: int, thread: int) -> None:
             memory = self.memory[members[thread]]
-            common = nets, rule, params, average, moments, rows, batches, noise, shared
+            common = nets, rule, params, average, moments, rows, batches, *noises, shared
             actor_critic_loop.fit(*common, first, end, thread, memory)
 
         self._in_parts(work, job.steps, job.batch_size, len(members))

@@ -31,7 +31,6 @@ from nfq.engines.compiled.step import (
     take_step,
 )
 from nfq.engines.compiled.vectors import LANES
-from nfq.methods.actor_critic import SATURATION_COST
 from nfq.networks.network import Params
 from nfq.replay.rows import Rows
 
@@ -46,6 +45,8 @@ class Nets(NamedTuple):
     actor_size: int
     critic_size: int
     sensitivity: f32
+    is_wary: bool
+    saturation_cost: f32
     cloning_weight: f32
     huber_threshold: f32
 
@@ -76,6 +77,15 @@ def _act(nets: Nets, weights: Floats, actor_panel: Floats, critic_panel: Floats)
 
 
 @kernel
+def _add_noise(nets: Nets, critic_panel: Floats, noise: Floats, lanes: int, stride: int) -> None:
+    for actuator in range(noise.shape[1]):
+        actions = critic_panel[(nets.actor.widths[0] + actuator) * LANES :]
+        for lane in range(lanes):
+            noisy = actions[lane] + noise[u64(stride * lane), u64(actuator)]
+            actions[lane] = min(max(noisy, f32(-1)), f32(1))
+
+
+@kernel
 def _value_next_states(
     nets: Nets,
     params: Params,
@@ -89,19 +99,17 @@ def _value_next_states(
     actor_panel, panel = memory.actor.activations[0], memory.critic.activations[0]
     q = panel[nets.critic.outputs :]
     for start in range(0, len(rows), LANES):
-        part, lowest = rows[start : start + LANES], next_values[start:]
+        part, values = rows[start : start + LANES], next_values[start:]
         load(actor_panel, data.next_obs, part, params.obs_mean, params.obs_gain)
         _act(nets, weights, actor_panel, panel)
-        for actuator in range(noise.shape[1]):
-            actions = panel[(nets.actor.widths[0] + actuator) * LANES :]
-            for lane in range(len(part)):
-                noisy = actions[lane] + noise[u64(start + lane), u64(actuator)]
-                actions[lane] = min(max(noisy, f32(-1)), f32(1))
+        _add_noise(nets, panel, noise[start:], len(part), ONE)
         for critic in range(2):
             forward(nets.critic, weights[nets.actor_size + critic * nets.critic_size :], panel)
             for lane in range(len(part)):
-                if critic == 0 or q[lane] < lowest[lane]:
-                    lowest[lane] = q[lane]
+                if critic == 1 and not nets.is_wary:
+                    values[lane] = (values[lane] + q[lane]) / 2
+                elif critic == 0 or q[lane] < values[lane]:
+                    values[lane] = q[lane]
 
 
 @kernel
@@ -158,6 +166,7 @@ def _add_actors_gradient(
     params: Params,
     data: Rows[np.ndarray],
     rows: Ints,
+    noise: Floats,
     share: f32,
     gradient: Floats,
     totals: Floats,
@@ -177,6 +186,7 @@ def _add_actors_gradient(
             part[lane] = rows[2 * (p * LANES + lane)]
         load(actor.activations[p], data.obs, part, params.obs_mean, params.obs_gain)
         _act(nets, actor_weights, actor.activations[p], panel)
+        _add_noise(nets, panel, noise[2 * p * LANES :], len(part), 2 * ONE)
         forward(nets.critic, critic_weights, panel)
         for lane in range(LANES):
             critic_deltas[nets.critic.outputs + lane] = -1
@@ -187,18 +197,19 @@ def _add_actors_gradient(
         deltas = actor.deltas[p, nets.actor.outputs :]
         actions, at_actions = panel[features * LANES :], critic_deltas[features * LANES :]
         for i in range(actuators * LANES):
+            actions[i] = tanh(outputs[i])  # without the noise
             deltas[i] = 0
         for lane in range(len(part)):
             penalty = f32(0)
             for actuator in range(actuators):
                 at = u64(actuator * LANES + lane)
                 distance = actions[at] - data.action[u64(part[lane]), u64(actuator)]
-                penalty += f32(SATURATION_COST) * _square(outputs[at])
+                penalty += nets.saturation_cost * _square(outputs[at])
                 penalty += nets.cloning_weight * _square(distance)
                 at_action = at_actions[at] + nets.sensitivity * nets.cloning_weight * distance
                 at_output = at_action * (f32(1) - _square(actions[at]))
                 deltas[at] = share * (
-                    at_output + nets.sensitivity * f32(SATURATION_COST) * outputs[at]
+                    at_output + nets.sensitivity * nets.saturation_cost * outputs[at]
                 )
             totals[ACTOR_LOSS] += share * (
                 nets.sensitivity * penalty / 2 - panel[nets.critic.outputs + lane]
@@ -224,7 +235,8 @@ def fit(
     moments: Floats,
     data: Rows[np.ndarray],
     batches: Ints,
-    noise: Floats,
+    target_noise: Floats,
+    actor_noise: Floats,
     shared: Shared,
     first_step: int,
     end: int,
@@ -248,7 +260,7 @@ def fit(
         if is_new_target or len(batches) > 1:
             source = followed if is_new_target else shared.target_weights
             _value_next_states(
-                nets, params, source, data, rows, noise[my_rows], next_values, memory
+                nets, params, source, data, rows, target_noise[my_rows], next_values, memory
             )
         if is_new_target:
             freeze(followed, shared, thread)
@@ -271,7 +283,10 @@ def fit(
                 memory.critic,
             )
             time = _lap(memory.ticks, 0, time)
-            _add_actors_gradient(nets, params, data, part, actors_share, gradient, totals, memory)
+            noise = actor_noise[my_rows][first:]
+            _add_actors_gradient(
+                nets, params, data, part, noise, actors_share, gradient, totals, memory
+            )
             time = _lap(memory.ticks, 1, time)
         take_step(rule, step, params.weights, average, moments, shared, thread)
         _lap(memory.ticks, 2, time)

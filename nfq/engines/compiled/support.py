@@ -21,7 +21,7 @@ FIT_KEYS = {
     *("k", "steps_per_target", "batch_size", "slack", "average", "anneal_steps", "advantage"),
     *("gamma", "engine", "scale", "value_range", "n_step", "hint_rows", "cuda_graph", "target"),
     *("batch_share", "cut_returns", "recency", "huber", "actor_rate", "target_noise"),
-    *("n_step_from", "method"),
+    *("n_step_from", "method", "shorten", "actor_noise", "saturation", "pessimism"),
 }
 
 

@@ -27,11 +27,12 @@ from nfq.sources.plant.recording import Recording, read_recording
 from nfq.sources.plant.score import Judge, score
 from nfq.sources.plant.study import Study
 from nfq.sources.simulator.budget import exactly
+from nfq.sources.simulator.closing import Closing
 from nfq.sources.simulator.evaluator import EpisodeEvaluator
 from nfq.sources.simulator.source import SimulatorSource
 from nfq.sources.simulator.tasks import Tasks
 from nfq.spaces.observations import Spaces
-from nfq.training.progress import Progress
+from nfq.training.progress import FinalReturns, Progress
 from nfq.training.records import Score
 
 if TYPE_CHECKING:
@@ -116,7 +117,7 @@ class PlantModel(SimulatorSource):
 class _PlantEvaluator(EpisodeEvaluator):
     has_law = True
 
-    def warn_of_random(self, best_returns: np.ndarray, random_returns: np.ndarray) -> None:
+    def compare(self, closing: Closing, final: FinalReturns) -> None:
         """No need: a plant's policy is judged against the logged controller."""
 
     def finish(self) -> None:

@@ -1,7 +1,7 @@
 """How many evaluation episodes a run can afford.
 
-Half as many steps as training took go to the routine checks, and as many again to the figures at
-the end. Each has a small allowance beside, so that a short run is evaluated too.
+Up to half as many steps as training took go to the routine checks, and up to as many again to the
+figures at the end. Each has a small allowance beside, so that a short run is evaluated too.
 """
 
 from collections.abc import Callable
@@ -14,9 +14,13 @@ from nfq.rollout.evaluate import Episodes
 from nfq.training.progress import Progress
 
 ALLOWANCE = 4000
+EAGER_STEPS = 5000  # of training. Later ones earn half as much, and pay for solve tests too
 CHECKS_AHEAD = 8  # a check takes this part of what is left, so that they stay frequent
 FEWEST_EPISODES = 3  # in a check whose score chooses the best policy
-CLOSING_MEASURES = 4  # two to choose between policies, the winner's return, and random play's
+SHORT_RUN = 10_000  # steps. A longer one leaves the closing figures only what checks have not taken
+# Two to choose between policies, two for the winner's return, one to choose a constant action, and
+# one each for its return and that of random play.
+CLOSING_SHARES = 7
 MOST_CLOSING_EPISODES = 2000
 SOLVED_EPISODES = 30  # a seed may solve in few steps, but its return still needs a fair measure
 
@@ -39,8 +43,15 @@ class EvalBudget:
         self.adapts_episodes = is_usual and not config.stop.patience
 
     def _left(self, positions: np.ndarray) -> np.ndarray:
-        earned = self.progress.steps[positions] // 2 + max(ALLOWANCE, self.max_steps)
-        return earned - self.progress.check_steps[positions]
+        earned = self.progress.steps[positions] // 2 - self._later_steps(positions) // 4
+        return earned + max(ALLOWANCE, self.max_steps) - self.progress.check_steps[positions]
+
+    def _later_steps(self, positions: np.ndarray) -> np.ndarray:
+        return np.maximum(self.progress.steps[positions] - EAGER_STEPS, 0)
+
+    def charge_tests(self, positions: np.ndarray, steps: np.ndarray) -> None:
+        """A solve test puts off the next check, but by at most half of the run so far."""
+        self.progress.check_steps[positions] += np.minimum(steps, self._later_steps(positions) // 8)
 
     def _fewest_episodes(self, positions: np.ndarray) -> np.ndarray:
         if not self.adapts_episodes:
@@ -68,21 +79,34 @@ class EvalBudget:
 
         return plan
 
-    def closing_plan(self, positions: np.ndarray) -> Plan:
-        """The number of episodes never depends on their returns, which would bias the mean."""
-        allowance = ALLOWANCE if self.eval.every is None else 0
-        steps = (self.progress.steps[positions] // 2 + allowance) // CLOSING_MEASURES
+    def closing_steps(self) -> np.ndarray:
+        """[P], in one share."""
+        trained = self.progress.steps
+        if self.eval.every is not None:
+            return trained // 2 // CLOSING_SHARES
+        left = (trained - self.progress.eval_steps).clip(trained // 8, trained // 2)
+        return np.where(trained < SHORT_RUN, trained // 2 + ALLOWANCE, left) // CLOSING_SHARES
+
+    def closing_plan(self, positions: np.ndarray, steps: np.ndarray) -> Plan:
         fewest = 1 if self.adapts_episodes else self.eval.episodes
         first = (steps // self.max_steps).clip(fewest, self.eval.episodes)
         first[self.progress.solved[positions]] = max(SOLVED_EPISODES, self.eval.episodes)
+        return _within(steps, first)
 
-        def plan(played: Episodes) -> np.ndarray:
-            if not played.episodes.any():
-                return first
-            affordable = (steps - played.steps) * played.episodes // played.steps
-            # A few short episodes say little about the next, so the number grows by stages.
-            stage = played.episodes // 2 + 1
-            most = np.minimum(stage, MOST_CLOSING_EPISODES - played.episodes)
-            return np.maximum(np.minimum(affordable, most), 0)
+    def trial_plan(self, steps: np.ndarray) -> Plan:
+        return _within(steps, np.ones(len(steps), int))
 
-        return plan
+
+def _within(steps: np.ndarray, first: np.ndarray) -> Plan:
+    """The number of episodes never depends on their returns, which would bias the mean."""
+
+    def plan(played: Episodes) -> np.ndarray:
+        if not played.episodes.any():
+            return first
+        affordable = (steps - played.steps) * played.episodes // played.steps
+        # A few short episodes say little about the next, so the number grows by stages.
+        stage = played.episodes // 2 + 1
+        most = np.minimum(stage, MOST_CLOSING_EPISODES - played.episodes)
+        return np.maximum(np.minimum(affordable, most), 0)
+
+    return plan

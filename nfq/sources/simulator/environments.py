@@ -13,6 +13,7 @@ from nfq.networks.network import Params
 from nfq.rollout.collect import Collector
 from nfq.rollout.evaluate import Episodes, play_episodes
 from nfq.rollout.stepper import Stepper
+from nfq.sources.simulator.constants import Constants
 from nfq.sources.simulator.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 # where each needs an environment of its own, in memory.
 NATIVE_EVAL_SLOTS = 4000
 GYM_EVAL_SLOTS = 25
+
+Players = Params | Constants | None  # one for each seed. With None, the actions are random.
 
 
 class Environments:
@@ -75,11 +78,14 @@ class Environments:
         native, threads = cast("NativeEnvs", envs), self.fitter.choice.threads
         return CompiledStepper(native, self.fitter.spaces, slots, threads)
 
-    def play(self, policies: Params | None, seeds: np.ndarray, counts: np.ndarray) -> Episodes:
-        """Policy p plays the episodes of seeds[p, :counts[p]]. With None, at random."""
-        greedy = policies and self.fitter.greedy(policies, seeds.shape[1])
-        if greedy and self.guard:
-            greedy = self.guard.restrict(greedy)
+    def play(self, policies: Players, seeds: np.ndarray, counts: np.ndarray) -> Episodes:
+        """Policy p plays the episodes of seeds[p, :counts[p]]."""
+        greedy = None
+        if isinstance(policies, Constants):
+            greedy = policies.greedy(self.fitter.spaces.head, seeds.shape[1])
+        elif policies:
+            greedy = self.fitter.greedy(policies, seeds.shape[1])
+            greedy = self.guard.restrict(greedy) if self.guard else greedy
         return play_episodes(self.stepper, greedy, seeds, counts, self.max_steps)
 
     def highest_returns(self) -> np.ndarray:

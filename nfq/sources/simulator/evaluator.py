@@ -1,5 +1,6 @@
 """Judges policies by whole episodes: routine checks, the solve test, and the final returns."""
 
+import math
 import statistics
 
 import numpy as np
@@ -7,10 +8,10 @@ import numpy as np
 from nfq.base import seeding
 from nfq.base.seeding import Purpose
 from nfq.config import Config
-from nfq.networks.network import Params
 from nfq.rollout.evaluate import Episodes
 from nfq.sources.simulator.budget import EvalBudget, Plan, exactly
-from nfq.sources.simulator.environments import Environments
+from nfq.sources.simulator.closing import Closing
+from nfq.sources.simulator.environments import Environments, Players
 from nfq.training.progress import FinalReturns, Progress
 from nfq.training.records import Metrics, Returns, finite
 
@@ -31,7 +32,7 @@ class EpisodeEvaluator:
 
     def play(
         self,
-        policies: Params | None,
+        policies: Players,
         positions: np.ndarray,
         purpose: Purpose,
         plan: Plan,
@@ -76,7 +77,7 @@ class EpisodeEvaluator:
         plan = self.budget.check_plan(positions)
         played = self.play(progress.last, positions, Purpose.CHECK_EPISODE, plan)
         progress.check_steps[positions] += played.steps
-        metrics = _metrics(positions, played)
+        metrics, steps_before = _metrics(positions, played), progress.eval_steps[positions]
 
         has_passed = (self._lead(played) >= 0) & ~progress.solved[positions]
         passed = positions[has_passed & (played.episodes == episodes)]
@@ -86,7 +87,9 @@ class EpisodeEvaluator:
             played = self.play(progress.last, short, Purpose.CHECK_EPISODE, plan, episodes)
             metrics |= _metrics(short, played)
             passed = np.union1d(passed, short[self._lead(played) >= 0])
-        return metrics | self._solve_test(passed)
+        metrics |= self._solve_test(passed)
+        self.budget.charge_tests(positions, progress.eval_steps[positions] - steps_before)
+        return metrics
 
     def _solve_test(self, positions: np.ndarray) -> Metrics:
         metrics: Metrics = {}
@@ -111,14 +114,17 @@ class EpisodeEvaluator:
         return metrics
 
     def _while_it_can_pass(self, positions: np.ndarray) -> Plan:
-        """A test ends once it would fail even if all other episodes had the highest return."""
+        """A test fails early if it is well behind, or if the highest returns could not save it."""
         highest, threshold = self.envs.highest_returns()[positions], self.threshold
 
         def plan(played: Episodes) -> np.ndarray:
+            if not played.episodes.any():
+                return np.full(len(positions), SOLVE_WAVE)
             returns, left = self._judged(played), SOLVE_EPISODES - played.episodes
             seen = np.where(played.lengths > 0, returns, -np.inf).max(1, initial=-np.inf)
             can_pass = returns.sum(1) + left * np.fmax(highest, seen) >= SOLVE_EPISODES * threshold
-            return np.where(can_pass | (played.episodes == 0), np.minimum(left, SOLVE_WAVE), 0)
+            can_pass &= self._lead(played) >= -2 * played.standard_error(returns)
+            return np.where(can_pass, np.minimum(left, SOLVE_WAVE), 0)
 
         return plan
 
@@ -130,70 +136,29 @@ class EpisodeEvaluator:
         return played.mean(self._judged(played)) - self.threshold
 
     def finish(self) -> None:
-        """Measure each seed's returns. A last policy that beats the best one takes its place."""
-        progress, everyone = self.progress, np.arange(self.config.num_seeds)
-        # The last policy has seen the most data, and the best may owe its place to a lucky check.
-        differing = np.flatnonzero((progress.best.weights != progress.last.weights).any(1))
-        is_last_worse, last_return = np.zeros(len(everyone), bool), np.zeros(len(everyone))
         with self.envs.evaluating():
-            if len(differing):
-                last = self._measure(progress.last, differing, Purpose.FINAL_EPISODE)
-                best = self._measure(progress.best, differing, Purpose.FINAL_EPISODE)
-                last_return[differing] = last.mean(last.returns)
-                is_last_worse[differing] = last_return[differing] < best.mean(best.returns)
-                progress.best.put(differing[~is_last_worse[differing]], progress.last)
-            best = self._measure(progress.best, everyone, Purpose.REPORT_EPISODE)
-            random_return = self._compare_with_random(best)
-        best_return = best.mean(best.returns)
-        last_return = np.where(is_last_worse, last_return, best_return)
-        progress.final = FinalReturns(best_return, last_return, random_return)
+            closing = Closing(self.envs, self.budget, self.play)
+            final = closing.measure_policies()
+            self.compare(closing, final)
+        self.progress.final = final
 
-    def _measure(
-        self, policies: Params | None, positions: np.ndarray, purpose: Purpose
-    ) -> Episodes:
-        return self.play(policies, positions, purpose, self.budget.closing_plan(positions))
-
-    def _compare_with_random(self, best: Episodes) -> np.ndarray:
-        """Returns each seed's return of random play, and warns of those that do no better."""
-        config, unsolved = self.config, np.flatnonzero(~self.progress.solved)
-        random_return = np.full(config.num_seeds, np.nan)
-        # A rig is not given random play unless its training began with it.
-        began_at_random = config.collect.steps > 0 and config.collect.epsilon_steps > 0
-        if not len(unsolved) or (config.env.single and not began_at_random):
-            return random_return
-        random = self._measure(None, unsolved, Purpose.REPORT_EPISODE)
-        random_return[unsolved] = random.mean(random.returns)
-        best_return, best_error = best.mean(best.returns), best.standard_error(best.returns)
-        error = np.hypot(best_error[unsolved], random.standard_error(random.returns))
-        poor = unsolved[(best_return - random_return)[unsolved] <= 2 * error]
-        if len(poor):
-            self.warn_of_random(best_return[poor], random_return[poor])
-        return random_return
-
-    def warn_of_random(self, best_returns: np.ndarray, random_returns: np.ndarray) -> None:
-        who = "The best policy is"
-        if self.config.num_seeds > 1:
-            who = f"For {len(best_returns)} of {self.config.num_seeds} seeds, the best policy is"
-        advice = (
-            "more steps (stop.steps), more exploring (collect.epsilon_steps, collect.hold), a "
-            "fit.gamma that fits the task's horizon, env.history if the observation hides "
-            "something, or nfq tune"
-        )
-        if not self.config.collect.steps:
-            advice = "a longer or more varied log, another fit.gamma, or other columns"
-        self.warnings.append(
-            f"{who} no better than random play, as far as its episodes can tell: a return of "
-            f"{statistics.median(best_returns):.4g} against "
-            f"{statistics.median(random_returns):.4g}. Try {advice}."
-        )
+    def compare(self, closing: Closing, final: FinalReturns) -> None:
+        self.warnings += closing.compare(final)
 
     def returns(self, position: int) -> Returns:
         progress = self.progress
         if progress.final is None:  # the run is not over, and these scores are those of its checks
             best, last = progress.best_score[position], progress.last_score[position]
             return {"best_check": finite(best), "last_return": finite(last)}
-        best, last, random = (finite(returns[position]) for returns in progress.final)
-        return {"best_return": best, "last_return": last, "random_return": random}
+        final = progress.final
+        return {
+            "best_return": finite(final.best[position]),
+            "last_return": finite(final.last[position]),
+            "random_return": finite(final.random[position]),
+            "constant_return": finite(final.constant[position]),
+            "success_rate": finite(final.success_rate[position]),
+            "capped": finite(final.capped[position]),
+        }
 
     def status(self) -> list[str]:
         progress = self.progress
@@ -211,4 +176,7 @@ def _metrics(positions: np.ndarray, played: Episodes) -> Metrics:
         metrics[position] = {"eval/mean_reward": reward, "eval/mean_ep_length": length}
         if capped:
             metrics[position]["eval/capped"] = capped
+    for position, rate in zip(positions.tolist(), played.success_rate.tolist(), strict=True):
+        if not math.isnan(rate):
+            metrics[position]["eval/success_rate"] = rate
     return metrics

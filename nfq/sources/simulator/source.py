@@ -19,9 +19,11 @@ from nfq.envs.dynamics import Dynamics, GoalDynamics
 from nfq.networks.network import Params
 from nfq.policy.policy import Policy
 from nfq.replay.rows import empty_rows
+from nfq.rollout.collect import Episode
 from nfq.rollout.exploration import Exploration
 from nfq.sources.simulator.environments import Environments
 from nfq.sources.simulator.evaluator import EpisodeEvaluator
+from nfq.sources.simulator.survey import Survey
 from nfq.sources.simulator.tasks import Tasks, load_tasks
 from nfq.training.progress import Progress
 from nfq.training.records import Metrics, Record
@@ -55,6 +57,7 @@ class SimulatorSource(Source):
 
     def open(self, fitter: Fitter, progress: Progress) -> EpisodeEvaluator:
         self.fitter, self.progress = fitter, progress
+        self.survey = Survey(fitter) if self.config.collect.novelty else None
         self.envs = self.prepare(fitter)
         return EpisodeEvaluator(self.config, progress, self.envs, self.threshold)
 
@@ -74,29 +77,50 @@ class SimulatorSource(Source):
             for is_blind in self.fitter.scaler.is_blind(positions)
         ]
         greedy = self.fitter.greedy(self.progress.last, self.config.collect.num_envs)
+        lead = self.survey.lead(positions, steps) if self.survey else None
         rows, follows, episodes = self.envs.collector.collect(
-            positions, greedy, steps, explorations
+            positions, greedy, steps, explorations, lead
         )
 
         metrics: Metrics = {}
         for position, exploration in zip(positions.tolist(), explorations, strict=True):
-            found: Record = {"rollout/exploration_rate": exploration.epsilon}
-            if ended := episodes.get(position):
-                found["rollout/ep_rew_mean"] = statistics.fmean(x.reward for x in ended)
-                found["rollout/ep_len_mean"] = statistics.fmean(x.length for x in ended)
-            metrics[position] = found
+            found = metrics[position] = _episode_metrics(episodes.get(position, []))
+            found["rollout/exploration_rate"] = exploration.epsilon
+            if lead and position in lead.counts:
+                found["rollout/novelty_share"] = lead.counts[position] / lead.num_envs
+                found["train/gamma"] = self.gamma(position)
         return Experience(rows, follows, metrics)
+
+    def review(self, positions: np.ndarray, experience: Experience) -> None:
+        if self.survey:
+            self.survey.add(positions, experience)
 
     def policy(self, params: Params) -> Policy:
         if self.tasks.training.mask_width:
             params = params.unbounded()
         return Policy(self.spaces, self.fitter.method, params, self.config.fit.gamma)
 
+    def gamma(self, position: int) -> float:
+        return float(self.survey.gamma[position]) if self.survey else self.config.fit.gamma
+
     def save(self) -> tuple[Json, Arrays]:
-        return {}, self.envs.collector.save() if self.envs.collector else {}
+        arrays = self.envs.collector.save() if self.envs.collector else {}
+        return {}, arrays | (self.survey.save() if self.survey else {})
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> int:
+        if self.survey:
+            self.survey.restore(saved)
         return self.envs.collector.restore(saved, self.rounding) if self.envs.collector else 0
+
+
+def _episode_metrics(ended: list[Episode]) -> Record:
+    found: Record = {}
+    if ended:
+        found["rollout/ep_rew_mean"] = statistics.fmean(x.reward for x in ended)
+        found["rollout/ep_len_mean"] = statistics.fmean(x.length for x in ended)
+    if not all(math.isnan(x.success) for x in ended):
+        found["rollout/success_rate"] = statistics.fmean(x.success == 1 for x in ended)
+    return found
 
 
 def asked_actions(config: Config, start: Policy | None) -> str:

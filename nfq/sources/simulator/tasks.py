@@ -29,6 +29,7 @@ class Tasks(NamedTuple):
             time_limit=self.evaluation.time_limit,
             is_image=isinstance(spaces, ImageSpaces),
             pairs=spaces.features * spaces.head.width,
+            listed_actions=spaces.head.width if spaces.head.kind == "discrete" else 0,
         )
 
 

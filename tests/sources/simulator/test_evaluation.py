@@ -42,12 +42,12 @@ def test_new_episodes_decide_between_the_best_and_the_last_policy(sign, best, la
     assert (progress.final.best[0], progress.final.last[0]) == (best, last)
     assert trainer.policy().act([0]) == -1
     assert progress.final.random[0] == pytest.approx(0, abs=0.4)
-    assert not trainer.evaluator.warnings
+    assert progress.final.constant[0] == 4
 
 
 @pytest.mark.filterwarnings("ignore:Evaluation episodes are being cut")
 @pytest.mark.parametrize("length", [4, 200, None, "rarely endless"])
-@pytest.mark.parametrize("steps", [512, 7680])
+@pytest.mark.parametrize("steps", [512, 12_800])
 def test_evaluation_is_counted_and_takes_no_more_than_training(length, steps):
     taken = []
 
@@ -69,14 +69,16 @@ def test_evaluation_is_counted_and_takes_no_more_than_training(length, steps):
             assert record["eval/mean_reward"] >= 1
             assert len(taken) - record["step"] <= record["step"] / 2 + 4000
         trainer.finish()
-    assert trainer.progress.eval_steps[0] == len(taken) - steps <= steps + 10_000
+    is_short = steps < 10_000 or length not in (4, 200)  # beside its episodes
+    assert trainer.progress.eval_steps[0] == len(taken) - steps <= steps + 12_000 * is_short
 
 
 def test_the_summary_and_the_last_lines_give_the_evaluation_steps(cli):
     out = cli("train", toy("OneState"), *ONCE, "eval.every=1", "run_dir=run")
-    # Two episodes of five steps each: the check, the best policy's return and random play's.
-    assert folder.read_summary("run")["seeds"][0]["eval_steps"] == 30
-    assert "after 40 steps and 30 evaluation steps" in out
+    # Two episodes of five steps each for the check, the best policy, random play and a constant
+    # action. One more is the trial of that action.
+    assert folder.read_summary("run")["seeds"][0]["eval_steps"] == 45
+    assert "after 40 steps and 45 evaluation steps" in out
 
 
 def test_a_seeds_figures_are_the_same_alone_and_among_others():
@@ -87,7 +89,10 @@ def test_a_seeds_figures_are_the_same_alone_and_among_others():
 
 def test_means_and_errors_leave_out_episodes_that_were_not_played():
     returns, lengths = np.array([[1.0, 0, 3], [0, 0, 6]]), np.array([[5, 0, 5], [1, 1, 1]])
-    played = Episodes(returns, returns, lengths, lengths < 0)
+    played = Episodes(
+        returns, returns, lengths, lengths < 0, np.where(returns == 6, np.nan, returns == 1)
+    )
+    assert played.success_rate.tolist() == [0.5, 0]
     assert played.mean(returns).tolist() == [2, 2]
     assert played.standard_error(returns) == pytest.approx([0.5**0.5, (8 / 3) ** 0.5])
 
@@ -97,14 +102,6 @@ def test_each_purpose_has_episodes_of_its_own():
     purposes = Purpose.CHECK_EPISODE, Purpose.FINAL_EPISODE, Purpose.REPORT_EPISODE
     draws = {play(None, np.array([0]), x, exactly(40)).returns.tobytes() for x in purposes}
     assert len(draws) == 3
-
-
-@pytest.mark.learns
-def test_a_run_that_is_no_better_than_random_says_so(recwarn):
-    train(toy("Offset"), "stop.iterations=2")
-    assert not recwarn.list
-    with pytest.warns(RuntimeWarning, match=r"no better than random play.*stop\.steps"):
-        train(toy("Lottery"), *ONCE)
 
 
 @pytest.mark.learns
@@ -206,8 +203,7 @@ def test_a_check_that_chooses_the_best_policy_has_three_episodes(threshold, epis
 
 @pytest.mark.parametrize(("length", "more"), [(51, 0), (49, 1), (30, 6), (5, 6)])
 def test_the_closing_episodes_grow_by_stages_within_their_steps(length, more):
-    # Half of 400 steps and the allowance of 4,000 give each of four measures 1,050 steps.
     trainer = iterated(toy("OneState"), *CHEAP, "collect.steps=400", "stop.iterations=1")
     played = Episodes.zeros(1, 20 if length > 30 else 10)
     played.lengths[:] = length
-    assert trainer.evaluator.budget.closing_plan(np.array([0]))(played) == [more]
+    assert trainer.evaluator.budget.closing_plan(np.array([0]), np.array([1050]))(played) == [more]

@@ -1,0 +1,1 @@
+"""States as the cells of a grid, and what was counted between them."""

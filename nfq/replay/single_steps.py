@@ -1,0 +1,55 @@
+"""The single steps that the buffer's rows were joined from, so that they can be joined anew."""
+
+import numpy as np
+
+from nfq.base.archive import Arrays
+from nfq.replay.buffer import Buffer, lazy_zeros
+from nfq.replay.rows import Rows, empty_rows, join_steps
+
+
+class SingleSteps:
+    """For a buffer that keeps no rows before its ring. Each column is [P, capacity]."""
+
+    def __init__(self, buffer: Buffer, n_step: int) -> None:
+        self.buffer, self.n_step = buffer, n_step
+        shape = buffer.rows.reward.shape
+        self.reward = lazy_zeros(shape, np.dtype(np.float32))
+        self.ended = lazy_zeros(shape, np.dtype(bool))
+        self.is_joined = lazy_zeros(shape, np.dtype(bool))  # to the step after it
+
+    def ring(self) -> Arrays:
+        """Views, as in `Buffer.ring`."""
+        size = self.buffer.size(int(self.buffer.added.argmax()))
+        return {
+            "steps/reward": self.reward[:, :size],
+            "steps/ended": self.ended[:, :size],
+            "steps/is_joined": self.is_joined[:, :size],
+        }
+
+    def add(self, positions: np.ndarray, rows: Rows[np.ndarray], is_joined: np.ndarray) -> None:
+        """Those that the buffer has just been given."""
+        added = int(self.buffer.added[positions[0]])
+        at = positions[:, None], self.buffer.slots(added - is_joined.shape[1], added)
+        self.reward[at] = rows.reward
+        self.ended[at] = rows.discount == 0
+        self.is_joined[at] = is_joined
+
+    def newest(self, position: int, count: int) -> np.ndarray:
+        """The slots of at most that many, from the oldest on."""
+        added = int(self.buffer.added[position])
+        return self.buffer.slots(max(added - count, 0), added)
+
+    def next_obs(self, position: int, slots: np.ndarray) -> np.ndarray:
+        rows = self.buffer.rows.at(position)
+        following = rows.obs[(slots + 1) % self.buffer.capacity]
+        return np.where(self.is_joined[position, slots, None], following, rows.next_obs[slots])
+
+    def rejoin(self, position: int, reward: np.ndarray, gamma: float) -> None:
+        """Give the buffer's rows another discount, and the rewards [capacity] of their steps."""
+        slots = self.newest(position, self.buffer.capacity)
+        steps = empty_rows((1, len(slots)), features=0, mask_width=0)
+        steps.reward[0] = reward[slots]
+        steps.discount[0] = np.where(self.ended[position, slots], 0, gamma)
+        joined = join_steps(steps, self.is_joined[None, position, slots], self.n_step)
+        self.buffer.rows.reward[position, slots] = joined.reward[0]
+        self.buffer.rows.discount[position, slots] = joined.discount[0]
