@@ -1,6 +1,7 @@
 """A grid over the states, found from the steps so far, so that visits can be counted."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,16 +16,19 @@ BLURS_PER_BIN = 5  # a narrower bin would tell states apart by their noise
 # A reading is noise if it often changes, and guesses at it err nearly as much as blind ones.
 RESTLESS, NEARLY = 0.05, 0.7
 
+# From the numbers of some steps to the states before and after them.
+States = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
 
 class Grid(NamedTuple):
     gain: np.ndarray  # [features], bins for each unit. It is 0 for a reading that is only noise.
     is_exact: bool  # a cell is one state, since every reading that counts has levels
 
     @classmethod
-    def fit(cls, obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> "Grid":
+    def fit(cls, states: States, action: np.ndarray) -> "Grid":
         """`action` is a whole number for each step. Most steps follow the one before."""
-        sample = np.linspace(0, len(obs) - 1, min(len(obs), SAMPLE)).astype(int)
-        before, after = obs[sample].astype(float), next_obs[sample].astype(float)
+        sample = np.linspace(0, len(action) - 1, min(len(action), SAMPLE)).astype(int)
+        before, after = (obs.astype(float) for obs in states(sample))
         surprise = after - after[_neighbours(before, action[sample])]
         is_noise = _is_blind_guess(surprise, after) & _is_blind_guess(after - before, after)
 
@@ -32,7 +36,8 @@ class Grid(NamedTuple):
         distinct = 1 + np.count_nonzero(np.diff(np.sort(after, 0), axis=0), 0)
         has_levels = distinct * REPEATS <= len(after)
         blur = np.median(np.abs(surprise), 0)
-        change, change_before = after - before, next_obs[sample - 1] - obs[sample - 1]
+        earlier, later = states(sample - 1)
+        change, change_before = after - before, later - earlier
         is_smooth = (change * change_before).sum(0) > MOMENTUM * np.square(change).sum(0)
         width = np.fmax(span / np.where(is_smooth, SMOOTH_BINS, BINS), BLURS_PER_BIN * blur)
         width = np.where(has_levels, span / FINE_BINS, width)

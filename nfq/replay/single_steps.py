@@ -39,10 +39,12 @@ class SingleSteps:
         added = int(self.buffer.added[position])
         return self.buffer.slots(max(added - count, 0), added)
 
-    def next_obs(self, position: int, slots: np.ndarray) -> np.ndarray:
+    def states(self, position: int, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those before and after each step."""
         rows = self.buffer.rows.at(position)
         following = rows.obs[(slots + 1) % self.buffer.capacity]
-        return np.where(self.is_joined[position, slots, None], following, rows.next_obs[slots])
+        is_joined = self.is_joined[position, slots, None]
+        return rows.obs[slots], np.where(is_joined, following, rows.next_obs[slots])
 
     def rejoin(self, position: int, reward: np.ndarray, gamma: float) -> None:
         """Give the buffer's rows another discount, and the rewards [capacity] of their steps."""

@@ -25,7 +25,7 @@ def test_the_grid_leaves_out_noise_and_keeps_what_can_be_foreseen(seed):
     shuffled = np.array([5, 0, 9, 3, 11, 2, 8, 1, 7, 10, 4, 6])[place]
     noise = rng.normal(size=count), rng.integers(2, size=count)
     states = np.c_[1e4 + place / 8, shuffled, place == 7, *noise].astype(np.float32)
-    grid = Grid.fit(states[:-1], action, states[1:])
+    grid = Grid.fit(lambda at: (states[at], states[at + 1]), action)
     assert (grid.gain > 0).tolist() == [True, True, True, False, False]
     assert (grid.is_exact, grid.is_lossless) == (True, False)
     assert (
@@ -34,7 +34,7 @@ def test_the_grid_leaves_out_noise_and_keeps_what_can_be_foreseen(seed):
 
 
 def test_a_reading_that_has_been_constant_makes_a_new_cell_when_it_changes():
-    grid = Grid.fit(np.zeros((50, 2)), np.zeros(50, int), np.zeros((50, 2)))
+    grid = Grid.fit(lambda at: np.zeros((2, len(at), 2)), np.zeros(50, int))
     assert len(set(grid.cells(np.array([[0, 0], [0, 1], [1, 0]])))) == 3
 
 

@@ -47,6 +47,8 @@ RUNS = {
     ],
     "switches": ["env.id=release_envs:Switches-v0", "env.history=1", *ONLINE],
     "compiled": ["env.id=release_envs:Draught-v0", "actions=continuous", "env.history=1", *ONLINE],
+    "counted": ["env.id=toy_envs:Chain-v0", *ONLINE],
+    "runaways": ["env.id=Pendulum-v1", "actions=continuous", *ONLINE],
     "lives": ["env.id=pixel_tasks:Static-v0", "net.conv=[[2,3,2]]", "env.lives=lives", *ONLINE],
     "continuous_images": [*CATCH, "net.conv=[[2,3,2]]"],
     "continuous_module": [*CATCH, "net.module=release_envs:network"],

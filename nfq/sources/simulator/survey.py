@@ -24,6 +24,7 @@ from nfq.rollout.explorer import Explorer, Lead, Moves, novelty
 from nfq.training.source import Experience
 
 GROWTH = 1.3  # of the number of iterations, from one grid to the next
+STEPS_AT_ONCE = 1024  # whose cells are found, which takes several copies of their states
 SHARE = 0.5  # of the environments, that the explorer leads
 ENOUGH_TRIES = 20  # of every action that it can reach
 ENOUGH_FINDS = 10  # where cells seldom recur
@@ -71,8 +72,9 @@ class Survey:
         if not len(slots) or (is_auto and signs.pays_to_stay(reward, ended)):
             self.is_counted[position] = False
             return
-        next_obs = self.steps.next_obs(position, slots)
-        grid = Grid.fit(rows.obs[slots], self.moves.nearest(action), next_obs)
+        grid = Grid.fit(
+            lambda at: self.steps.states(position, slots[at]), self.moves.nearest(action)
+        )
         self.gain[position], self.is_exact[position] = grid
         is_sparse = not signs.is_shaped(action[~ended], reward[~ended])
         self.is_counted[position] = not is_auto or grid.is_exact or is_sparse
@@ -84,8 +86,9 @@ class Survey:
         """Find the cells of so many of the newest steps, and the graph of all."""
         grid, rows = self._grid(position), self.fitter.buffer.rows.at(position)
         slots = self.steps.newest(position, new)
-        self.cells[position, slots, 0] = grid.cells(rows.obs[slots])
-        self.cells[position, slots, 1] = grid.cells(self.steps.next_obs(position, slots))
+        for part in np.array_split(slots, len(slots) // STEPS_AT_ONCE + 1):
+            before, after = self.steps.states(position, part)
+            self.cells[position, part] = np.c_[grid.cells(before), grid.cells(after)]
         slots = self.steps.newest(position, self.span)
         cell, next_cell = self.cells[position, slots].T
         move, ended = self.moves.nearest(rows.action[slots]), self.steps.ended[position, slots]
