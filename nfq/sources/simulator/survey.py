@@ -27,6 +27,7 @@ GROWTH = 1.3  # of the number of iterations, from one grid to the next
 STEPS_AT_ONCE = 1024  # whose cells are found, which takes several copies of their states
 SHARE = 0.5  # of the environments, that the explorer leads
 ENOUGH_TRIES = 20  # of every action that it can reach
+SEARCH_STEPS = 10_000  # left to collect.search, whose held actions build up a swing sooner
 ENOUGH_FINDS = 10  # where cells seldom recur
 MOST_UNSEEN = 0.2  # the share of steps that land in a new cell, up to which the counts are a map
 
@@ -142,10 +143,13 @@ class Survey:
             return 0
         graph, slots = self.graphs[position], self.steps.newest(position, self.span)
         reward, ended = self.steps.reward[position, slots], self.steps.ended[position, slots]
+        finds = signs.finds(reward, ended)
+        if not self.is_exact[position] and reward.max() <= 0:  # the task is to end its costs
+            is_searching = self.config.collect.search and reward.max() == reward.min() < 0
+            if finds or (is_searching and len(slots) < SEARCH_STEPS):
+                return 0
         if graph.unseen_share > MOST_UNSEEN:
-            return SHARE if signs.finds(reward, ended) < ENOUGH_FINDS else 0
-        if not self.is_exact[position] and reward.max() <= 0 and signs.finds(reward, ended):
-            return 0  # the task is to end its costs, and a way is known
+            return SHARE if finds < ENOUGH_FINDS else 0
         within_reach = np.median(explorer.values[graph.node_of_step])
         return SHARE if within_reach > novelty(np.array(ENOUGH_TRIES)) else 0
 

@@ -73,8 +73,9 @@ def test_rewards_that_depend_on_an_unforeseeable_reading_are_kept():
     assert_array_equal(rows.reward, rows.action == rows.obs[:, 0] % 2)
 
 
-@pytest.mark.parametrize("words", [("env.id=CartPole-v1",), ("env.id=Pendulum-v1",)])
-def test_a_task_whose_rewards_show_the_way_is_trained_as_with_no_counts(words):
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1", "MountainCar-v0"])
+def test_an_easy_task_is_trained_as_with_no_counts(env_id):
+    words = (f"env.id={env_id}",)
     with_counts, without = (
         iterated(*UNFITTED, *words, "stop.iterations=4", f"collect.novelty={x}")
         for x in ("auto", 0)
