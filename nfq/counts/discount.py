@@ -15,7 +15,7 @@ PRECISION = 1e-5  # of values, as a share of the prize
 
 def shortest_gamma(graph: Graph, reward: np.ndarray, longest: float) -> float:
     """`reward` is by edge. Without an ending that beats all other steps, it is `longest`."""
-    ends = graph.target_of_edge == graph.ending
+    ends = graph.edge_ends
     if ends.all() or not ends.any() or not len(graph.starts):
         return longest
     usual = np.average(reward[~ends], weights=graph.edge_counts[~ends])

@@ -27,14 +27,15 @@ class Graph:
         self.ending = len(self.cells)
         self.node_of_step = nodes[: len(cell)]
         self.starts = self.node_of_step[1:][ended[:-1]]  # of episodes
-        self.pair_of_step = action.astype(np.int64) * len(self.cells) + self.node_of_step
+        pair_of_step = action.astype(np.int64) * len(self.cells) + self.node_of_step
         target = np.full(len(cell), self.ending)
         target[~ended] = nodes[len(cell) :]
 
         edges, self.edge_of_step, self.edge_counts = np.unique(
-            self.pair_of_step * (self.ending + 1) + target, return_inverse=True, return_counts=True
+            pair_of_step * (self.ending + 1) + target, return_inverse=True, return_counts=True
         )
         self.pair_of_edge, self.target_of_edge = np.divmod(edges, self.ending + 1)
+        self.edge_ends = self.target_of_edge == self.ending
         self.tries = self._sum(self.edge_counts)
         self.chances = self.edge_counts / self.tries.ravel()[self.pair_of_edge]
 

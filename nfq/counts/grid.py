@@ -10,7 +10,7 @@ SAMPLE = 1000  # steps
 BINS = 40  # across a reading's range, at most
 SMOOTH_BINS = 8  # the same where it has momentum, since finer ones hide which action matters
 MOMENTUM = 0.5  # the correlation of one step's change with the next one's
-FINE_BINS = 1000  # the same, for a reading that has a few levels, so that each has its own
+FINE_BINS = 1000  # across a reading that has a few levels, so that each has its own
 REPEATS = 4  # a reading has levels if it takes each value at least this often, on average
 BLURS_PER_BIN = 5  # a narrower bin would tell states apart by their noise
 # A reading is noise if it often changes, and guesses at it err nearly as much as blind ones.

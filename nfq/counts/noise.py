@@ -18,7 +18,7 @@ def steady_rewards(graph: Graph, reward: np.ndarray) -> np.ndarray:
     counts = graph.edge_counts
     means = np.bincount(graph.edge_of_step, reward) / counts
     squares = np.square(reward - means[graph.edge_of_step])
-    ends = graph.target_of_edge == graph.ending
+    ends = graph.edge_ends
     # What an ending pays says nothing about other steps, so it is left as it is.
     variance = squares[~ends[graph.edge_of_step]].sum() / max((counts[~ends] - 1).sum(), 1)
     if variance > 1e-12 * np.square(means).max():
@@ -31,7 +31,7 @@ def with_alike_prizes(graph: Graph, reward: np.ndarray, by_edge: np.ndarray) -> 
 
     A prize that falls with time would otherwise seem larger by the way that reached it soonest.
     """
-    is_prize = (graph.target_of_edge == graph.ending) & (by_edge > 0)
+    is_prize = graph.edge_ends & (by_edge > 0)
     won = is_prize[graph.edge_of_step]
     if not won.any():
         return by_edge

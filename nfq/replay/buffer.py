@@ -73,6 +73,11 @@ class Buffer:
         ring = self.kept + (numbers - self.kept) % (self.capacity - self.kept)
         return np.where(numbers < self.kept, numbers, ring)
 
+    def newest(self, position: int, count: int) -> np.ndarray:
+        """Where one seed's latest rows lie, from the oldest on. They are at most that many."""
+        added = int(self.added[position])
+        return self.slots(added - min(count, self.size(position)), added)
+
     def take(self, positions: np.ndarray, numbers: np.ndarray) -> Rows[np.ndarray]:
         """A copy [P, N] of some rows, with their states as the network takes them."""
         return self.rows.at(positions[:, None], numbers)

@@ -34,11 +34,6 @@ class SingleSteps:
         self.ended[at] = rows.discount == 0
         self.is_joined[at] = is_joined
 
-    def newest(self, position: int, count: int) -> np.ndarray:
-        """The slots of at most that many, from the oldest on."""
-        added = int(self.buffer.added[position])
-        return self.buffer.slots(max(added - count, 0), added)
-
     def states(self, position: int, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those before and after each step."""
         rows = self.buffer.rows.at(position)
@@ -48,7 +43,7 @@ class SingleSteps:
 
     def rejoin(self, position: int, reward: np.ndarray, gamma: float) -> None:
         """Give the buffer's rows another discount, and the rewards [capacity] of their steps."""
-        slots = self.newest(position, self.buffer.capacity)
+        slots = self.buffer.newest(position, self.buffer.capacity)
         steps = empty_rows((1, len(slots)), features=0, mask_width=0)
         steps.reward[0] = reward[slots]
         steps.discount[0] = np.where(self.ended[position, slots], 0, gamma)

@@ -16,10 +16,8 @@ RUN_AWAY = 8.0  # the same multiple, for a cost that shows that episodes do run 
 LEAP = 2.0  # a cost that passes its limit this far in one step is an event, and no runaway
 # If most episodes are still cut after so many steps, the task may need to go further out.
 GRACE = 5000
-EASING, WHOLE_WEIGHT = (
-    0.01,
-    3,
-)  # the limit's growth for each cut, and the cuts that a whole one undoes
+EASING = 0.01  # the limit's growth for each cut
+WHOLE_WEIGHT = 3  # the cuts that a whole episode undoes
 
 
 class Runaways:
@@ -104,5 +102,6 @@ class Runaways:
         self.own_cost[indices[has_leapt]] = -reward[has_leapt]
         self.own_cost[indices[is_cut | is_over]] = 0
         self.worst[indices[is_cut]] = np.maximum(self.worst[indices[is_cut]], -reward[is_cut])
-        self.excess_cuts[indices] += is_cut - WHOLE_WEIGHT * is_over
+        self.excess_cuts[indices[is_cut]] += 1
+        self.excess_cuts[indices[is_over]] -= WHOLE_WEIGHT
         return is_cut

@@ -40,7 +40,8 @@ DEFAULT: Space = {
 
 def in_words(dimension: Span | Choices) -> str:
     if isinstance(dimension, Span):
-        return f"{dimension.low:g} to {dimension.high:g}{', on a log scale' * dimension.log}"
+        ends = f"{dimension.low:g} to {dimension.high:g}"
+        return f"{ends}, on a log scale" if dimension.log else ends
     return ", ".join(dimension)
 
 

@@ -35,9 +35,8 @@ class Constants(NamedTuple):
 def candidates(head: Head, buffer: Buffer) -> list[Constants]:
     """The likeliest to be the best come first, since the budget may not reach the others."""
     by_seed = []
-    for position, added in enumerate(buffer.added.tolist()):
-        recent = buffer.slots(max(added - min(RECENT_ROWS, buffer.capacity), 0), added)
-        taken = buffer.rows.action[position, recent]
+    for position in range(len(buffer.added)):
+        taken = buffer.rows.action[position, buffer.newest(position, RECENT_ROWS)]
         if isinstance(head, Continuous):
             at_rest = head.from_units(np.zeros(head.width)).clip(-1, 1)
             usual = taken.sum(0) / max(len(taken), 1)

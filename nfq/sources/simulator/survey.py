@@ -65,7 +65,7 @@ class Survey:
                 self._stop_counting(position)
 
     def _fit_grid(self, position: int) -> None:
-        slots = self.steps.newest(position, self.span)
+        slots = self.fitter.buffer.newest(position, self.span)
         rows = self.fitter.buffer.rows.at(position)
         action, reward = rows.action[slots], self.steps.reward[position, slots]
         ended = self.steps.ended[position, slots]
@@ -86,17 +86,17 @@ class Survey:
     def _count(self, position: int, new: int) -> None:
         """Find the cells of so many of the newest steps, and the graph of all."""
         grid, rows = self._grid(position), self.fitter.buffer.rows.at(position)
-        slots = self.steps.newest(position, new)
+        slots = self.fitter.buffer.newest(position, new)
         for part in np.array_split(slots, len(slots) // STEPS_AT_ONCE + 1):
             before, after = self.steps.states(position, part)
             self.cells[position, part] = np.c_[grid.cells(before), grid.cells(after)]
-        slots = self.steps.newest(position, self.span)
+        slots = self.fitter.buffer.newest(position, self.span)
         cell, next_cell = self.cells[position, slots].T
         move, ended = self.moves.nearest(rows.action[slots]), self.steps.ended[position, slots]
         self.graphs[position] = Graph(cell, move, next_cell, ended, len(self.moves.actions))
 
     def _restate_rows(self, position: int, is_due: bool) -> None:
-        graph, slots = self.graphs[position], self.steps.newest(position, self.span)
+        graph, slots = self.graphs[position], self.fitter.buffer.newest(position, self.span)
         reward = self.steps.reward[position].copy()
         if graph.unseen_share <= MOST_UNSEEN and self.config.actions == "discrete":
             by_edge = steady_rewards(graph, reward[slots])
@@ -133,7 +133,7 @@ class Survey:
         graph, mask = self.graphs[position], self.fitter.buffer.rows.mask[position]
         allowed = np.ones(graph.shape, bool)
         if mask.size:
-            allowed[:, graph.node_of_step] = mask[self.steps.newest(position, self.span)].T
+            allowed[:, graph.node_of_step] = mask[self.fitter.buffer.newest(position, self.span)].T
         return allowed
 
     def _share(self, position: int, explorer: Explorer) -> float:
@@ -141,7 +141,7 @@ class Survey:
             return float(self.config.collect.novelty)
         if not self.config.collect.epsilon:
             return 0
-        graph, slots = self.graphs[position], self.steps.newest(position, self.span)
+        graph, slots = self.graphs[position], self.fitter.buffer.newest(position, self.span)
         reward, ended = self.steps.reward[position, slots], self.steps.ended[position, slots]
         finds = signs.finds(reward, ended)
         if not self.is_exact[position] and reward.max() <= 0:  # the task is to end its costs

@@ -47,7 +47,7 @@ def test_new_episodes_decide_between_the_best_and_the_last_policy(sign, best, la
 
 @pytest.mark.filterwarnings("ignore:Evaluation episodes are being cut")
 @pytest.mark.parametrize("length", [4, 200, None, "rarely endless"])
-@pytest.mark.parametrize("steps", [512, 12_800])
+@pytest.mark.parametrize("steps", [512, 7680, 12_800])
 def test_evaluation_is_counted_and_takes_no_more_than_training(length, steps):
     taken = []
 
@@ -70,7 +70,8 @@ def test_evaluation_is_counted_and_takes_no_more_than_training(length, steps):
             assert len(taken) - record["step"] <= record["step"] / 2 + 4000
         trainer.finish()
     is_short = steps < 10_000 or length not in (4, 200)  # beside its episodes
-    assert trainer.progress.eval_steps[0] == len(taken) - steps <= steps + 12_000 * is_short
+    allowance = 10_000 if is_short else 0
+    assert trainer.progress.eval_steps[0] == len(taken) - steps <= steps + allowance
 
 
 def test_the_summary_and_the_last_lines_give_the_evaluation_steps(cli):
