@@ -123,8 +123,9 @@ class FitConfig(Section):
     """The most steps in a row's n-step return. With discrete actions and a log, 1 by default."""
     hint_rows: int = key(0, at_least=0, at_most=10**7)
     """The paper's made-up goal rows, for its two tasks that have a goal."""
-    cuda_graph: bool = key(False, resumable=True)
-    """Replay the k-loop as a [CUDA graph](algorithm.md#cuda)."""
+    cuda_graph: bool | None = key(None, resumable=True)
+    """On a GPU, replay each step as a [CUDA graph](algorithm.md#cuda). By default it is on, except
+    with `profile`, `net.module` or a method of your own."""
     target: str = key("average", one_of=("average", "current"), older="current")
     """The target network copies the moving average, or with `current` the latest weights."""
     cut_returns: bool = key(True, older=False)

@@ -54,8 +54,8 @@ def choose(config: Config, method: Method, batch_size: int) -> Choice:
             "fit.engine=compiled cannot train this network with these options or this method. "
             "Use fit.engine=auto."
         )
-    if config.fit.cuda_graph and (on_cpu or name != "fused"):
-        raise InputError("fit.cuda_graph=true needs device=cuda and the fused engine.")
+    if config.fit.cuda_graph and not on_cpu and name != "fused":
+        raise InputError("fit.cuda_graph=true needs the fused engine. Use fit.engine=auto.")
 
     engine = _compiled(network) if name == "compiled" else _torch(name, config.device)
     threads = config.threads or min(engine.useful_threads(config, network, batch_size), cores())

@@ -54,13 +54,27 @@ def working_on(device: torch.device, threads: int) -> Iterator[None]:
 @contextlib.contextmanager
 def without_tf32() -> Iterator[None]:
     """cuDNN rounds a convolution's inputs to ten bits, unless it is told not to."""
-    callers_precision = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("highest")
+    cudnn = torch.backends.cudnn
+    # Once a caller has set any fp32_precision, torch's older switches for this raise.
+    operations = torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn  # type: ignore[attr-defined]
+    settings: list[tuple[object, str, object]] = [(x, "fp32_precision", "ieee") for x in operations]
+    settings += [(cudnn, "deterministic", True), (cudnn, "benchmark", False)]
+    with contextlib.ExitStack() as undo:
+        for owner, name, value in settings:
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield
+
+
+@contextlib.contextmanager
+def deterministic_algorithms() -> Iterator[None]:
+    """Torch warns of an operation that has none, such as adaptive pooling's backward pass."""
+    callers_mode = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode(callers_mode or "warn")
     try:
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            yield
+        yield
     finally:
-        torch.set_float32_matmul_precision(callers_precision)
+        torch.set_deterministic_debug_mode(callers_mode)
 
 
 class EventWatch:
@@ -92,16 +106,17 @@ def torch_context(device: str) -> contextlib.AbstractContextManager[None]:
 
 def torch_greedy(device: str, head: Head, network: Network, params: Params, width: int) -> Greedy:
     arrays = params.weights, params.obs_mean, params.obs_gain
-    weights, mean, gain = (torch.from_numpy(x).to(device)[:, None] for x in arrays)
+    weights, mean, gain = (torch.from_numpy(x).to(device) for x in arrays)
 
     @torch.no_grad()
     def greedy(slots: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        owners, counts = np.unique(slots // width, return_counts=True)  # the slots are in order
-        groups = torch.from_numpy(obs).to(device)[None].split(counts.tolist(), 1)
-        outputs = [
-            network.apply(weights[owner], (rows - mean[owner]).mul_(gain[owner]))[0]
-            for owner, rows in zip(owners.tolist(), groups, strict=True)
-        ]
-        return head.best(torch.cat(outputs).cpu().numpy(), mask)
+        owners, firsts, group = np.unique(slots // width, return_index=True, return_inverse=True)
+        place = np.arange(len(slots)) - firsts[group]  # the slots are in order
+        padded = np.zeros((len(owners), place.max() + 1, obs.shape[1]), obs.dtype)
+        padded[group, place] = obs
+        seeds = slice(None) if len(owners) == len(weights) else torch.from_numpy(owners).to(device)
+        scaled = (torch.from_numpy(padded).to(device) - mean[seeds, None]).mul_(gain[seeds, None])
+        outputs = network.apply(weights[seeds], scaled).cpu().numpy()
+        return head.best(outputs[group, place], mask)
 
     return greedy

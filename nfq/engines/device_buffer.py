@@ -22,21 +22,29 @@ class DeviceBuffer:
         self.host, self.device = buffer, device
         self.rows = Rows(*map(self._mirror, buffer.rows))
         self.uploaded = np.zeros_like(buffer.added)
-        self.moves = 0  # times that a tensor has been replaced, which outdates a CUDA graph
+        self.restated = buffer.restated.copy()
 
     @property
     def is_shared(self) -> bool:
         return self.device.type == "cpu"
 
     def upload(self, positions: np.ndarray) -> None:
+        """For seeds that have all had the same number of rows. They share each copy."""
+        if self.is_shared:
+            return
         host = self.host
-        for position in positions.tolist():
-            start, end = int(self.uploaded[position]), int(host.added[position])
-            is_all_new = end - start >= host.size(position)
-            slots = np.arange(host.size(position)) if is_all_new else host.slots(start, end)
-            for mine, column in zip(self.rows, host.rows, strict=True):
-                self._copy(mine, column, position, slots)
-            self.uploaded[position] = end
+        start, end = int(self.uploaded[positions].min()), int(host.added[positions[0]])
+        held = np.arange(host.size(positions[0]))
+        new = held if end - start >= len(held) else host.slots(start, end)
+        for mine, column in zip(self.rows, host.rows, strict=True):
+            self._copy(mine, column, positions[:, None] * host.capacity + new)
+        self.uploaded[positions] = end
+
+        outdated = positions[self.restated[positions] != host.restated[positions]]
+        places = outdated[:, None] * host.capacity + held
+        self._copy(self.rows.reward, host.rows.reward, places)
+        self._copy(self.rows.discount, host.rows.discount, places)
+        self.restated[positions] = host.restated[positions]
 
     def batch(self, positions: Tensor, numbers: Tensor) -> Rows[Tensor]:
         """Rows [P, N] by their numbers."""
@@ -47,14 +55,16 @@ class DeviceBuffer:
         tensor = torch.from_numpy(array)
         return tensor if self.is_shared else torch.zeros_like(tensor, device=self.device)
 
-    def _copy(self, mine: Tensor, column: np.ndarray, position: int, slots: np.ndarray) -> None:
-        if self.is_shared or not column.size:
+    def _copy(self, mine: Tensor, column: np.ndarray, places: np.ndarray) -> None:
+        """The places count through the first two axes."""
+        if not column.size:
             return
-        most = max(BYTES_AT_ONCE // column[0, 0].nbytes, 1)
-        for first in range(0, len(slots), most):
-            part = slots[first : first + most]
-            index = (torch.from_numpy(x).to(self.device) for x in (np.array([position]), part))
-            mine[tuple(index)] = torch.from_numpy(column[position, part]).to(self.device)
+        source, places = column.reshape(-1, *column.shape[2:]), places.ravel()
+        most = max(BYTES_AT_ONCE // source[0].nbytes, 1)
+        for first in range(0, len(places), most):
+            part = places[first : first + most]
+            index, values = (torch.from_numpy(x).to(self.device) for x in (part, source[part]))
+            mine.flatten(0, 1).index_copy_(0, index, values)
 
 
 class DeviceFrames(DeviceBuffer):
@@ -72,13 +82,15 @@ class DeviceFrames(DeviceBuffer):
             del self.frames
             self.frames = self._mirror(host.frames)
             self.frames_uploaded[:] = 0
-            self.moves += 1
-        length = host.frames.shape[1]
+        if self.is_shared:
+            return
+        length, places = host.frames.shape[1], []
         for position in positions.tolist():
             end = int(host.frames_added[position])
             numbers = np.arange(max(self.frames_uploaded[position], end - length), end)
-            self._copy(self.frames, host.frames, position, numbers % length)
+            places.append(position * length + numbers % length)
             self.frames_uploaded[position] = end
+        self._copy(self.frames, host.frames, np.concatenate(places))
 
     def batch(self, positions: Tensor, numbers: Tensor) -> Rows[Tensor]:
         rows, length = super().batch(positions, numbers), self.frames.shape[1]

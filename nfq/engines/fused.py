@@ -1,7 +1,6 @@
 """The reference's loop on all seeds at once, on the CPU or a GPU."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +17,6 @@ from nfq.engines.job import Job, Setup, initial_moments
 from nfq.engines.torch_engine import (
     WORK_PER_THREAD,
     Instrumented,
-    Scales,
     State,
     TorchEngine,
     statistics_table,
@@ -33,25 +31,10 @@ CPU_CHUNK_FLOATS = 2**22
 GPU_CHUNK_FLOATS = 2**27
 
 
-class Inputs(NamedTuple):
-    """All that comes from the host. Nothing goes back until the loop is over."""
-
-    positions: Tensor
-    is_going: Tensor  # [P]. The others are there only to keep the shapes, and their fit is dropped.
-    minibatches: Tensor  # [steps, P, batch_size], or [1, P, size] for a full batch
-    schedule: Tensor  # see optimizers.schedule
-    new_weights: Tensor  # [k, P, size] where a new network fits each set of targets; else empty
-    initial_moments: Tensor
-    scales: Scales
-    extras: tuple[Tensor, ...]
-    loose: Tensor  # those of `chains.Links` where they are used; else empty
-    successors: Tensor
-
-
 class FusedEngine(TorchEngine):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.replayer = graph.Replayer(list(self.state))
+        self.recorder = graph.Recorder(self.device) if self.uses_graphs else None
         # Autograd makes new tensors at every step. Once glibc has freed a block this large, it
         # keeps smaller ones for reuse, and they no longer cost a page fault for every 4 KB.
         torch.empty(30 * 2**20, dtype=torch.uint8)
@@ -61,134 +44,142 @@ class FusedEngine(TorchEngine):
         return max(config.num_seeds * batch_size * network.size // WORK_PER_THREAD, 1)
 
     def fit_on_device(self, job: Job) -> Tensor:
-        if self.config.fit.cuda_graph:
-            return self._fit_by_graph(job)
         groups = min(self.threads, len(job.positions)) if self.device.type == "cpu" else 1
         if groups == 1:
-            return self._fit_together(job)
+            return _Fit(self, job).run()
         # A thread keeps its seeds in its own cache. Torch's threads, which share out each small
         # operation, gain almost nothing here.
         parts = np.array_split(job.positions, groups)
-        jobs = [dataclasses.replace(job, positions=part) for part in parts]
+        fits = [_Fit(self, dataclasses.replace(job, positions=part)) for part in parts]
         with working_on(self.device, self.threads // groups), ThreadPoolExecutor(groups) as pool:
-            return torch.cat(list(pool.map(self._fit_together, jobs)))
+            return torch.cat(list(pool.map(_Fit.run, fits)))
 
-    def _fit_together(self, job: Job) -> Tensor:
-        return self._loop(job, self._inputs(job, job.positions))
 
-    def _fit_by_graph(self, job: Job) -> Tensor:
-        """All seeds take part, so that one graph serves on as they finish."""
-        everyone = dataclasses.replace(job, positions=np.arange(self.config.num_seeds))
-        loop = functools.partial(self._loop, everyone)
-        found = self.replayer(loop, self._inputs(everyone, job.positions), self.buffer.moves)
-        return found[self.tensor(job.positions)]
+class _Fit:
+    """One iteration's fit. All that comes from the host is here before the first step.
 
-    def _inputs(self, job: Job, going: np.ndarray) -> Inputs:
-        minibatches = np.stack([job.minibatches(position) for position in job.positions], 1)
-        links = self._links(job)
-        return Inputs(
-            positions=self.tensor(job.positions),
-            is_going=self.tensor(np.isin(job.positions, going)),
-            minibatches=self.tensor(minibatches),
-            schedule=self.tensor(optimizers.schedule(job)),
-            new_weights=self.tensor(self._new_weights(job)),
-            initial_moments=self.tensor(initial_moments(self.config, self.network)),
-            scales=self.scales(job, job.positions),
-            extras=tuple(self.tensor(extra[job.positions]) for extra in job.extras),
-            loose=self.tensor(links.loose),
-            successors=self.tensor(links.successors),
-        )
+    A step changes these tensors in place, so that a CUDA graph can repeat it.
+    """
 
-    def _loop(self, job: Job, inputs: Inputs) -> Tensor:
-        fit, terms = self.config.fit, self.method.terms
-        state = State(*(tensor[inputs.positions] for tensor in self.state))
-        optimizer = optimizers.FlatOptimizer(
-            self.config, state, inputs.schedule, self.method.slowed
-        )
-        weights = state.weights.detach().requires_grad_()  # the same memory
-        is_chained = inputs.successors.numel() > 0
-        rule: LearningRule = self.method
-        if is_chained:
-            rule = _Chained(cast(QLearning, self.method), inputs.successors)
-        method = Instrumented(rule, self)
+    def __init__(self, engine: FusedEngine, job: Job) -> None:
+        self.engine, self.job = engine, job
+        self.positions = engine.tensor(job.positions)
+        self.state = State(*(tensor[self.positions] for tensor in engine.state))
+        self.frozen = engine.freeze(self.state)
+        self.scales = engine.scales(job, job.positions)
+        self.extras = [engine.tensor(extra[job.positions]) for extra in job.extras]
+        self.minibatches = engine.tensor(self._draw_minibatches())
+        self.schedule = engine.tensor(optimizers.schedule(job))
+        self.numbers = self.minibatches[:, 0].to(torch.int64, copy=True)  # of this step's rows
+        self.rates = self.schedule[0].clone()
+        slowed = engine.method.slowed
+        self.optimizer = optimizers.FlatOptimizer(job.config, self.state, self.rates, slowed)
+
         # What outlives a chunk is made beforehand. Small tensors that were left among each chunk's
         # large ones would keep the allocator from reusing them, at a cost of gigabytes.
-        seeds, count = inputs.minibatches.shape[1:]
-        targets, q = (torch.zeros(seeds, count, device=self.device) for _ in range(2))
-        losses = [q[:, :: term.stride].clone() for term in terms]
-        size = self._chunk_rows(job)
-        spans = [slice(first, first + size) for first in range(0, count, size)]
+        self.targets = torch.zeros(self.numbers.shape, device=engine.device)
+        self.q = torch.zeros_like(self.targets)
+        self.losses = [self.q[:, :: term.stride].clone() for term in engine.method.terms]
+        size = self._chunk_rows()
+        self.spans = [slice(first, first + size) for first in range(0, job.batch_size, size)]
+
+        rule: LearningRule = engine.method
+        self.loose: Tensor | None = None  # see `chains.Links`
+        if self._can_chain():
+            links = chains.find_links([engine.buffer.host.of_seed(p) for p in job.positions])
+            self.loose = engine.tensor(links.loose)
+            rule = _Chained(cast(QLearning, rule), engine.tensor(links.successors))
+        self.method = Instrumented(rule, engine)
+        self.chunks = self._gather() if job.is_full_batch else []
+
+    def run(self) -> Tensor:
+        engine, job = self.engine, self.job
+        new_target: graph.Work = self._new_target
+        gradient_step: graph.Work = self._gradient_step
+        if engine.recorder:
+            new_target = graph.Replayed(new_target, engine.recorder)
+            gradient_step = graph.Replayed(gradient_step, engine.recorder)
 
         for step in range(job.steps):
-            is_new_target = step % fit.steps_per_target == 0
-            if is_new_target:
-                frozen = self.freeze(state)
-                if self.method.restarts:
-                    state.weights.copy_(inputs.new_weights[step // fit.steps_per_target])
-                    state.moments.copy_(inputs.initial_moments)
-            if step == 0 or not job.is_full_batch:
-                with self.timer("forward"):
-                    chunks = [(self._batch(inputs, step, span), span) for span in spans]
-            if not is_chained and (is_new_target or not job.is_full_batch):
-                for batch, span in chunks:
-                    targets[:, span] = method.target(frozen, batch)
-            weights.grad = None
-            for batch, span in chunks:
-                for at, loss in enumerate(method.losses(weights, batch, targets[:, span])):
-                    # These rows' part in each seed's mean.
-                    loss.per_row.backward(torch.full_like(loss.per_row, 1 / losses[at].shape[1]))
-                if step == job.steps - 1:
-                    q[:, span] = method.latest[0].q.detach()
-                    for kept, term, loss in zip(losses, terms, method.latest, strict=True):
-                        rows = slice(span.start // term.stride, span.stop // term.stride)
-                        kept[:, rows] = loss.per_row.detach()
-            with self.timer("optimizer"):
-                optimizer.step(step, cast(Tensor, weights.grad))
+            if step % job.config.fit.steps_per_target == 0:
+                new_target()
+                if engine.method.restarts:
+                    self._restart(step)
+            if not job.is_full_batch:
+                self.numbers.copy_(self.minibatches[:, step])
+            self.rates.copy_(self.schedule[step])
+            gradient_step()
 
-        self._write_back(state, inputs)
-        return statistics_table(q, losses)
+        for everyones, fitted in zip(engine.state, self.state, strict=True):
+            everyones.index_copy_(0, self.positions, fitted)
+        return statistics_table(self.q, self.losses)
 
-    def _write_back(self, state: State, inputs: Inputs) -> None:
-        """Put the fitted seeds back among all the seeds."""
-        for everyones, fitted in zip(self.state, state, strict=True):
-            if self.config.fit.cuda_graph:
-                is_going = inputs.is_going.view(-1, *[1] * (fitted.dim() - 1))
-                fitted = torch.where(is_going, fitted, everyones)
-            everyones.index_copy_(0, inputs.positions, fitted)
+    def _new_target(self) -> None:
+        if self.loose is not None:
+            return
+        for kept, new in zip(self.frozen, self.engine.freeze(self.state), strict=True):
+            kept.copy_(new)
+        self._set_targets(self.chunks)
 
-    def _batch(self, inputs: Inputs, step: int, span: slice) -> Batch:
-        rows = self.buffer.batch(inputs.positions, inputs.minibatches[step, :, span])
-        if inputs.successors.numel():
-            loose = self.buffer.batch(inputs.positions, inputs.loose)
+    def _set_targets(self, chunks: list[tuple[Batch, slice]]) -> None:
+        for batch, span in chunks:
+            self.targets[:, span] = self.method.target(self.frozen, batch)
+
+    def _gradient_step(self) -> None:
+        chunks = self.chunks
+        if not self.job.is_full_batch:
+            chunks = self._gather()
+            self._set_targets(chunks)
+        weights = self.state.weights.detach().requires_grad_()  # the same memory
+        for batch, span in chunks:
+            for at, loss in enumerate(self.method.losses(weights, batch, self.targets[:, span])):
+                kept, stride = self.losses[at], self.method.terms[at].stride
+                # These rows' part in each seed's mean.
+                loss.per_row.backward(torch.full_like(loss.per_row, 1 / kept.shape[1]))
+                kept[:, span.start // stride : span.stop // stride] = loss.per_row.detach()
+            self.q[:, span] = self.method.latest[0].q.detach()
+        self.method.latest.clear()
+        with self.engine.timer("optimizer"):
+            self.optimizer.step(cast(Tensor, weights.grad))
+
+    def _restart(self, step: int) -> None:
+        engine, job = self.engine, self.job
+        new = np.stack([job.new_weights(engine.network, p, step) for p in job.positions])
+        self.state.weights.copy_(engine.tensor(new))
+        self.state.moments.copy_(engine.tensor(initial_moments(job.config, engine.network)))
+
+    def _gather(self) -> list[tuple[Batch, slice]]:
+        with self.engine.timer("forward"):
+            return [(self._batch(span), span) for span in self.spans]
+
+    def _batch(self, span: slice) -> Batch:
+        buffer = self.engine.buffer
+        rows = buffer.batch(self.positions, self.numbers[:, span])
+        if self.loose is not None:
+            loose = buffer.batch(self.positions, self.loose)
             next_states = loose._replace(obs=loose.next_obs, mask=loose.next_mask)
             rows = Rows(*(torch.cat(x, 1) for x in zip(rows, next_states, strict=True)))
-        return inputs.scales.batch(rows, (extra[:, span] for extra in inputs.extras))
+        return self.scales.batch(rows, (extra[:, span] for extra in self.extras))
 
-    def _chunk_rows(self, job: Job) -> int:
-        floats = GPU_CHUNK_FLOATS if self.on_gpu else CPU_CHUNK_FLOATS
-        floats_per_row = self.learner.params.obs_mean.shape[1] + self.network.units
+    def _draw_minibatches(self) -> np.ndarray:
+        """[P, steps, batch_size], or [P, 1, size] for a full batch."""
+        with ThreadPoolExecutor(self.engine.threads) as pool:
+            return np.stack(list(pool.map(self.job.minibatches, self.job.positions)))
+
+    def _chunk_rows(self) -> int:
+        engine, job = self.engine, self.job
+        floats = GPU_CHUNK_FLOATS if engine.on_gpu else CPU_CHUNK_FLOATS
+        floats_per_row = engine.learner.params.obs_mean.shape[1] + engine.network.units
         rows = floats // (len(job.positions) * floats_per_row)
         chunks = math.ceil(job.batch_size / max(rows, 16))
         return 2 * math.ceil(job.batch_size / chunks / 2)  # even, for a loss with a stride of 2
 
-    def _links(self, job: Job) -> chains.Links:
-        fit = self.config.fit
-        is_own_target = fit.steps_per_target == 1 and not self.has_averaged_target
-        is_own_target &= type(self.method) is QLearning  # a subclass has another target
-        is_one_chunk = job.is_full_batch and job.size <= self._chunk_rows(job)
-        # A graph needs fixed shapes, and a target needs float32.
-        if is_own_target and is_one_chunk and not fit.cuda_graph and fit.precision == "float32":
-            return chains.find_links([self.buffer.host.of_seed(p) for p in job.positions])
-        return chains.Links(np.zeros(0, int), np.zeros(0, int))
-
-    def _new_weights(self, job: Job) -> np.ndarray:
-        fit = self.config.fit
-        if not self.method.restarts:
-            return np.zeros(0, np.float32)
-        steps = range(0, job.steps, fit.steps_per_target)
-        return np.array(
-            [[job.new_weights(self.network, p, step) for p in job.positions] for step in steps]
-        )
+    def _can_chain(self) -> bool:
+        engine, fit = self.engine, self.job.config.fit
+        is_own_target = fit.steps_per_target == 1 and not engine.has_averaged_target
+        is_own_target &= type(engine.method) is QLearning  # a subclass has another target
+        is_one_chunk = self.job.is_full_batch and len(self.spans) == 1
+        return is_own_target and is_one_chunk and fit.precision == "float32"  # as a target must be
 
 
 class _Chained(NamedTuple):

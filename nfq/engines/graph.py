@@ -1,65 +1,55 @@
-"""Replays a function of tensors as a CUDA graph."""
+"""Replays a function's GPU work as a CUDA graph: one launch in place of a hundred."""
 
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+import contextlib
+import gc
+from collections.abc import Callable
 
 import torch
-from torch import Tensor
 
-Inputs = TypeVar("Inputs", bound=tuple)  # of tensors, or of further such tuples
+from nfq.base.errors import InputError, explain
 
-
-def capture(run: Callable[[], Tensor], state: list[Tensor]) -> Callable[[], Tensor]:
-    """A function that repeats `run`, which reads and writes only tensors that stay in place."""
-    saved = [tensor.clone() for tensor in state]
-    stream = torch.cuda.Stream(state[0].device)
-    # cuBLAS must set itself up before a capture, on a side stream, in a run that we then undo.
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        run()
-    torch.cuda.current_stream().wait_stream(stream)
-    for tensor, before in zip(state, saved, strict=True):
-        tensor.copy_(before)
-    graph = torch.cuda.CUDAGraph()
-    # Torch's own stream for captures stays on the first GPU that it was used with.
-    with torch.cuda.graph(graph, stream=stream):
-        result = run()
-
-    def replay() -> Tensor:
-        graph.replay()
-        return result
-
-    return replay
+# It changes tensors that were made beforehand, in the same way at each call, and keeps no others.
+Work = Callable[[], None]
 
 
-def _tensors(inputs: tuple) -> Iterator[Tensor]:
-    for item in inputs:
-        if isinstance(item, Tensor):
-            yield item
-        else:
-            yield from _tensors(item)
+class Recorder:
+    """An engine's graphs. They share their memory, so a new one costs about one call."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.stream = torch.cuda.Stream(device)
+        self.latest: torch.cuda.CUDAGraph | None = None  # which keeps that memory
+
+    def capture(self, work: Work) -> Work:
+        """`torch.cuda.graph` would wait for the GPU, and hand its memory back to the driver."""
+        graph = torch.cuda.CUDAGraph()
+        pool = self.latest.pool() if self.latest else None
+        try:
+            with torch.cuda.stream(self.stream), contextlib.ExitStack() as undo:
+                if gc.isenabled():  # freeing another graph would end the capture
+                    gc.disable()
+                    undo.callback(gc.enable)
+                graph.capture_begin(pool, capture_error_mode="thread_local")
+                undo.callback(graph.capture_end)
+                work()
+        except torch.OutOfMemoryError:
+            raise
+        except (RuntimeError, InputError) as error:  # the second is from a user's module
+            raise InputError(
+                f"This fit cannot be a CUDA graph. Set fit.cuda_graph=false. {explain(error):.300}"
+            ) from error
+        self.latest = graph
+        return graph.replay
 
 
-class Replayer:
-    """Captures once the inputs have had the same shapes twice running. It keeps those tensors."""
+class Replayed:
+    """Does the work. The first call lets cuBLAS and cuDNN set up, and the second is captured."""
 
-    def __init__(self, state: list[Tensor]) -> None:
-        self.state = state
-        self.shapes: list[torch.Size] = []
-        self.moves = 0
-        self.fixed: list[Tensor] = []
-        self.replay: Callable[[], Tensor] | None = None
+    def __init__(self, work: Work, recorder: Recorder) -> None:
+        self.work, self.recorder = work, recorder
+        self.calls = 0
 
-    def __call__(self, loop: Callable[[Inputs], Tensor], inputs: Inputs, moves: int) -> Tensor:
-        """`moves` changes when another tensor that the loop reads has been replaced."""
-        tensors = list(_tensors(inputs))
-        shapes = [tensor.shape for tensor in tensors]
-        if (shapes, moves) != (self.shapes, self.moves):
-            self.shapes, self.moves, self.replay = shapes, moves, None
-            return loop(inputs)
-        if self.replay is None:
-            self.fixed = tensors
-            self.replay = capture(lambda: loop(inputs), self.state)
-        for fixed, new in zip(self.fixed, tensors, strict=True):
-            fixed.copy_(new)
-        return self.replay()
+    def __call__(self) -> None:
+        if self.calls == 1:
+            self.work = self.recorder.capture(self.work)
+        self.calls += 1
+        self.work()

@@ -178,7 +178,11 @@ class Convolutional:
         return weights
 
     def apply(self, weights: Array, obs: Array) -> Array:
-        return arrays.for_each_seed(self._apply_one, weights, obs)
+        if isinstance(weights, np.ndarray) or weights.is_cpu or len(weights) == 1:
+            return arrays.for_each_seed(self._apply_one, weights, obs)
+        import torch
+
+        return torch.vmap(self._apply_one)(weights, obs)  # a GPU takes all seeds in one launch
 
     def _apply_one(self, weights: Array, obs: Array) -> Array:
         layers, dense_weights = self.parts(weights)

@@ -47,6 +47,7 @@ class Buffer:
         self.capacity = capacity
         self.kept = kept
         self.added = np.zeros(num_seeds, np.int64)
+        self.restated = np.zeros(num_seeds, np.int64)  # times, so that a GPU's copy can follow
 
     def size(self, position: int) -> int:
         return min(int(self.added[position]), self.capacity)
@@ -94,3 +95,9 @@ class Buffer:
         for column, values in zip(self.rows, new, strict=True):
             column[positions[:, None], slots] = values
         self.added[positions] += count
+
+    def restate(self, position: int, slots: np.ndarray, new: Rows[np.ndarray]) -> None:
+        """Give rows that one seed already holds the rewards and the discounts of these [N]."""
+        self.rows.reward[position, slots] = new.reward
+        self.rows.discount[position, slots] = new.discount
+        self.restated[position] += 1

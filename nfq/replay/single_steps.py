@@ -48,5 +48,4 @@ class SingleSteps:
         steps.reward[0] = reward[slots]
         steps.discount[0] = np.where(self.ended[position, slots], 0, gamma)
         joined = join_steps(steps, self.is_joined[None, position, slots], self.n_step)
-        self.buffer.rows.reward[position, slots] = joined.reward[0]
-        self.buffer.rows.discount[position, slots] = joined.discount[0]
+        self.buffer.restate(position, slots, joined.at(0))

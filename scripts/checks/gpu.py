@@ -67,7 +67,6 @@ def update(*words: str) -> Callable[[], float]:
     steps = "collect.steps=2048", "fit.k=5", "fit.steps_per_target=4"
     fitter = iterated(*words, *steps, "stop.iterations=1", "eval.every=0").fitter
     fit = bench.repeatable_fit(fitter, np.arange(fitter.config.num_seeds))
-    fit()  # a graph is captured once the shapes have come twice
     return functools.partial(bench.turn, fit)
 
 
@@ -88,7 +87,7 @@ def race(ways: dict[str, list[str]]) -> None:
 
 
 def main(device: str) -> int:
-    ways = {"fused": [f"device={device}", "fit.engine=fused"]}
+    ways = {"fused": [f"device={device}", "fit.engine=fused", "fit.cuda_graph=false"]}
     try:
         iterated(*ways["fused"], "stop.iterations=1", "fit.k=1", "eval.every=0")
     except nfq.NfqError as error:

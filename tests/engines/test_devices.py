@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import torch
 from helpers import ONCE, QUICK, assert_same_checkpoint, config_of, iterated, train
-from numpy.testing import assert_allclose
-from problems import PLAIN, as_table, fit, random_fitter
+from numpy.testing import assert_allclose, assert_array_equal
+from problems import PLAIN, fit, random_fitter
+from tapes import Count, TapeRecorder
 
 import nfq
-from nfq.engines import choice, device, device_buffer, graph
+from nfq.engines import choice, device, device_buffer
 from nfq.replay.rows import Rows
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
@@ -68,62 +69,107 @@ def test_another_device_gives_the_cpus_weights(recipe, monkeypatch):
             x.narrow(dim, int(end) - n, n) for n, end in zip(sizes, np.cumsum(sizes), strict=True)
         ]
 
-    monkeypatch.setattr(torch.Tensor, "split_with_sizes", sliced)  # broken on the lazy device
+    # Both are broken on the lazy device.
+    copy = torch.Tensor.copy_
+    monkeypatch.setattr(torch.Tensor, "split_with_sizes", sliced)
+    monkeypatch.setattr(torch.Tensor, "copy_", lambda x, source: copy(x, source.to(x.device)))
     # Few steps: the lazy device's graph can grow exponentially with in-place updates.
     settings = {**BASE, **recipe, "fit.steps_per_target": 2, "fit.k": 1}
     expected = trained(moved(settings, "cpu"))
     assert_allclose(trained(moved(settings, lazy_device())), expected, atol=1e-5)
 
 
-@recipes
-def test_a_replayed_loop_reads_each_iterations_inputs(recipe, monkeypatch):
-    settings = {**BASE, **recipe, "optimizer.name": "adam", "fit.anneal_steps": 5}
-    captures = []
-
-    def capture(run, state):
-        captures.append(run)
-        return run  # as in a graph, its Python values stay those of the capture
-
-    monkeypatch.setattr(graph, "capture", capture)
-    fitter = moved(settings, "cpu", graphed=True)
-    assert_allclose(trained(fitter), trained(moved(settings, "cpu")), atol=1e-5)
-    assert len(captures) == 1
+def with_tapes(fitter):
+    fitter.engine.recorder = TapeRecorder()
+    return fitter
 
 
-def test_one_graph_serves_on_as_seeds_finish(monkeypatch):
-    captures = []
-    monkeypatch.setattr(graph, "capture", lambda run, state: captures.append(run) or run)
-    settings = {**BASE, "fit.batch_size": 32, "num_seeds": 3, "optimizer.name": "adam"}
-    plain, graphed = moved(settings, "cpu"), moved(settings, "cpu", graphed=True)
-    for iteration, going in enumerate([[0, 1, 2], [0, 1, 2], [0, 2], [2], [2]]):
-        found = as_table(graphed.fit(np.array(going), iteration))
-        assert_allclose(found, as_table(plain.fit(np.array(going), iteration)), atol=1e-4)
-    for mine, theirs in zip(graphed.engine.arrays, plain.engine.arrays, strict=True):
-        assert_allclose(mine, theirs, atol=1e-5)
-    assert len(captures) == 1
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        {"fit.batch_size": 32},
+        {"fit.batch_size": 32, "actions": "continuous"},
+        {"fit.batch_size": None},
+        PLAIN,
+        PLAIN | {"net.paper": True, "net.activation": "sigmoid", "fit.steps_per_target": 3},
+    ],
+)
+@pytest.mark.parametrize("optimizer", ["adam", "rprop"])
+def test_a_replayed_step_reads_each_steps_inputs(recipe, optimizer):
+    settings = {**BASE, **recipe, "optimizer.name": optimizer, "fit.anneal_steps": 5}
+    assert_array_equal(trained(with_tapes(moved(settings, "cpu"))), trained(moved(settings, "cpu")))
+
+
+def counted_fit(fitter):
+    positions = np.arange(fitter.config.num_seeds)
+    job, engine = fitter.job(positions, 0), with_tapes(fitter).engine
+    with Count() as count:
+        engine.buffer.upload(positions)
+        engine.fit_on_device(job)
+    return count
+
+
+@pytest.mark.parametrize("actions", ["discrete", "continuous"])
+def test_more_seeds_take_no_more_launches_or_copies_and_a_step_takes_three_launches(actions):
+    def counted(seeds, steps):
+        settings = {"num_seeds": seeds, "fit.steps_per_target": steps, "fit.batch_size": 32}
+        return counted_fit(moved({**BASE, **settings, "actions": actions}, "meta"))
+
+    few, many, longer = counted(2, 4), counted(20, 4), counted(2, 14)
+    assert many.launches == few.launches
+    assert longer.launches - few.launches == 3 * 30  # its rows, its rates and its graph
+    assert 0 < many.copies == longer.copies == few.copies <= 30
+
+
+def test_convolutions_take_all_seeds_at_once():
+    def counted(seeds):
+        fitter = iterated(*STATIC, *ONCE, FUSED, f"num_seeds={seeds}").fitter
+        fitter.config = dataclasses.replace(fitter.config, device="meta")
+        del fitter.engine
+        return counted_fit(fitter)
+
+    few, many = counted(2), counted(5)
+    assert (many.launches, many.copies) == (few.launches, few.copies)
 
 
 def test_only_new_rows_and_frames_go_to_the_device(monkeypatch):
     """A copy on the CPU stands in for the device, and the ring of frames wraps and grows."""
     sent, copy = [], device_buffer.DeviceBuffer._copy
 
-    def counted_copy(self, mine, column, position, slots):
-        sent.append(len(slots))
-        copy(self, mine, column, position, slots)
+    def counted_copy(self, mine, column, places):
+        sent.append(places.size)
+        copy(self, mine, column, places)
 
     monkeypatch.setattr(device_buffer.DeviceBuffer, "_copy", counted_copy)
     monkeypatch.setattr(device_buffer.DeviceBuffer, "is_shared", False)
-    with nfq.Trainer(config_of(*STATIC, *QUICK, FUSED, "buffer.capacity=120")) as trainer:
-        for iteration in range(8):
+    words = *STATIC, *QUICK, FUSED, "buffer.capacity=120", "num_seeds=2"
+    with nfq.Trainer(config_of(*words)) as trainer:
+        host, numbers = trainer.fitter.buffer, np.arange(40)
+        lengths = [host.frames.shape[1]]
+        for _ in range(8):
             sent.clear()
-            moves = trainer.fitter.engine.buffer.moves if iteration else 0
             trainer.iterate()
-            assert trainer.fitter.engine.buffer.moves > moves or max(sent) <= 56
-            host, numbers = trainer.fitter.buffer, np.arange(40)
-            batch = trainer.fitter.engine.buffer.batch(torch.arange(1), torch.arange(40)[None])
-            for mine, theirs in zip(batch, host.take(np.arange(1), numbers), strict=True):
+            lengths.append(host.frames.shape[1])
+            assert lengths[-1] > lengths[-2] or max(sent) <= 2 * 56
+            places = torch.arange(2), torch.arange(40).expand(2, -1)
+            batch = trainer.fitter.engine.buffer.batch(*places)
+            for mine, theirs in zip(batch, host.take(np.arange(2), numbers), strict=True):
                 assert_allclose(mine, theirs)
-    assert trainer.fitter.engine.buffer.moves
+    assert lengths[-1] > lengths[0]
+
+
+def test_rows_that_the_counts_restate_go_to_the_device_again(monkeypatch):
+    words = "env.id=FrozenLake-v1", FUSED, "num_seeds=2", "fit.k=1", "stop.iterations=6"
+    expected = iterated(*words, "eval.every=0")
+    monkeypatch.setattr(device_buffer.DeviceBuffer, "is_shared", False)
+    found = iterated(*words, "eval.every=0")
+    assert found.fitter.buffer.restated.all()
+    assert_array_equal(found.progress.last.weights, expected.progress.last.weights)
+
+
+def test_a_run_with_graphs_resumes_on_the_cpu():
+    train(*ONCE, "fit.cuda_graph=true", "run_dir=run")
+    assert nfq.resume("run", {"device": "cpu", "stop.iterations": 2}).summary["iterations"] == 2
 
 
 @pytest.mark.parametrize("words", [STATIC, (*STATIC, "net.module=pixel_tasks:convnet")])
@@ -180,10 +226,20 @@ def test_the_callers_torch_settings_change_nothing(engine):
     assert_allclose(found, expected, rtol=0)
 
 
-def test_tf32_is_off_during_the_work_alone():
+@pytest.fixture
+def callers_tf32():
+    """cuDNN's convolutions have it by default."""
+    before = torch.backends.cuda.matmul.fp32_precision
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
+    yield
+    torch.backends.cuda.matmul.fp32_precision = before
+
+
+def test_tf32_is_off_during_the_work_alone(callers_tf32):
+    operations = torch.backends.cuda.matmul, torch.backends.cudnn.conv
     with device.without_tf32():
-        assert not torch.backends.cudnn.allow_tf32
-    assert torch.backends.cudnn.allow_tf32
+        assert [x.fp32_precision for x in operations] == ["ieee", "ieee"]
+    assert [x.fp32_precision for x in operations] == ["tf32", "tf32"]
 
 
 @pytest.mark.parametrize("words", [(), ("env.id=Pendulum-v1", "actions=continuous"), STATIC])
@@ -222,10 +278,31 @@ def test_a_gpu_resumes_exactly(words, graphed):
 
 
 @needs_gpu
-def test_a_gpu_gives_the_cpus_convolutions():
-    words = *STATIC, *ONCE, "optimizer=sgd", "collect.epsilon=1"
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_a_gpu_gives_the_cpus_convolutions(seeds, callers_tf32):
+    words = *STATIC, *ONCE, "optimizer=sgd", "collect.epsilon=1", f"num_seeds={seeds}"
     expected, found = (iterated(*words, f"device={x}").progress.last for x in ("cpu", "cuda"))
     assert_allclose(found.weights, expected.weights, atol=1e-4)
+
+
+@needs_gpu
+def test_a_gpu_is_not_affected_by_torchs_older_switch_for_tf32():
+    settings = {**BASE, "net.hidden": [64, 64], "fit.batch_size": 128}
+    expected = trained(moved(settings, "cuda"))
+    torch.set_float32_matmul_precision("high")
+    try:
+        found = trained(moved(settings, "cuda"))
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert_array_equal(found, expected)
+
+
+@needs_gpu
+def test_a_module_that_a_gpu_cannot_capture_is_refused_and_trains_without():
+    words = "net.module=pixel_tasks:branching", *ONCE, "device=cuda"
+    with pytest.raises(nfq.NfqError, match=r"fit\.cuda_graph=false"):
+        iterated(*words, "fit.cuda_graph=true")
+    assert np.isfinite(iterated(*words).progress.last.weights).all()
 
 
 @needs_gpu

@@ -185,7 +185,7 @@ def test_auto_takes_the_kernels_only_for_what_they_name(monkeypatch):
     [
         ({"fit.engine": "compiled", "net.paper": True}, "cannot train this network"),
         ({"fit.engine": "compiled", "device": "cuda"}, "CPU only"),
-        ({"fit.cuda_graph": True}, "needs device=cuda"),
+        ({"fit.cuda_graph": True, "device": "cuda", "fit.engine": "reference"}, "the fused"),
         ({"device": "cuda:99"}, "CUDA GPUs"),
     ],
 )

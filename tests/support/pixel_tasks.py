@@ -107,3 +107,14 @@ def recurrent(obs_shape, outputs):
             return self.last(self.gru(obs[:, :, None])[0][:, -1])
 
     return Recurrent()
+
+
+def branching(obs_shape, outputs):
+    """It reads a value back to the host, which a CUDA graph cannot do."""
+    from torch import nn
+
+    class Net(nn.Linear):
+        def forward(self, x):
+            return super().forward(x if x.isfinite().all() else x.nan_to_num())
+
+    return Net(obs_shape[0], outputs)
