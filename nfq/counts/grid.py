@@ -27,14 +27,13 @@ class Grid(NamedTuple):
     @classmethod
     def fit(cls, states: States, action: np.ndarray) -> "Grid":
         """`action` is a whole number for each step. Most steps follow the one before."""
-        sample = np.linspace(0, len(action) - 1, min(len(action), SAMPLE)).astype(int)
+        sample = _sample(len(action))
         before, after = (obs.astype(float) for obs in states(sample))
         surprise = after - after[_neighbours(before, action[sample])]
         is_noise = _is_blind_guess(surprise, after) & _is_blind_guess(after - before, after)
 
         span = np.ptp(after, axis=0)
-        distinct = 1 + np.count_nonzero(np.diff(np.sort(after, 0), axis=0), 0)
-        has_levels = distinct * REPEATS <= len(after)
+        has_levels = _has_levels(after)
         blur = np.median(np.abs(surprise), 0)
         earlier, later = states(sample - 1)
         change, change_before = after - before, later - earlier
@@ -53,6 +52,21 @@ class Grid(NamedTuple):
         """[N, features] -> [N], a hash of each state's bins. The grid has no edge."""
         bins = np.rint(obs * self.gain).clip(-(2**31), 2**31).astype(np.int64)
         return bins @ _hash_factors(len(self.gain))
+
+
+def may_be_exact(states: States, count: int) -> bool:
+    """Whether the grid of so many steps could be. This spares the search for neighbours."""
+    before, after = (obs.astype(float) for obs in states(_sample(count)))
+    return bool((_has_levels(after) | _is_blind_guess(after - before, after)).all())
+
+
+def _sample(count: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, SAMPLE)).astype(int)
+
+
+def _has_levels(obs: np.ndarray) -> np.ndarray:
+    distinct = 1 + np.count_nonzero(np.diff(np.sort(obs, 0), axis=0), 0)
+    return distinct * REPEATS <= len(obs)
 
 
 @functools.cache

@@ -118,7 +118,9 @@ class _PlantEvaluator(EpisodeEvaluator):
     has_law = True
 
     def compare(self, closing: Closing, final: FinalReturns) -> None:
-        """No need: a plant's policy is judged against the logged controller."""
+        """Only for the summary: a plant's policy is judged against the logged controller."""
+        played = closing.measure(None, closing.everyone, Purpose.REPORT_EPISODE)
+        final.random[:] = played.mean(played.returns)
 
     def finish(self) -> None:
         """An actor whose last layer is 0 leaves the law's moves alone. That wins unless beaten."""

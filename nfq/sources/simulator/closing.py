@@ -22,7 +22,7 @@ class Closing:
         self.steps = budget.closing_steps()  # [P], in one share
         self.everyone = np.arange(self.config.num_seeds)
 
-    def _measure(
+    def measure(
         self, players: Players, positions: np.ndarray, purpose: Purpose, shares: int = 1
     ) -> Episodes:
         plan = self.budget.closing_plan(positions, shares * self.steps[positions])
@@ -35,12 +35,12 @@ class Closing:
         differing = np.flatnonzero((progress.best.weights != progress.last.weights).any(1))
         is_last_worse, last_return = np.zeros(count, bool), np.zeros(count)
         if len(differing):
-            last = self._measure(progress.last, differing, Purpose.FINAL_EPISODE)
-            best = self._measure(progress.best, differing, Purpose.FINAL_EPISODE)
+            last = self.measure(progress.last, differing, Purpose.FINAL_EPISODE)
+            best = self.measure(progress.best, differing, Purpose.FINAL_EPISODE)
             last_return[differing] = last.mean(last.returns)
             is_last_worse[differing] = last_return[differing] < best.mean(best.returns)
             progress.best.put(differing[~is_last_worse[differing]], progress.last)
-        best = self._measure(progress.best, self.everyone, Purpose.REPORT_EPISODE, shares=2)
+        best = self.measure(progress.best, self.everyone, Purpose.REPORT_EPISODE, shares=2)
         return FinalReturns(
             best=best.mean(best.returns),
             last=np.where(is_last_worse, last_return, best.mean(best.returns)),
@@ -67,7 +67,7 @@ class Closing:
         is_told = self.envs.fitter.scaler.has_found_nothing(unsolved) & (config.collect.steps > 0)
         warnings = [shortfalls.no_reward(config, is_told.sum())] if is_told.any() else []
         for name, (players, returns) in rivals.items():
-            played = self._measure(players, unsolved, Purpose.REPORT_EPISODE)
+            played = self.measure(players, unsolved, Purpose.REPORT_EPISODE)
             returns[unsolved] = played.mean(played.returns)
             error = np.hypot(final.best_error[unsolved], played.standard_error(played.returns))
             is_poor = (final.best - returns)[unsolved] <= 2 * error

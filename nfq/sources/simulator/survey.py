@@ -15,7 +15,7 @@ from nfq.base.seeding import Purpose
 from nfq.counts import signs
 from nfq.counts.discount import shortest_gamma
 from nfq.counts.graph import Graph
-from nfq.counts.grid import Grid
+from nfq.counts.grid import Grid, may_be_exact
 from nfq.counts.noise import steady_rewards, with_alike_prizes
 from nfq.engines.fitter import Fitter
 from nfq.replay.buffer import lazy_zeros
@@ -70,15 +70,19 @@ class Survey:
         action, reward = rows.action[slots], self.steps.reward[position, slots]
         ended = self.steps.ended[position, slots]
         is_auto = self.config.collect.novelty == "auto"
+        self.is_counted[position] = False
         if not len(slots) or (is_auto and signs.pays_to_stay(reward, ended)):
-            self.is_counted[position] = False
             return
-        grid = Grid.fit(
-            lambda at: self.steps.states(position, slots[at]), self.moves.nearest(action)
-        )
+
+        def states(at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return self.steps.states(position, slots[at])
+
+        must_be_exact = is_auto and signs.is_shaped(action[~ended], reward[~ended])
+        if must_be_exact and not may_be_exact(states, len(slots)):
+            return
+        grid = Grid.fit(states, self.moves.nearest(action))
         self.gain[position], self.is_exact[position] = grid
-        is_sparse = not signs.is_shaped(action[~ended], reward[~ended])
-        self.is_counted[position] = not is_auto or grid.is_exact or is_sparse
+        self.is_counted[position] = grid.is_exact or not must_be_exact
 
     def _grid(self, position: int) -> Grid:
         return Grid(self.gain[position], bool(self.is_exact[position]))

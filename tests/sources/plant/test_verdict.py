@@ -34,6 +34,11 @@ def judge(delayed):
     return Judge(study_for(config, delayed.policy(), config.data.path))
 
 
+def test_the_summary_has_the_return_of_random_moves(delayed):
+    (seed,) = delayed.summary["seeds"]
+    assert seed["random_return"] < seed["best_return"]
+
+
 @pytest.mark.learns
 def test_it_beats_the_pi_and_the_score_says_by_how_much(cli, delayed):
     scored = json.loads(
