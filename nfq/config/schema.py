@@ -307,6 +307,13 @@ class DataConfig(Section):
     alone."""
     shift: dict[str, int] = key({}, older={})
     """Column to the rows by which to move it down, or up if negative."""
+    tag: str | None = key(None, older=None)
+    """In an export with [a row for each tag and time](log-format.md#a-row-for-each-tag), the column
+    of the tags."""
+    value: str | None = key(None, older=None)
+    """And that of their readings."""
+    time_format: str | None = key(None, older=None)
+    """The clock's strftime pattern, or `excel` for day numbers."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

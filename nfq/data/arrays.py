@@ -13,6 +13,7 @@ import polars as pl
 from nfq.base.errors import InputError
 from nfq.base.imports import require
 from nfq.config import DataConfig
+from nfq.data import d3rlpy
 from nfq.data.cells import MAX_LABELS
 from nfq.data.log import Report
 from nfq.data.table import Table, check_size
@@ -26,6 +27,7 @@ D4RL_RENAMED = {
     "timeouts": "truncated",
     "terminations": "terminated",  # these two are Minari's
     "truncations": "truncated",
+    "episode_terminals": "truncated",  # d3rlpy 1 marks every end with it
 }
 D4RL_NAMES = (
     *("observations", "next_observations", *D4RL_RENAMED),
@@ -55,6 +57,8 @@ def read_hdf5(path: Path, config: DataConfig, report: Report) -> Table:
         file.visit(names.append)
         arrays = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
         check_size(str(path), sum(array.nbytes for array in arrays.values()))
+        if d3rlpy.is_by_episode(arrays):
+            arrays = d3rlpy.end_to_end(str(path), arrays)
         return from_arrays(str(path), arrays, config, report)
 
 
@@ -68,7 +72,7 @@ def from_arrays(
         for name, renamed in D4RL_RENAMED.items():
             if name in names and not _is_named(name, config) and renamed not in names.values():
                 names[name] = renamed
-    elif config.obs is not None and not (config.reward_fn or config.where):
+    elif config.obs is not None and not (config.reward_fn or config.where or config.tag):
         names = {name: name for name in names if _may_be_needed(name, arrays, config)}
     columns = [(names[name], arrays[name]) for name in names]
     columns = [(x, y) for x, y in columns if getattr(y, "ndim", 1) or _is_named(x, config)]

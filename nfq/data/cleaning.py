@@ -3,15 +3,21 @@
 Each step counts what it does. Wherever rows are missing, the row before is marked as a break.
 """
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
-from nfq.data import cells, episodes, wild
-from nfq.data.clock import JITTER, Pace, find_pace, is_time_of_day, read_clocks
+from nfq.data import cells, conditions, episodes, wild
+from nfq.data.clock import (
+    JITTER,
+    UNREADABLE,
+    Pace,
+    find_pace,
+    is_time_of_day,
+    read_clocks,
+    refuse_day_numbers,
+)
 from nfq.data.columns import Columns
 from nfq.data.log import Report
 from nfq.data.numbers import Notation
@@ -19,7 +25,7 @@ from nfq.data.part import looks_continuous
 from nfq.data.periods import DAY, as_period
 from nfq.data.resampling import resample
 from nfq.data.table import Table
-from nfq.spaces.labels import SWITCHES, key, spelling_key
+from nfq.spaces.labels import SWITCHES, key
 
 
 class Cleaner:
@@ -88,10 +94,8 @@ class Cleaner:
 
     def _clocks_in_order(self) -> dict[str, np.ndarray]:
         table, columns = self.table, self.columns
-        clocks = read_clocks(table, columns.clocks, self.notation)
-        if columns.clocks and not clocks and (self.needs_fixed_rate or self.config.time):
-            name, everywhere = columns.clocks[0], np.ones(len(table), bool)
-            table.fail(name, everywhere, "is not a time", "Write it as in 2030-01-31 23:59:00.")
+        clocks = read_clocks(table, columns.clocks, self.notation, self.config.time_format)
+        self._check_are_read(clocks)
         for name, clock in clocks.items():
             if is_time_of_day(table[name]):
                 clock = clock + DAY * (np.diff(clock, prepend=clock[0]) < -DAY / 2).cumsum()
@@ -99,6 +103,8 @@ class Cleaner:
                 rows = np.arange(len(clock))
                 clock = np.interp(rows, rows[~is_empty], clock[~is_empty])
                 self.report.filled[name] += int(is_empty.sum())
+            if self.needs_fixed_rate and not self.config.time_format:
+                refuse_day_numbers(table, name, clock, self.notation)
             clocks[name] = clock
         first = next(iter(clocks.values()), None)
         if columns.rules.is_time_series and first is not None and (np.diff(first) < 0).mean() > 0.9:
@@ -108,6 +114,17 @@ class Cleaner:
         if self.needs_fixed_rate and clocks:
             return self._without_repeats(clocks)
         return clocks
+
+    def _check_are_read(self, clocks: dict[str, np.ndarray]) -> None:
+        table, names = self.table, self.columns.clocks
+        if names and not clocks and (self.needs_fixed_rate or self.config.time):
+            table.fail(names[0], np.ones(len(table), bool), "is not a time", UNREADABLE)
+        times = [name for name in names if key(name) != "step"]
+        if times and not clocks.keys() & times and table[times[0]].count():
+            self.report.notes.append(
+                f"{table.source}: the times in {times[0]!r} cannot be read, so they show no gaps. "
+                + UNREADABLE
+            )
 
     def _without_repeats(self, clocks: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Overlapping exports repeat rows. Under a coarse clock, rows of one time would differ."""
@@ -186,8 +203,8 @@ class Cleaner:
             for name, other, shift in (now, after, 1), (after, now, -1):
                 cell = pl.col("cell").fill_null(pl.col("other").shift(shift).over("stretch"))
                 self._fill(name, cell, other=table[other], stretch=stretch)
-        conditions = filter(None, map(table.find, self.config.where))
-        for name in dict.fromkeys([*self.columns.values, *conditions]):
+        tested = filter(None, map(table.find, self.config.where))
+        for name in dict.fromkeys([*self.columns.values, *tested]):
             if name != self.columns.reward:
                 self._fill(name, pl.col("cell").forward_fill().over("stretch"), stretch=stretch)
 
@@ -225,14 +242,16 @@ class Cleaner:
         drop(unmatched, "left with no cell by data.shift")
         for wanted, condition in self.config.where.items():
             name = table.need(wanted, "data.where")
-            drop(~self._meets(name, condition), f"outside data.where for {name!r}")
+            is_met = conditions.meets(table, name, condition, self.notation)
+            drop(~is_met, f"outside data.where for {name!r}")
         if self.config.missing != "refuse":
             terminated = cells.flags(table, columns.terminated)[0]
+            obs, next_obs = set(columns.obs), set(columns.next_obs)
             for name in columns.values:
                 is_empty = table[name].is_null().to_numpy()
-                if name in columns.next_obs:
+                if name in next_obs:
                     is_empty = is_empty & ~terminated
-                if columns.next_obs or self.needs_fixed_rate or name in columns.obs:
+                if columns.next_obs or self.needs_fixed_rate or name in obs:
                     drop(is_empty, f"empty in {name!r}")
                 else:  # the row still gives the observation that followed the one before it
                     drop(is_empty & terminated, f"empty in {name!r}")
@@ -251,28 +270,3 @@ class Cleaner:
         far = wild.FAR_REWARD if name == self.columns.reward else wild.FAR_READING
         is_wild[rows] = wild.find_wild(self.table, name, values[rows], rows, far, self.report)
         return is_wild
-
-    def _meets(self, name: str, condition: object) -> np.ndarray:
-        column = self.table[name]
-        if isinstance(condition, str) and spelling_key(condition) not in SWITCHES:
-            found, codes = cells.distinct(column)
-            return np.array([key(text) == key(condition) for text in found])[codes]
-        low, high = _as_range(name, condition)
-        values = self.notation.parse(column)
-        if column.dtype == pl.String:
-            words = column.str.strip_chars().str.to_lowercase()
-            values = values.fill_null(words.replace_strict(SWITCHES, default=None))
-        return values.is_between(low, high).fill_null(False).to_numpy()
-
-
-def _as_range(name: str, condition: Any) -> tuple[float, float]:
-    if isinstance(condition, str):
-        condition = SWITCHES[spelling_key(condition)]
-    ends = condition if isinstance(condition, list | tuple) else [condition] * 2
-    if len(ends) != 2 or not all(isinstance(end, int | float | None) for end in ends):
-        raise InputError(
-            f"data.where for {name!r} must be [low, high], either of which may be null, or one "
-            f"value, and not {condition!r}."
-        )
-    low, high = ends
-    return -np.inf if low is None else float(low), np.inf if high is None else float(high)

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import polars as pl
@@ -9,15 +10,16 @@ import polars as pl
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
 from nfq.data import successors
+from nfq.data.clock import is_time_of_day
+from nfq.data.headers import DATE_OR_TIME
 from nfq.data.log import Rules
-from nfq.data.table import Table
+from nfq.data.table import Table, listed
 from nfq.spaces.labels import SWITCHES, key
 
 CLOCK = re.compile(r"(time|timestamp|date|step)(_?[(\[].*[)\]])?")  # a unit may follow
 OTHER_CLOCK = re.compile(
     r"(date_?time|date/time|t_stamp|time_stamp|ts|time_(ms|s|sec|min|h|utc))(_?\(.*)?"
 )
-DATE_OR_TIME = r"^\s*(\d{1,4}[-./]\w{1,3}[-./](\d\d|\d{4})\b|\d\d?:\d\d)"
 INDEX = re.compile(r"|#|index|unnamed:_\d+|_index_level_\d+_")  # as pandas names one
 STARTS = re.compile(r"episode_starts?|is_first|new_episode")
 # Taken for observations, these would leak the outcome and leave episodes joined.
@@ -65,8 +67,8 @@ class Columns:
 
 def find_columns(table: Table, config: DataConfig, rules: Rules) -> Columns:
     _refuse_missing_header(table)
-    actuators = [table.need(name, "data.action") for name in _actuators(table, config)]
-    action = actuators[0] if actuators else table.need(config.action_names[0], "data.action")
+    actuators = [_need_action(table, config, name) for name in _actuators(table, config)]
+    action = actuators[0] if actuators else _need_action(table, config, config.action_names[0])
     needs_no_reward = config.reward_fn or not rules.needs_reward
     reward = table.find(config.reward)
     if not needs_no_reward:
@@ -84,8 +86,8 @@ def find_columns(table: Table, config: DataConfig, rules: Rules) -> Columns:
         obs = _amounts(table, config, rules, obs, taken)
     if not obs:
         raise InputError(f"{table.source} has no observation columns. Name them with data.obs.")
-    for name in obs + taken:
-        if (obs + taken).count(name) > 1:
+    for name, uses in Counter(obs + taken).items():
+        if uses > 1:
             raise InputError(
                 f"{table.source}: column {name!r} is used twice. "
                 "Check data.obs, data.action and data.reward."
@@ -132,6 +134,14 @@ def _refuse_missing_header(table: Table) -> None:
         )
 
 
+def _need_action(table: Table, config: DataConfig, name: str) -> str:
+    try:
+        return table.need(name, "data.action")
+    except InputError as error:
+        hint = "If the file has a row for each tag and time, set data.tag and data.value."
+        raise InputError(str(error) if config.tag else f"{error} {hint}") from None
+
+
 def _need_reward(table: Table, config: DataConfig) -> str:
     try:
         return table.need(config.reward, "data.reward")
@@ -167,6 +177,20 @@ def _clocks(table: Table, config: DataConfig, rules: Rules, taken: list[str]) ->
     return clocks
 
 
+def find_readings_clocks(table: Table, config: DataConfig) -> list[str]:
+    """In a table with a row for each tag: one column, or a date's and a time's."""
+    dated = [name for name in table.header if name and _holds_times(table[name])]
+    rules = Rules(is_time_series=True)
+    clocks = dated if dated and not config.time else _clocks(table, config, rules, [])
+    is_pair = len(clocks) == 2 and (config.time or is_time_of_day(table[clocks[1]]))
+    if len(clocks) != 1 and not is_pair:
+        raise InputError(
+            f"{table.source}: name the column with each reading's time in data.time. "
+            f"Its columns are: {listed(table.header)}."
+        )
+    return clocks
+
+
 def _holds_times(cells: pl.Series) -> bool:
     if cells.dtype != pl.String:
         return cells.dtype.is_temporal()
@@ -178,7 +202,7 @@ def _observations(
 ) -> list[str]:
     if config.obs is not None:
         names = [name for wanted in config.obs for name in _with_entries(table, wanted)]
-        return sorted((table.need(name, "data.obs") for name in names), key=table.header.index)
+        return sorted((table.need(name, "data.obs") for name in names), key=table.place)
     following = successors.successor_keys(table.header, forms)
     return [
         table.need(name, "data.obs")
@@ -199,7 +223,7 @@ def _amounts(
     needed = [table.need(x, asker) for asker, names in rules.required.items() for x in names]
     if config.obs is None:
         obs = [name for name in obs if _has_amounts(table[name])]
-    return sorted({*obs, *needed} - set(taken), key=table.header.index)
+    return sorted({*obs, *needed} - set(taken), key=table.place)
 
 
 def _has_amounts(cells: pl.Series) -> bool:

@@ -5,6 +5,7 @@ import polars as pl
 
 from nfq.data.cells import distinct, flags
 from nfq.data.columns import Columns
+from nfq.data.dates import changes_zone
 from nfq.data.log import Report
 from nfq.data.table import Table
 from nfq.spaces.labels import key
@@ -123,6 +124,8 @@ def check_clocks(table: Table, last: np.ndarray, report: Report) -> None:
     """Refuse rows that are out of time order, as far as a clock column shows it."""
     for name, clock in table.clocks.items():
         back = np.append(False, (clock[1:] < clock[:-1]) & ~last[:-1])
+        if back.any():
+            back &= ~changes_zone(table[name])
         # Wall clocks are put back now and then; step counts are not.
         if back.sum() > (0 if key(name) == "step" else len(table) // 100):
             fix = (

@@ -10,8 +10,9 @@ import polars as pl
 from nfq.base.errors import InputError
 from nfq.base.imports import require
 from nfq.config import DataConfig
+from nfq.data.headers import HEADER_SEARCH, header_scores
 from nfq.data.log import Report
-from nfq.data.table import HEADER_SEARCH, Table, check_size, header_score
+from nfq.data.table import Table, check_size
 from nfq.spaces.labels import key
 
 
@@ -50,7 +51,7 @@ def _load(book: Any, sheet: str, dtype: str) -> pl.DataFrame:
 
 
 def _header_row(text: pl.DataFrame, config: DataConfig) -> int:
-    scores = [header_score(row, config) for row in text.head(HEADER_SEARCH).rows()]
+    scores = header_scores(text.head(HEADER_SEARCH).rows(), config)
     return scores.index(max(scores))
 
 
@@ -61,12 +62,13 @@ def _choose_sheet(path: Path, book: Any, config: DataConfig) -> tuple[str, pl.Da
     logs = [
         name
         for name, text in sheets.items()
-        if len(sheets) == 1 or header_score(text.row(_header_row(text, config)), config)[0]
+        if len(sheets) == 1 or max(header_scores(text.head(HEADER_SEARCH).rows(), config))[0]
     ]
     if len(logs) != 1:
         named = f" named {config.sheet!r}" if config.sheet else ""
         raise InputError(
             f"{path}: {len(logs) or 'no'} sheets{named} hold a log with a column "
-            f"{config.action!r}.\nChoose one with data.sheet=NAME: {', '.join(book.sheet_names)}."
+            f"{config.tag or config.action!r}.\n"
+            f"Choose one with data.sheet=NAME: {', '.join(book.sheet_names)}."
         )
     return logs[0], sheets[logs[0]]

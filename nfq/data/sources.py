@@ -18,6 +18,7 @@ from nfq.data.arrays import (
     read_parquet,
 )
 from nfq.data.excel import read_excel
+from nfq.data.headers import drop_unit_lines
 from nfq.data.log import Report
 from nfq.data.minari import minari_folder, read_minari
 from nfq.data.table import Table, check_size
@@ -45,6 +46,8 @@ def tables(source: object, config: DataConfig, report: Report) -> Iterator[Table
         check_size(everything, cells=cells)
         if len(table):
             report.skipped["empty"] += table.drop_blank_rows()
+        if not config.literal:
+            drop_unit_lines(table, report)
         if not len(table):
             raise InputError(f"{table.source} has no rows. A log is a header and a row per step.")
         report.sources.append(table.source)

@@ -26,7 +26,7 @@ def successor_keys(header: list[str], forms: tuple[str, ...]) -> set[str]:
 
 def find_successors(table: Table, obs: list[str], forms: tuple[str, ...]) -> list[str]:
     """One for each observation, or none at all."""
-    names = {key(name): name for name in table.header if name not in obs}
+    names = {key(name) for name in set(table.header) - set(obs)}
     found = {
         name: next((table.find(x) for x in _spellings(name, forms) if x in names), None)
         for name in obs

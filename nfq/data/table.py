@@ -8,12 +8,10 @@ import numpy as np
 import polars as pl
 
 from nfq.base.errors import InputError
-from nfq.config import DataConfig
 from nfq.spaces.labels import key
 
 MAX_BYTES = 2 * 2**30
 MAX_CELLS = 200_000_000
-HEADER_SEARCH = 200  # lines
 
 
 def check_size(source: str, size: int = 0, cells: int = 0) -> None:
@@ -30,14 +28,6 @@ def listed(names: list[str]) -> str:
     return f"{text}, ..." if len(names) > 30 else text
 
 
-def header_score(cells: Sequence[str | None], config: DataConfig) -> tuple[bool, bool, int]:
-    """Higher for the header than for the title lines above it and the rows below."""
-    keys = [key(cell) for cell in cells if cell and cell.strip()]
-    action = key(config.action_names[0])
-    has_action = action in keys or f"{action}_0" in keys
-    return len(keys) > 1 and has_action, key(config.reward) in keys, len(keys)
-
-
 @dataclass
 class Table:
     source: str
@@ -48,22 +38,35 @@ class Table:
     decimal: str | None = "."  # the mark to assume where no number shows it; None is neither
     short_lines: Sequence[int] = ()  # those with fewer cells than the header
     categorical: Sequence[str] = ()  # columns that the source itself declares to be labels
+    units: dict[str, str] = field(default_factory=dict)  # from a line below the header
     # [rows] whether rows are missing after this one, and each clock that could be read, in seconds.
     breaks: np.ndarray = field(init=False)
     clocks: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.breaks = np.zeros(len(self), bool)
+        self.set_columns(self.header, self.frame)
+
+    def set_columns(self, header: list[str], frame: pl.DataFrame) -> None:
+        self.header, self.frame = header, frame
+        self._places: dict[str, int] = {}
+        self._spellings: dict[str, list[str]] = {}
+        for at, name in enumerate(header):
+            self._places.setdefault(name, at)
+            if name:
+                self._spellings.setdefault(key(name), []).append(name)
+
+    def place(self, name: str) -> int:
+        return self._places[name]
 
     def __len__(self) -> int:
         return self.frame.height
 
     def __getitem__(self, name: str) -> pl.Series:
-        return self.frame.to_series(self.header.index(name))
+        return self.frame.to_series(self.place(name))
 
     def __setitem__(self, name: str, cells: pl.Series) -> None:
-        at = self.header.index(name)
-        self.frame = self.frame.with_columns(cells.alias(self.frame.columns[at]))
+        self.frame.replace_column(self.place(name), cells.alias(self[name].name))
 
     def need(self, wanted: str, setting: str) -> str:
         """`find`, for a column that a setting names."""
@@ -76,7 +79,7 @@ class Table:
 
     def find(self, wanted: str) -> str | None:
         """This table's spelling of a column name."""
-        found = [name for name in self.header if name and key(name) == key(wanted)]
+        found = self._spellings.get(key(wanted), [])
         if len(found) > 1:
             raise InputError(
                 f"{self.source}: the columns {found[0]!r} and {found[1]!r} have the same name. "
@@ -94,14 +97,21 @@ class Table:
         mask[among] = _blank(self[name].gather(np.flatnonzero(among)))
         return mask
 
-    def drop_blank_rows(self) -> int:
-        """Remove the rows in which every cell is empty, and count them."""
-        rows = np.flatnonzero(_blank(self.frame.to_series(0)))
-        for cells in self.frame:
+    def drop_blank_rows(self, names: list[str] | None = None) -> int:
+        """Remove the rows in which every cell is empty, or every one of those, and count them."""
+        columns = iter(self.frame if names is None else map(self.__getitem__, names))
+        rows = np.flatnonzero(_blank(next(columns)))
+        for cells in columns if len(rows) else ():
             rows = rows[_blank(cells.gather(rows))]
         if len(rows):
             self.take(np.delete(np.arange(len(self)), rows))
         return len(rows)
+
+    def refuse_short_line(self, line: int) -> NoReturn:
+        raise InputError(
+            f"{self.source}, line {line}: fewer cells than the header has, so values may be in "
+            "the wrong columns.\nGive the line a cell for each column."
+        )
 
     def fail(self, name: str, rows: np.ndarray, problem: str, fix: str = "") -> NoReturn:
         """Refuse the first cell that the mask rows marks."""

@@ -15,15 +15,17 @@ import polars as pl
 
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
+from nfq.data.headers import HEADER_SEARCH, MOST_MENTIONS, header_scores, sought_name
 from nfq.data.log import Report
-from nfq.data.table import HEADER_SEARCH, MAX_CELLS, Table, check_size, header_score
+from nfq.data.table import MAX_CELLS, Table, check_size
 from nfq.spaces.labels import key
 
 SEPARATORS = ",;\t| "
 # Given a free choice, the detector takes a short Western file for one in some other code page.
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _OPEN_QUOTE = re.compile(r'(^|[,;\t|] ?)"[^"]*$')
-CONTROLS = bytes([*range(0x09), *range(0x0E, 0x1B)])  # no log has them, but a damaged file may
+BLOCK = 2**18  # bytes that stay in the cache
+FORMATS = "nfq reads CSV and other delimited text, Excel, Parquet, NPZ, HDF5 and Minari datasets."
 
 
 def read_text(path: Path, config: DataConfig, report: Report) -> Table:
@@ -65,8 +67,8 @@ def _decode(path: Path, config: DataConfig, report: Report) -> str:
     match = min(found, key=lambda match: match.encoding != "utf_8", default=None)
     if match is None:
         raise InputError(
-            f"{path} is not a log in a known format, nor text in {config.encoding or 'Unicode'}. "
-            "Name its encoding with data.encoding, or save it as CSV in UTF-8."
+            f"{path} is not a log in a known format, nor text in {config.encoding or 'Unicode'}.\n"
+            f"{FORMATS} If it is text, name its encoding with data.encoding."
         )
     if match.encoding == "cp1252" and not config.encoding:
         report.notes.append(
@@ -83,13 +85,18 @@ def _codec(name: str) -> str:
 
 
 def _refuse_controls(path: Path, data: bytes) -> None:
-    places = [data.find(control) for control in CONTROLS]
-    if first := [place for place in places if place >= 0]:
-        line = data.count(b"\n", 0, min(first)) + 1
-        raise InputError(
-            f"{path}, line {line}: the control character {chr(data[min(first)])!r}. The file is "
-            "damaged there, or not a log in a known format, or needs data.encoding."
-        )
+    """No log has them, but a damaged file may."""
+    codes = np.frombuffer(data, np.uint8)
+    for start in range(0, len(codes), BLOCK):
+        block = codes[start : start + BLOCK]
+        if (is_control := (block < 0x09) | (block - 0x0E < 0x1B - 0x0E)).any():  # it wraps around
+            place = start + int(is_control.argmax())
+            line = data.count(b"\n", 0, place) + 1
+            raise InputError(
+                f"{path}, line {line}: the control character {chr(data[place])!r}. The file is "
+                "damaged there, or needs data.encoding, or is not a log in a known format.\n"
+                + FORMATS
+            )
 
 
 class _Header(NamedTuple):
@@ -102,19 +109,24 @@ class _Header(NamedTuple):
 def _find_header(top: list[str], config: DataConfig) -> _Header:
     best, found = None, _Header(0, 1, ",", [""])
     records = list(_records(top))
-    likely = [record for record in records if key(config.action_names[0]) in key(record[2])]
-    for above, below, line in likely or records:
-        for separator in SEPARATORS:
-            # NumPy's savetxt writes the header as a comment.
-            text = line.removeprefix("# ")[: csv.field_size_limit()]
-            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-            action, reward, width = header_score(cells, config)
+    likely = [record for record in records if sought_name(config) in key(record[2])]
+    # Where the name is a tag in the rows, the header lacks it.
+    candidates = likely if 0 < len(likely) <= MOST_MENTIONS else records
+    for separator in SEPARATORS:
+        lines = [_cells(line, separator) for _, _, line in candidates]
+        scored = zip(candidates, lines, header_scores(lines, config), strict=True)
+        for (above, below, _), cells, (action, reward, width) in scored:
             # Any title has spaces, so they count only as a last resort.
             has_both = action and reward
-            score = (has_both, action, separator != " " and width > 1, reward, width)
+            score = (has_both, action, separator != " " and width > 1, reward, width, -above)
             if cells and (best is None or score > best):
                 best, found = score, _Header(above, below, separator, [x.strip() for x in cells])
     return found
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    text = line.removeprefix("# ")[: csv.field_size_limit()]  # NumPy's savetxt writes a comment
+    return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
 
 
 def _records(top: list[str]) -> Iterator[tuple[int, int, str]]:

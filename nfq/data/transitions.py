@@ -8,7 +8,7 @@ import polars as pl
 
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
-from nfq.data import cells, episodes, wild
+from nfq.data import cells, conditions, episodes, tags, wild
 from nfq.data.cells import Values
 from nfq.data.cleaning import Cleaner
 from nfq.data.columns import Columns, find_columns
@@ -32,8 +32,12 @@ VECTOR = (
 def transitions(
     table: Table, config: DataConfig, rules: Rules, actions: str, report: Report
 ) -> Part:
+    if config.tag or config.value:
+        table, config = tags.widen(table, config, report)
     spread_vectors(table, config)
     columns = find_columns(table, config, rules)
+    if config.tag:
+        report.skipped["times with only other tags"] += table.drop_blank_rows(columns.values)
     report.ignored_columns += columns.ignored(table)
     asked, found = list(map(key, config.obs or ())), list(map(key, columns.obs))
     if asked != found and sorted(asked) == sorted(found) and not rules.required:
@@ -44,6 +48,7 @@ def transitions(
     notation = find_notation(table, columns.values, config.decimal)
     if notation.mark == ",":
         report.notes.append(f"{table.source}: the decimal mark is a comma.")
+    conditions.note_poor_quality(table, config, notation, report)
     Cleaner(table, columns, config, notation, report).clean(actions)
     part = _read_part(table, columns, notation, actions, report)
     return part if config.literal else wild.without_wild(part, columns, report)
@@ -99,10 +104,7 @@ def _read_part(
     chosen = action.result()
     short = table.lines[np.isin(table.lines, table.short_lines) & keep]
     if short.size:
-        raise InputError(
-            f"{table.source}, line {short[0]}: fewer cells than the header has, so values may be "
-            "in the wrong columns.\nGive the line a cell for each column."
-        )
+        table.refuse_short_line(short[0])
     rewards = reward.result() if reward else np.zeros(len(table))
     return Part(
         source=table.source,
@@ -191,14 +193,12 @@ def spread_vectors(table: Table, config: DataConfig) -> None:
     """
     whole = [*config.action_names, *(config.categorical or ())]
     whole = [key(prefix + name) for name in whole for prefix in ("", "next_")]
+    wanted = {stem for x in config.obs or () for stem in (key(x), key(x).rpartition("_")[0])}
     header: list[str] = []
     columns: list[pl.Series] = []
     for name, column in zip(table.header, table.frame, strict=True):
         first = column[:10].drop_nulls()[:1]
-        is_wanted = config.obs is None or any(
-            key(name).removeprefix("next_") in (key(x), key(x).rpartition("_")[0])
-            for x in config.obs
-        )
+        is_wanted = config.obs is None or key(name).removeprefix("next_") in wanted
         may_spread = column.dtype == pl.String and key(name) not in whole and is_wanted
         if may_spread and first.str.contains(VECTOR).any():
             parts = _entries(table, name, column)
@@ -206,8 +206,7 @@ def spread_vectors(table: Table, config: DataConfig) -> None:
             parts = {name: column}
         header += parts
         columns += parts.values()
-    table.header = header
-    table.frame = pl.DataFrame([column.alias(str(at)) for at, column in enumerate(columns)])
+    table.set_columns(header, pl.DataFrame([x.alias(str(at)) for at, x in enumerate(columns)]))
 
 
 def _entries(table: Table, name: str, column: pl.Series) -> dict[str, pl.Series]:

@@ -44,13 +44,11 @@ def in_words(result: Score) -> str:
 
 
 def _return_lines(result: Score) -> list[str]:
-    def with_interval(value: float, low: float, high: float) -> str:
-        return f"{value:.4g}  (95% interval {low:.4g} to {high:.4g})"
-
+    logged, gain, (low, high) = result["log_value"], result["gain"], result["gain_interval"]
     return [
         f"Discounted return (gamma {result['gamma']:g}), from {result['episodes']:,} episodes:",
-        f"  this policy, estimated  {with_interval(result['estimate'], *result['interval'])}",
-        f"  the log itself          {result['log_return']:.4g}",
-        f"  the gain                {with_interval(result['gain'], *result['gain_interval'])}",
+        f"  this policy, estimated  {logged + gain:.4g}",
+        f"  the logged controller   {logged:.4g}",
+        f"  the gain                {gain:.4g}  (95% interval {low:.4g} to {high:.4g})",
         f"The log covers the policy's choice in {result['coverage']:.0%} of its states.",
     ]

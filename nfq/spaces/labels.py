@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,18 +45,43 @@ def key(name: str) -> str:
 
 def column_order(wanted: list[str], given: list[str]) -> list[int] | None:
     """Where each wanted column stands among those given, if all are there by name."""
-    names = [key(name) for name in given]
-    if not all(key(name) in names for name in wanted):
+    exact, alike = dict[str, int](), dict[str, int]()
+    for at, name in enumerate(given):
+        exact.setdefault(name, at)
+        alike.setdefault(key(name), at)
+    if not all(key(name) in alike for name in wanted):
         return None
-    return [given.index(name) if name in given else names.index(key(name)) for name in wanted]
+    return [exact.get(name, alike[key(name)]) for name in wanted]
 
 
 def in_column_order(row: Any, columns: list[str]) -> list[Any]:
     """The values of one row: a dict or a pandas Series by their names, anything else as it is."""
     names = list(row.keys()) if hasattr(row, "keys") else []
     if not (isinstance(row, Mapping) or any(isinstance(name, str) for name in names)):
+        if isinstance(row, tuple):  # whose parts may differ in size
+            return [value for _, value in _entries("", row)]
         return list(np.array(row, object).ravel())
-    order = column_order(columns, [str(name).strip() for name in names])
-    if order is None:
-        raise InputError(f"An observation needs {columns!r:.300}, but has {names!r:.300}.")
-    return [row[names[at]] for at in order]
+    for entries in _namings(row, names):
+        order = column_order(columns, list(entries))
+        if order is not None:
+            values = list(entries.values())
+            return [values[at] for at in order]
+    raise InputError(f"An observation needs {columns!r:.300}, but has {names!r:.300}.")
+
+
+def _namings(row: Any, names: list[Any]) -> Iterator[dict[str, Any]]:
+    """As it is, then as the log reader names the parts of vectors and of a Minari observation."""
+    as_it_is = {str(name).strip(): row[name] for name in names}
+    yield as_it_is
+    for prefix in "", "obs_":
+        yield dict(x for name, value in as_it_is.items() for x in _entries(prefix + name, value))
+
+
+def _entries(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, Mapping | tuple):
+        for part, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _entries(f"{name}_{part}", inner)
+    elif np.ndim(value):
+        yield from ((f"{name}_{at}", x) for at, x in enumerate(np.array(value, object).ravel()))
+    else:
+        yield name, value

@@ -83,6 +83,7 @@ class Score(TypedDict):
     estimate: float
     interval: list[float]
     log_return: float
+    log_value: float  # the same, with an estimate of what would have followed where the log ends
     gain: float
     gain_interval: list[float]
     verdict: Verdict

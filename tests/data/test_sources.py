@@ -10,6 +10,8 @@ import polars as pl
 import pytest
 
 from nfq.data import table
+from nfq.spaces.enumerated import Enumerated
+from nfq.spaces.observations import Spaces
 
 
 @pytest.fixture
@@ -179,3 +181,47 @@ def test_table_libraries_are_optional(oven, refusal, monkeypatch):
 def test_a_file_of_settings_is_no_log(refusal, tmp_path):
     (tmp_path / "oven.yaml").write_text("data:\n  action: gas\n")
     assert "preset=" in refusal(tmp_path / "oven.yaml")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_d3rlpys_files(version, read, tmp_path):
+    h5py = pytest.importorskip("h5py")
+    heat, action = np.float32([[0], [1], [2], [10], [11], [20], [21]]), np.arange(7) % 2
+    episodes = [slice(0, 3), slice(3, 5), slice(5, 7)]  # only the second terminates
+    with h5py.File(tmp_path / "log.h5", "w") as file:
+        if version == 1:
+            file["observations"], file["actions"], file["rewards"] = heat, action, -heat[:, 0]
+            file["terminals"] = np.float32([0, 0, 0, 0, 1, 0, 0])
+            file["episode_terminals"] = np.float32([0, 0, 1, 0, 1, 0, 1])
+        else:
+            file["num_episodes"] = 3
+            for at, rows in enumerate(episodes):
+                file[f"observations_{at}"], file[f"actions_{at}"] = heat[rows], action[rows, None]
+                file[f"rewards_{at}"], file[f"terminated_{at}"] = -heat[rows], at == 1
+    log = read(tmp_path / "log.h5")
+    assert log.obs.ravel().tolist() == (-log.reward).tolist() == [0, 1, 10, 11, 20]
+    assert (log.episode.tolist(), log.terminated.tolist()) == ([0, 0, 1, 1, 2], [0, 0, 0, 1, 0])
+    assert (log.actions, log.action.tolist()) == ([0, 1], [0, 1, 1, 0, 1])
+
+
+@pytest.mark.parametrize(
+    "start", [b"MATLAB 5.0 MAT-file".ljust(124) + b"\0\1IM", b"\x80\x04\x95", b"SQLite format 3\0"]
+)
+def test_another_kind_of_file_is_told_the_formats(start, refusal):
+    for rest in bytes(range(256)), bytes(50):
+        assert "Parquet, NPZ, HDF5" in refusal(start + rest)
+
+
+@pytest.mark.parametrize(
+    "obs",
+    [
+        {"door": 1, "arm": {"lamps": np.int8([0, 1])}},
+        {"obs_door": 1, "obs_arm_lamps": [0, 1]},
+        {"obs_arm_lamps_1": 1, "obs_arm_lamps_0": 0, "obs_door": 1},
+        ((np.int8([0, 1]),), 1),
+    ],
+)
+def test_a_logs_policy_takes_an_observation_in_its_parts(obs):
+    columns = ["obs_arm_lamps_0", "obs_arm_lamps_1", "obs_door"]
+    spaces = Spaces(columns, {"obs_door": ["1", "2"]}, Enumerated([0, 1]))
+    assert spaces.raw(obs).tolist() == [0, 1, 0]

@@ -90,7 +90,6 @@ def test_numpy_text(read):
         ("0.25,0", "0.25,", "line 4, column 'terminated': the cell is empty"),
         ("100,0", "100,maybe", "line 6, column 'terminated': 'maybe' is not a flag"),
         (",9,", ",,", "line 7, column 'episode': the cell is empty"),
-        ("truncated\n", "truncated\n[s],[-],[K],[-],[-],[-],,\n", "line 2, column 'heat'"),
         (",,,0,0\n", ",,,0,0\nTotal,10,278\n", "line 10, column 'time': 'Total' starts a row"),
         ("30.5", "3\0\0\0.5", "line 4: the control character '\\x00'"),
         ("action", "valve", "has no column 'action'"),

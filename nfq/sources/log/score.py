@@ -90,6 +90,7 @@ def score(config: Config, policy: Policy, log: Log) -> Score:
         "estimate": estimate.value,
         "interval": [estimate.low, estimate.high],
         "log_return": float(returns.mean()),
+        "log_value": float(logged.mean()),
         "gain": gain.value,
         "gain_interval": [gain.low, gain.high],
         "verdict": "unknown" if doubts else gain.verdict,

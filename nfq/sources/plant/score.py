@@ -138,6 +138,7 @@ def score(judge: Judge, policy: PlantPolicy) -> PlantScore:
         "estimate": log_return + gain.value,
         "interval": [log_return + gain.low, log_return + gain.high],
         "log_return": log_return,
+        "log_value": log_return,
         "gain": gain.value,
         "gain_interval": [gain.low, gain.high],
         "verdict": verdict,

@@ -318,3 +318,14 @@ def test_an_interval_worked_by_hand():
     assert Estimate(2, 1, 3).widened(0.5) == (2, 0.5, 3.5)
     assert Estimate(6, 4, 8).stretched_to_half() == (6, 2, 8)
     assert Estimate(-6, -8, -4).stretched_to_half() == (-6, -8, -2)
+
+
+def test_the_printed_figures_add_up_where_episodes_are_cut(cli):
+    steps = np.arange(300)
+    log = {"episode": steps // 5, "x": steps % 3, "action": steps % 2, "reward": -np.ones(300)}
+    pd.DataFrame(log).to_csv("log.csv", index=False)
+    train("data.path=log.csv", "fit.gamma=0.9", "fit.k=1", "stop.iterations=1", "run_dir=run")
+    lines = cli("score", "run", "log.csv").partition("Discounted return")[2].splitlines()[1:4]
+    policy, logged, gain = (float(line[26:].split()[0]) for line in lines)
+    assert logged == pytest.approx(-10)
+    assert policy == pytest.approx(logged + gain, abs=0.01)
