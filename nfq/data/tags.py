@@ -14,6 +14,7 @@ from nfq.data.columns import find_readings_clocks
 from nfq.data.log import Report
 from nfq.data.numbers import find_notation
 from nfq.data.table import Table, check_size
+from nfq.spaces.labels import key
 
 
 def widen(table: Table, config: DataConfig, report: Report) -> tuple[Table, DataConfig]:
@@ -26,7 +27,6 @@ def widen(table: Table, config: DataConfig, report: Report) -> tuple[Table, Data
         raise InputError("data.tag, data.value and data.time must name different columns.")
     notation = find_notation(table, [value], config.decimal)
     own = {name: wanted for name, wanted in config.where.items() if table.find(name)}
-    conditions.note_poor_quality(table, config, notation, report)
     for wanted, condition in own.items():
         name = table.need(wanted, "data.where")
         is_met = conditions.meets(table, name, condition, notation)
@@ -46,6 +46,7 @@ def widen(table: Table, config: DataConfig, report: Report) -> tuple[Table, Data
     table.take(np.flatnonzero(is_reading))
     if not len(table):
         raise InputError(f"{table.source} has no readings in the column {value!r}.")
+    conditions.note_poor_quality(table, config, notation, report)
 
     wide = _spread(table, tag, value, clocks, seconds[is_reading], report)
     others = {name: wanted for name, wanted in config.where.items() if name not in own}
@@ -56,7 +57,9 @@ def _spread(
     table: Table, tag: str, value: str, clocks: list[str], seconds: np.ndarray, report: Report
 ) -> Table:
     """Rows are in time order, and tags in the order in which the file first has them."""
-    tags, codes = distinct(table[tag].cast(pl.String).str.strip_chars())
+    spellings, spelling_of_row = distinct(table[tag].cast(pl.String).str.strip_chars())
+    tags, tag_of_spelling = np.unique([key(name) for name in spellings], return_inverse=True)
+    codes = tag_of_spelling[spelling_of_row]
     _, firsts, moments = np.unique(seconds, return_index=True, return_inverse=True)
     check_size(f"{table.source} with a column for each tag", cells=len(firsts) * len(tags))
     by_tag = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
@@ -68,7 +71,7 @@ def _spread(
             continue
         if len(clocks) == 1 and is_time_of_day(table[clocks[0]]):
             _refuse_midnight(table, clocks[0], rows, seconds)
-        header.append(tags[int(codes[rows[0]])])
+        header.append(spellings[int(spelling_of_row[rows[0]])])
         columns.append(_readings(table, value, rows, moments[rows], len(firsts)))
     frame = pl.DataFrame([cells.alias(str(at)) for at, cells in enumerate(columns)])
     if short := np.intersect1d(table.short_lines, table.lines).tolist():

@@ -71,8 +71,9 @@ def assert_whole(log, period=60):
         readings() + readings()[-7:],
         [*readings(), "$END$,2031-10-31 00:30:00,0,0", "$COUNT$,37,,"],
         readings(stamps("%m/%d/%Y %I:%M %p")),
+        readings()[:20] + [row.upper() for row in readings()[20:]],
     ],
-    ids=["by time", "newest first", "by tag", "shuffled", "overlapping", "closing marks", "US"],
+    ids=["by time", "newest first", "by tag", "shuffled", "overlapping", "marks", "US", "case"],
 )
 def test_each_tag_becomes_a_column(rows):
     assert_whole(plant(long(rows), *TAGS))

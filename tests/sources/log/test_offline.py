@@ -322,7 +322,7 @@ def test_an_interval_worked_by_hand():
 
 def test_the_printed_figures_add_up_where_episodes_are_cut(cli):
     steps = np.arange(300)
-    log = {"episode": steps // 5, "x": steps % 3, "action": steps % 2, "reward": -np.ones(300)}
+    log = {"episode": steps // 5, "x": steps % 3, "action": steps % 2, "reward": -2 * (steps % 2)}
     pd.DataFrame(log).to_csv("log.csv", index=False)
     train("data.path=log.csv", "fit.gamma=0.9", "fit.k=1", "stop.iterations=1", "run_dir=run")
     lines = cli("score", "run", "log.csv").partition("Discounted return")[2].splitlines()[1:4]
