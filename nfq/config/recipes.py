@@ -4,12 +4,10 @@ from typing import Any
 
 Recipe = dict[str, Any]  # by dotted key
 
-SIMULATOR: Recipe = {"fit.batch_size": 128, "stop.steps": 100_000, "stop.iterations": 30}
-# Beside a simulator, a small buffer is given small minibatches, so that it costs little arithmetic.
-FIXED_BATCH = SIMULATOR | {"fit.batch_share": 1.0}
+DISCRETE: Recipe = {"fit.batch_size": 128, "stop.steps": 100_000, "stop.iterations": 30}
 # Where every step pays the same, only the few rows that end an episode carry a signal. No new data
 # corrects an overfit to them, so the network is kept much smoother.
-SPARSE_FIXED_BATCH = FIXED_BATCH | {
+SPARSE_FIXED_BATCH = DISCRETE | {
     "net.hidden": [32, 32],
     "net.activation": "tanh",
     "net.layer_norm": False,
@@ -19,7 +17,7 @@ SPARSE_FIXED_BATCH = FIXED_BATCH | {
     "fit.batch_size": 256,
     "fit.value_range": 0.25,
 }
-CONTINUOUS = SIMULATOR | {
+CONTINUOUS = DISCRETE | {
     "net.hidden": [128, 128],
     "net.shrink": 1.0,
     "optimizer.lr": 2e-3,
@@ -43,7 +41,6 @@ CONTINUOUS = SIMULATOR | {
 }
 # No new data corrects the critics' errors.
 CONTINUOUS_FIXED_BATCH = CONTINUOUS | {
-    "fit.batch_share": 1.0,
     "fit.huber": 0.03,
     "fit.actor_noise": 0.0,
     "fit.pessimism": "always",
@@ -68,7 +65,7 @@ PLANT = CONTINUOUS | {
     "collect.random_steps": 0,
     "stop.steps": 60_000,
 }
-PIXELS = SIMULATOR | {
+PIXELS = DISCRETE | {
     "net.hidden": [128],
     "fit.batch_share": 1 / 8,
     "fit.steps_per_target": 4,
@@ -85,4 +82,19 @@ CONTINUOUS_PIXELS = CONTINUOUS | {
     "net.hidden": [128],
     "optimizer.lr": 1e-3,
     "fit.steps_per_target": 2,
+}
+
+# For a continuous simulator, by its pairs of an input and an actuator.
+FEW_PAIRS, MANY_PAIRS = 12, 500
+LESS_ARITHMETIC: Recipe = {"net.hidden": [64, 64]}
+# Four times the gradient steps, each of them shorter and on half the rows.
+MORE_ARITHMETIC: Recipe = {
+    "optimizer.lr": 1e-3,
+    "optimizer.weight_decay": 0.1,
+    "fit.steps_per_target": 32,
+    "fit.batch_size": 64,
+    "fit.gamma": 0.98,
+    "fit.average": 0.99,
+    "fit.anneal_steps": 100_000,
+    "fit.sparse_inputs": True,
 }

@@ -57,6 +57,7 @@ def resolve(config: Config, facts: Facts) -> Config:
     defaults |= _following_other_keys(config, facts, defaults | given)
     if not collects:
         defaults["collect.steps"] = 0
+        defaults["fit.batch_share"] = 1.0  # small minibatches only spare a buffer that still grows
     if collects or config.stop.minutes:
         del defaults["stop.iterations"]
     if not collects or config.stop.iterations or config.stop.minutes:
@@ -93,10 +94,18 @@ def _recipe(facts: Facts, collects: bool) -> Recipe:
     if facts.is_continuous:
         if facts.is_image:
             return recipes.CONTINUOUS_PIXELS
-        return recipes.CONTINUOUS if collects else recipes.CONTINUOUS_FIXED_BATCH
-    if collects:
-        return recipes.PIXELS if facts.is_image else recipes.SIMULATOR
-    return recipes.SPARSE_FIXED_BATCH if facts.is_sparse else recipes.FIXED_BATCH
+        if not collects:
+            return recipes.CONTINUOUS_FIXED_BATCH
+        return recipes.CONTINUOUS | _arithmetic(facts.pairs)
+    if collects and facts.is_image:
+        return recipes.PIXELS
+    return recipes.SPARSE_FIXED_BATCH if facts.is_sparse and not collects else recipes.DISCRETE
+
+
+def _arithmetic(pairs: int) -> Recipe:
+    if pairs <= recipes.FEW_PAIRS:
+        return recipes.LESS_ARITHMETIC
+    return recipes.MORE_ARITHMETIC if pairs >= recipes.MANY_PAIRS else {}
 
 
 def _refuse_actors_keys(given: Recipe, defaults: Recipe) -> None:

@@ -160,6 +160,8 @@ class FitConfig(Section):
     pessimism: str = key(None, usual="always", one_of=("always", "endings"), older="always")
     """When a target takes the lower critic, and not the mean: `always`, or once the buffer holds
     `endings`."""
+    sparse_inputs: bool = key(None, usual=False, older=False)
+    """Scale an input that is mostly 0 by its size when it is not."""
 
     @property
     def steps(self) -> int:

@@ -48,7 +48,7 @@ class Fitter:
         else:
             self.buffer = Buffer(config.num_seeds, capacity, one_row, kept)
         self.learner = Learner.initial(config, method, spaces)
-        self.scaler = Scaler(config.num_seeds, spaces, config.fit.gamma)
+        self.scaler = Scaler(config.num_seeds, spaces, config.fit)
         # Only a dense network's weights can be restated for other scales.
         self.rescales = config.fit.scale and not (
             config.init_from and not self.network.dense_parts()

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from nfq.base.archive import Arrays
+from nfq.config.schema import FitConfig
 from nfq.networks.network import Params
 from nfq.replay.rows import Rows
 from nfq.spaces.images import ImageSpaces
@@ -63,6 +64,9 @@ class Amounts(Moments):
         self.is_amount = spaces.is_amount()
         super().__init__(num_seeds, int(self.is_amount.sum()))
 
+    def state(self) -> Arrays:
+        return {"scaler/obs": self.totals}
+
     def observe(self, positions: np.ndarray, obs: np.ndarray) -> None:
         self.add(positions, obs[..., self.is_amount], np.ones(obs.shape[:2], bool))
 
@@ -71,6 +75,29 @@ class Amounts(Moments):
         amounts = np.ix_(positions, self.is_amount)
         params.obs_mean[amounts] = mean
         params.obs_gain[amounts] = _gain(spread)
+
+
+class SparseAmounts(Amounts):
+    """One that is mostly 0, such as a contact force, has a size of about 1 when it is not.
+
+    Standardised, dozens of them would drown the other inputs, and let a critic learn rows by heart.
+    """
+
+    def __init__(self, num_seeds: int, spaces: Spaces) -> None:
+        super().__init__(num_seeds, spaces)
+        self.nonzero = np.zeros(self.totals.shape[1:], np.int64)
+
+    def state(self) -> Arrays:
+        return super().state() | {"scaler/nonzero": self.nonzero}
+
+    def observe(self, positions: np.ndarray, obs: np.ndarray) -> None:
+        super().observe(positions, obs)
+        self.nonzero[positions] += np.count_nonzero(obs[..., self.is_amount], 1)
+
+    def scale(self, positions: np.ndarray, params: Params) -> None:
+        super().scale(positions, params)
+        share = self.nonzero[positions] / np.maximum(self.totals[0, positions], 1)
+        params.obs_gain[np.ix_(positions, self.is_amount)] *= np.sqrt(share)
 
 
 class Pixels(Moments):
@@ -82,6 +109,9 @@ class Pixels(Moments):
     def __init__(self, num_seeds: int, spaces: ImageSpaces) -> None:
         self.width, self.stack = spaces.width, spaces.history + 1
         super().__init__(num_seeds, self.width)
+
+    def state(self) -> Arrays:
+        return {"scaler/obs": self.totals}
 
     def observe(self, positions: np.ndarray, obs: np.ndarray) -> None:
         stride = math.ceil(obs.shape[1] * self.width / PIXELS_SAMPLED)
@@ -114,14 +144,14 @@ class Extremes:
 
 
 class Scaler:
-    def __init__(self, num_seeds: int, spaces: Spaces, gamma: float) -> None:
+    def __init__(self, num_seeds: int, spaces: Spaces, fit: FitConfig) -> None:
         self.head = spaces.head
-        self.horizon = np.full(num_seeds, horizon(gamma))
+        self.horizon = np.full(num_seeds, horizon(fit.gamma))
         self.obs: Amounts | Pixels
         if isinstance(spaces, ImageSpaces):
             self.obs = Pixels(num_seeds, spaces)
         else:
-            self.obs = Amounts(num_seeds, spaces)
+            self.obs = (SparseAmounts if fit.sparse_inputs else Amounts)(num_seeds, spaces)
         # The first two are of the steps that did not terminate, and the last of those that did.
         self.reward = Moments(num_seeds, 1)
         self.step_rewards = Extremes(num_seeds)
@@ -132,7 +162,7 @@ class Scaler:
 
     def state(self) -> Arrays:
         return {
-            "scaler/obs": self.obs.totals,
+            **self.obs.state(),
             "scaler/reward": self.reward.totals,
             "scaler/step_rewards": self.step_rewards.ends,
             "scaler/endings": self.endings.ends,

@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 import regulator
 from gymnasium import spaces
-from helpers import ONCE, QUICK, assert_same_checkpoint, iterated, toy, train
+from helpers import ONCE, QUICK, assert_same_checkpoint, config_of, iterated, toy, train
 from measure import gymnasium_return
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import ENGINES
+from problems import ENGINES, make_fitter, random_rows
 from toy_envs import Toy
 
 import nfq
@@ -128,7 +128,9 @@ def test_auto_keeps_a_small_grid_and_names_the_other_choice(cli):
 
 
 @pytest.mark.parametrize(
-    "words", [*([f"fit.engine={x}"] for x in ENGINES), ["env.history=2"]], ids=" ".join
+    "words",
+    [*([f"fit.engine={x}"] for x in ENGINES), ["env.history=2", "fit.sparse_inputs=true"]],
+    ids=" ".join,
 )
 def test_a_resumed_run_equals_a_whole_one(words):
     words = "env.id=Pendulum-v1", *SMALL, *QUICK, "num_seeds=2", "eval.every=3", *words
@@ -136,6 +138,24 @@ def test_a_resumed_run_equals_a_whole_one(words):
     train(*words, "stop.iterations=2", "run_dir=parts", "collect.workers=2")
     nfq.resume("parts", {"stop.iterations": 4, "collect.workers": 0})
     assert_same_checkpoint("whole", "parts")
+
+
+@pytest.mark.parametrize(
+    ("history", "hidden", "steps"), [(0, 64, 200), (5, 128, 200), (130, 128, 800)]
+)
+def test_the_arithmetic_follows_the_size_of_the_task(history, hidden, steps):
+    words = "env.id=Pendulum-v1", "actions=continuous", f"env.history={history}"
+    with nfq.Trainer(config_of(*words)) as trainer:
+        assert (trainer.config.net.hidden, trainer.config.fit.steps) == ([hidden] * 2, steps)
+
+
+def test_an_input_that_is_mostly_zero_is_scaled_by_its_size_when_it_is_not():
+    rows = random_rows(1, 400, 3, 2, masked=False)
+    rows.obs[0, :, 1:] = 0
+    rows.obs[0, :4, 1] = 5, -5, 5, -5
+    fitter = make_fitter({"fit.sparse_inputs": True}, rows, 2)
+    fitter.rescale(np.arange(1))
+    assert_allclose(fitter.learner.params.obs_gain[0], [1 / rows.obs[0, :, 0].std(), 0.2, 0], 1e-5)
 
 
 def test_a_seed_learns_the_same_alone_and_among_others():

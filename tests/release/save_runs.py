@@ -49,6 +49,12 @@ RUNS = {
     "compiled": ["env.id=release_envs:Draught-v0", "actions=continuous", "env.history=1", *ONLINE],
     "counted": ["env.id=toy_envs:Chain-v0", *ONLINE],
     "runaways": ["env.id=Pendulum-v1", "actions=continuous", *ONLINE],
+    "sparse_inputs": [
+        "env.id=Pendulum-v1",
+        "actions=continuous",
+        "fit.sparse_inputs=true",
+        *ONLINE,
+    ],
     "lives": ["env.id=pixel_tasks:Static-v0", "net.conv=[[2,3,2]]", "env.lives=lives", *ONLINE],
     "continuous_images": [*CATCH, "net.conv=[[2,3,2]]"],
     "continuous_module": [*CATCH, "net.module=release_envs:network"],
