@@ -8,13 +8,13 @@ import polars as pl
 
 from nfq.base.errors import InputError
 from nfq.config import DataConfig
-from nfq.data import cells, conditions, episodes, wild
+from nfq.data import cells, conditions, episodes, tags, wild
 from nfq.data.clock import (
     JITTER,
     UNREADABLE,
     Pace,
     find_pace,
-    is_time_of_day,
+    lacks_date,
     read_clocks,
     refuse_day_numbers,
 )
@@ -48,7 +48,7 @@ class Cleaner:
             episodes.check_clocks(table, ends, self.report)
             table.clocks = {}
         seconds = next(iter(clocks.values()), None)
-        pace = None if seconds is None else find_pace(seconds, ends)
+        pace = None if seconds is None else self._pace(seconds, ends)
         if seconds is not None and pace:
             self._mark_gaps(seconds, pace, ends)
 
@@ -71,6 +71,11 @@ class Cleaner:
             averaged = self._continuous_actuators(actions)
             seconds = seconds[kept]
             resample(table, columns, averaged, seconds, pace, config, self.notation, self.report)
+
+    def _pace(self, seconds: np.ndarray, ends: np.ndarray) -> Pace | None:
+        if self.config.tag:
+            return tags.find_scan(self.table, self.columns.values, seconds, ends)
+        return find_pace(seconds, ends)
 
     def _continuous_actuators(self, actions: str) -> list[str]:
         """The action's columns if they hold amounts, and none if they hold classes."""
@@ -97,7 +102,7 @@ class Cleaner:
         clocks = read_clocks(table, columns.clocks, self.notation, self.config.time_format)
         self._check_are_read(clocks)
         for name, clock in clocks.items():
-            if is_time_of_day(table[name]):
+            if lacks_date(table[name], self.config.time_format):
                 clock = clock + DAY * (np.diff(clock, prepend=clock[0]) < -DAY / 2).cumsum()
             if (is_empty := np.isnan(clock)).any():  # or a gap could hide behind such a cell
                 rows = np.arange(len(clock))
@@ -204,9 +209,12 @@ class Cleaner:
                 cell = pl.col("cell").fill_null(pl.col("other").shift(shift).over("stretch"))
                 self._fill(name, cell, other=table[other], stretch=stretch)
         tested = filter(None, map(table.find, self.config.where))
-        for name in dict.fromkeys([*self.columns.values, *tested]):
+        names = list(dict.fromkeys([*self.columns.values, *tested]))
+        lasting = tags.on_change(table, names) if self.config.tag else ()
+        for name in names:
+            held = pl.col("cell").forward_fill()
             if name != self.columns.reward:
-                self._fill(name, pl.col("cell").forward_fill().over("stretch"), stretch=stretch)
+                self._fill(name, held if name in lasting else held.over("stretch"), stretch=stretch)
 
     def _fill(self, name: str, filled: pl.Expr, **beside: pl.Series | np.ndarray) -> None:
         """In the expression, the column is called "cell"."""

@@ -74,6 +74,13 @@ def is_time_of_day(cells: pl.Series) -> bool:
     return bool(cells.drop_nulls()[:1].str.contains(r"^\s*\d\d?:\d\d").any())
 
 
+def lacks_date(cells: pl.Series, form: str | None) -> bool:
+    """Whether the clock starts again at midnight."""
+    if form and not cells.dtype.is_temporal():
+        return form != "excel" and not dates.has_day(form)
+    return is_time_of_day(cells)
+
+
 def _seconds(table: Table, name: str, notation: Notation) -> np.ndarray:
     cells = table[name]
     if cells.dtype == pl.Time:
@@ -96,10 +103,13 @@ def _holds_numbers(cells: pl.Series, notation: Notation) -> bool:
 
 
 def _unit(table: Table, name: str) -> str | None:
-    """From the column's name, or the line below it."""
-    in_name = re.search(rf"[(\[_]{UNIT_WORDS}[)\]]?$", key(name))
-    found = in_name or re.fullmatch(rf"[(\[]?{UNIT_WORDS}[)\]]?", key(table.units.get(name, "")))
-    return found[1] if found else None
+    """From the column's name, or a line below it."""
+    if found := re.search(rf"[(\[_]{UNIT_WORDS}[)\]]?$", key(name)):
+        return found[1]
+    for word in table.units.get(name, ()):
+        if found := re.fullmatch(rf"[(\[]?{UNIT_WORDS}[)\]]?", key(word).replace("\u03bc", "u")):
+            return found[1]
+    return None
 
 
 def refuse_day_numbers(table: Table, name: str, seconds: np.ndarray, notation: Notation) -> None:
@@ -124,6 +134,11 @@ class Pace(NamedTuple):
     is_regular: bool
     gaps: np.ndarray  # [rows], whether the next row comes too late to be this one's successor
 
+    @property
+    def longest(self) -> float:
+        """The longest step that is no gap."""
+        return self.step * (GAP_FROM if self.is_regular else IRREGULAR_GAP_FROM)
+
 
 def find_pace(seconds: np.ndarray, ends: np.ndarray) -> Pace | None:
     """`ends` marks the rows after which the clock may jump in any case."""
@@ -135,5 +150,5 @@ def find_pace(seconds: np.ndarray, ends: np.ndarray) -> Pace | None:
     sample = forward[:: len(forward) // 10_000 + 1]
     step = float(np.quantile(sample, 0.5, method="lower"))
     is_regular = bool((np.abs(sample - step) <= JITTER * step).mean() > 2 / 3)
-    longest = step * (GAP_FROM if is_regular else IRREGULAR_GAP_FROM)
-    return Pace(step, is_regular, steps > longest)
+    pace = Pace(step, is_regular, np.zeros(0, bool))
+    return pace._replace(gaps=steps > pace.longest)

@@ -66,7 +66,8 @@ class Columns:
 
 
 def find_columns(table: Table, config: DataConfig, rules: Rules) -> Columns:
-    _refuse_missing_header(table)
+    if not config.tag:
+        _refuse_missing_header(table)
     actuators = [_need_action(table, config, name) for name in _actuators(table, config)]
     action = actuators[0] if actuators else _need_action(table, config, config.action_names[0])
     needs_no_reward = config.reward_fn or not rules.needs_reward
@@ -79,6 +80,12 @@ def find_columns(table: Table, config: DataConfig, rules: Rules) -> Columns:
     roles = action, *actuators[1:], reward, *marks.values(), starts
     taken = [name for name in (*roles, *masks.values(), *next_masks.values()) if name]
     clocks = _clocks(table, config, rules, taken)
+    times = [name for name in clocks if key(name) != "step"]
+    if config.time_format and not config.time and len(times) > 1:
+        raise InputError(
+            f"{table.source}: data.time_format could be for any of {listed(times)}.\n"
+            "Name the clock with data.time, or list a date's column and a time's there."
+        )
 
     forms = successors.sure_forms(config.literal or rules.is_time_series)
     obs = _observations(table, config, taken + clocks, forms)
@@ -182,8 +189,8 @@ def find_readings_clocks(table: Table, config: DataConfig) -> list[str]:
     dated = [name for name in table.header if name and _holds_times(table[name])]
     rules = Rules(is_time_series=True)
     clocks = dated if dated and not config.time else _clocks(table, config, rules, [])
-    is_pair = len(clocks) == 2 and (config.time or is_time_of_day(table[clocks[1]]))
-    if len(clocks) != 1 and not is_pair:
+    is_pair = len(clocks) == 2 and is_time_of_day(table[clocks[1]])
+    if not (config.time or len(clocks) == 1 or is_pair):
         raise InputError(
             f"{table.source}: name the column with each reading's time in data.time. "
             f"Its columns are: {listed(table.header)}."

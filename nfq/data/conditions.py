@@ -1,5 +1,6 @@
 """data.where, and the quality flags that call for it."""
 
+import json
 import re
 from typing import Any
 
@@ -16,8 +17,8 @@ from nfq.data.table import Table
 from nfq.spaces.labels import SWITCHES, key, spelling_key
 
 QUALITY_WORD = r"(?i)^\s*(good|bad|uncertain|questionable)"
-QUALITY_NAME = re.compile(r"(.*[_.])?(q|qual|quality|validity)|.*quality")
-GOOD_CODE = 192  # in OPC Classic
+QUALITY_NAME = re.compile(r".*quality|(.*[_.])?qual")
+GOOD_CODES = [192, 255]  # in OPC Classic
 
 
 def meets(table: Table, name: str, condition: object, notation: Notation) -> np.ndarray:
@@ -49,26 +50,43 @@ def _as_range(name: str, condition: Any) -> tuple[float, float]:
 
 def note_poor_quality(table: Table, config: DataConfig, notation: Notation, report: Report) -> None:
     """Such rows are kept: only the user knows which readings a flag is about."""
-    marks = *config.action_names, config.reward, *config.where
-    spoken_for = {key(name) for name in marks}
+    spoken_for = {key(name) for name in (*config.action_names, config.reward, *config.where)}
     wanted, is_poor = dict[str, object](), np.zeros(len(table), bool)
     for name, column in zip(table.header, table.frame, strict=True):
-        if name and key(name) not in spoken_for and (good := _good_flag(name, column)):
-            is_good = meets(table, name, good, notation)
+        if name and key(name) not in spoken_for and (good := _good_marks(name, column, notation)):
+            condition, is_good = good
             if is_good.any() and not is_good.all():
-                wanted[name], is_poor = good, is_poor | ~is_good
-    if wanted:
-        pairs = ",".join(f"{name}:{good}" for name, good in wanted.items())
-        report.notes.append(
-            f"{table.source}: {is_poor.sum():,} rows, the first in {table.unit} "
-            f"{table.lines[is_poor.argmax()]}, are not marked as good, and were used all the same. "
-            f"To leave them out, add {shell.quote(f'data.where={{{pairs}}}')}."
-        )
+                wanted[name], is_poor = condition, is_poor | ~is_good
+    if not wanted:
+        return
+    pairs = (f"{_spelt(name)}:{_spelt(x)}" for name, x in (config.where | wanted).items())
+    settings = shell.quote(f"data.where={{{','.join(pairs)}}}")
+    if config.tag and config.missing == "refuse":
+        settings += " data.missing=drop"
+    report.notes.append(
+        f"{table.source}: {is_poor.sum():,} rows, the first in {table.unit} "
+        f"{table.lines[is_poor.argmax()]}, are not marked as good, and were used all the same. "
+        f"To leave them out, set {settings}."
+    )
 
 
-def _good_flag(name: str, column: pl.Series) -> str | int | None:
-    """What a good reading would be marked with, if this is a column of such marks."""
+def _good_marks(
+    name: str, column: pl.Series, notation: Notation
+) -> tuple[object, np.ndarray] | None:
+    """If this is a column of such marks: a condition for the good ones, and which rows they are."""
     first = column[:10].drop_nulls()[:1]
     if column.dtype == pl.String and first.str.contains(QUALITY_WORD).any():
-        return "Good"
-    return GOOD_CODE if QUALITY_NAME.fullmatch(key(name)) else None
+        is_good = column.str.contains(r"(?i)^\s*good").fill_null(False)
+        commonest = column.filter(is_good).str.strip_chars().mode().min()
+        return commonest, is_good.to_numpy()
+    if QUALITY_NAME.fullmatch(key(name)):
+        is_good = notation.parse(column).is_between(GOOD_CODES[0], GOOD_CODES[1])
+        return GOOD_CODES, is_good.fill_null(False).to_numpy()
+    return None
+
+
+def _spelt(value: object) -> str:
+    """As on the command line."""
+    if isinstance(value, str) and re.fullmatch(r"[A-Za-z]\w*", value):
+        return value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -17,15 +17,16 @@ def end_to_end(source: str, arrays: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """Under D4RL's names. An episode that did not terminate was cut."""
     try:
         episodes = [_episode(arrays, number) for number in range(int(arrays["num_episodes"][()]))]
-        return {name: np.concatenate([x[name] for x in episodes]) for name in episodes[0]}
+        joined = {name: np.concatenate([x[name] for x in episodes]) for name in episodes[0]}
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise InputError(f"{source} cannot be read as d3rlpy's episodes: {error}") from None
+    if joined["actions"].shape[1:] == (1,) and (joined["actions"] % 1 == 0).all():  # discrete
+        joined["actions"] = joined["actions"][:, 0].astype(int)
+    return joined
 
 
 def _episode(arrays: Mapping[str, Any], number: int) -> dict[str, np.ndarray]:
     actions, rewards = (np.asarray(arrays[f"{x}_{number}"]) for x in ("actions", "rewards"))
-    if actions.shape[1:] == (1,) and (actions % 1 == 0).all():  # a discrete one
-        actions = actions[:, 0].astype(int)
     observations = arrays.get(f"observations_{number}")
     if observations is None:  # a tuple, with an array for each part
         names = (f"observations_{number}_{part}" for part in itertools.count())

@@ -21,6 +21,14 @@ FORMS = (
 )
 ZONE = r"\s+[A-Z]{2,4}T$|\s+UTC$"  # such as CST. A change of zone then shows as a jump.
 FRACTIONS = "%3f", "%6f", "%9f"
+DAY_DIRECTIVES = "dejFD"
+# The directives that give a part, and how to write it in where a pattern has none.
+MISSING_PARTS = (
+    ("YyFD", "%Y", "2000"),
+    (DAY_DIRECTIVES, "%j", "001"),
+    ("HITR", "%H", "00"),
+    ("MTR", "%M", "00"),
+)
 
 
 def by_trial(cells: pl.Series) -> np.ndarray:
@@ -74,22 +82,33 @@ def _to_datetime(cells: pl.Series, form: str) -> pl.Series:
 
 def by_pattern(cells: pl.Series, pattern: str) -> np.ndarray:
     """The pattern is strftime's. Polars spells its fractions and its offsets otherwise."""
-    form = pattern.replace(".%f", "%.f").replace("%z", "%#z")
+    form = pattern.replace("%z", "%#z")
     if form.endswith(" %Z"):
         form, cells = form.removesuffix(" %Z"), cells.str.replace(r"\s+[A-Za-z]+$", "")
-    if not re.search("%[YyFDs]", form):
-        form, cells = f"%Y {form}", "2000 " + cells  # a leap year has every day
-    if not re.search("%-?[dejFDs]", form):
-        form, cells = f"%j {form}", "001 " + cells
+    if mark := re.search(r"%S(\W)%f$", form):  # only a fraction after a point may have any length
+        form = form.replace(mark[0], "%S.%f")
+        cells = cells.str.replace(rf"{re.escape(mark[1])}(\d+)$", ".$1")
+    form = form.replace(".%f", "%.f")
+    day_alone = re.split(r"[ T]%-?[HIT]", form)[0]  # as spreadsheets write midnight
+    # Polars wants a whole date and time. 2000 is a leap year, and so has every day.
+    for directives, part, value in MISSING_PARTS:
+        if not re.search(f"%-?[{directives}s]", form):
+            form, cells = f"{part} {form}", f"{value} " + cells
+            day_alone = f"{part} {day_alone}"
+    midnight = [day_alone] if has_day(pattern) and not re.search("%[HM]", day_alone) else []
     seconds = np.full(len(cells), np.nan)
     try:
-        for variant in dict.fromkeys(form.replace("%f", digits) for digits in FRACTIONS):
+        for variant in dict.fromkeys([*(form.replace("%f", x) for x in FRACTIONS), *midnight]):
             found = _to_datetime(cells, variant).dt.epoch("us").to_numpy() / 1e6
             seconds = np.where(np.isnan(seconds), found, seconds)
     except pl.exceptions.PolarsError as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"data.time_format={pattern!r} cannot be used: {cause}") from None
     return seconds
+
+
+def has_day(pattern: str) -> bool:
+    return bool(re.search(f"%-?[{DAY_DIRECTIVES}s]", pattern))
 
 
 def changes_zone(cells: pl.Series) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Which line of a sheet or a text names the columns, and the lines of units below it."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,8 @@ MOST_UNIT_LINES = 5
 SAMPLE = 50  # rows
 AMOUNT = r"^\s*[-+\u2212]?[.,]?\d[\d\s.,']*([eE][-+]?\d+)?\s*$"
 DATE_OR_TIME = r"^\s*(\d{1,4}[-./]\w{1,3}[-./](\d\d|\d{4})\b|\d\d?:\d\d)"
+DATA = rf"{AMOUNT}|{DATE_OR_TIME}|^\s*\d{{4}}-\d\d-\d\d"
+DROPOUT = r"(?i)^(nan|n/?a|null|bad.*|#\w.*)$"
 
 Cells = Sequence[str | None]
 
@@ -33,9 +36,10 @@ def header_scores(lines: Sequence[Cells], config: DataConfig) -> list[tuple[bool
     mentions = {keys for keys, has in zip(keyed, has_name, strict=True) if has}
     is_value = len(mentions) > MOST_MENTIONS
     scores = []
-    for keys, has in zip(keyed, has_name, strict=True):
+    for cells, keys, has in zip(lines, keyed, has_name, strict=True):
         has_reward = key(config.reward) in keys and not config.tag
-        scores.append((has and (has_reward or not is_value), has_reward, len(keys)))
+        is_row = is_value and any(re.search(DATA, cell) for cell in cells if cell)
+        scores.append((has and (has_reward or not is_row), has_reward, len(keys)))
     return scores
 
 
@@ -50,13 +54,14 @@ def drop_unit_lines(table: Table, report: Report) -> None:
     for cells in table.frame[: count + SAMPLE]:
         words, below = cells[:count].str.strip_chars(), cells[count:].str.strip_chars()
         words, below = words.filter(words != ""), below.filter(below != "")
-        if words.is_in(below.implode()).any():  # a label, or a historian's word for a dropout
+        if (words.is_in(below.implode()) & (words != "-")).any():  # it is a label
             return
+        words = words.filter(~words.str.contains(DROPOUT))
         is_numeric = below.str.contains(AMOUNT).sum() > len(below) / 2
         has_words_above_numbers |= is_numeric and len(words) > 0
     if has_words_above_numbers:
-        units = zip(table.header, table.frame.row(0), strict=True)
-        table.units = {name: unit for name, unit in units if unit}
+        units = zip(table.header, table.frame[:count], strict=True)
+        table.units = {name: cells.drop_nulls().to_list() for name, cells in units}
         report.skipped["units and the like, below the header"] += count
         table.take(np.arange(count, len(table)))
 
@@ -65,4 +70,4 @@ def _holds_data(table: Table, row: int) -> bool:
     if any(kind != pl.String for kind in table.frame.dtypes):
         return True
     cells = pl.Series(table.frame.row(row), dtype=pl.String)
-    return bool(cells.str.contains(rf"{AMOUNT}|{DATE_OR_TIME}|^\s*\d{{4}}-\d\d-\d\d").any())
+    return bool(cells.str.contains(DATA).any())

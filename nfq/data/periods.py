@@ -5,8 +5,8 @@ import re
 from nfq.base.errors import InputError
 
 DAY = 86_400
-UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": DAY}
-UNIT_WORDS = r"(ms|s|m|h|d)(?:ec|econd|in|inute|r|our|ay)?s?"
+UNITS = {"us": 1e-6, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": DAY}
+UNIT_WORDS = r"(us|ms|s|m|h|d)(?:ec|econd|in|inute|r|our|ay)?s?"
 
 
 def to_seconds(period: str) -> float:

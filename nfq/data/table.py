@@ -38,7 +38,7 @@ class Table:
     decimal: str | None = "."  # the mark to assume where no number shows it; None is neither
     short_lines: Sequence[int] = ()  # those with fewer cells than the header
     categorical: Sequence[str] = ()  # columns that the source itself declares to be labels
-    units: dict[str, str] = field(default_factory=dict)  # from a line below the header
+    units: dict[str, list[str]] = field(default_factory=dict)  # from the lines below the header
     # [rows] whether rows are missing after this one, and each clock that could be read, in seconds.
     breaks: np.ndarray = field(init=False)
     clocks: dict[str, np.ndarray] = field(default_factory=dict)

@@ -16,7 +16,7 @@ from nfq.data.log import Report, Rules
 from nfq.data.numbers import Notation, find_notation, numbers
 from nfq.data.part import Actuators, Part
 from nfq.data.stacking import matrix, stack
-from nfq.data.table import Table, check_size
+from nfq.data.table import Table, check_size, listed
 from nfq.spaces.labels import key
 
 ONLY_AMOUNTS = "With data.missing=drop or hold, words count as dropouts. data.obs chooses columns."
@@ -33,11 +33,13 @@ def transitions(
     table: Table, config: DataConfig, rules: Rules, actions: str, report: Report
 ) -> Part:
     if config.tag or config.value:
-        table, config = tags.widen(table, config, report)
+        table, config = tags.widen(table, config, rules, report)
     spread_vectors(table, config)
     columns = find_columns(table, config, rules)
     if config.tag:
         report.skipped["times with only other tags"] += table.drop_blank_rows(columns.values)
+        if not len(table):
+            raise InputError(f"{table.source} has no readings of {listed(columns.values)}.")
     report.ignored_columns += columns.ignored(table)
     asked, found = list(map(key, config.obs or ())), list(map(key, columns.obs))
     if asked != found and sorted(asked) == sorted(found) and not rules.required:

@@ -58,8 +58,10 @@ def in_column_order(row: Any, columns: list[str]) -> list[Any]:
     """The values of one row: a dict or a pandas Series by their names, anything else as it is."""
     names = list(row.keys()) if hasattr(row, "keys") else []
     if not (isinstance(row, Mapping) or any(isinstance(name, str) for name in names)):
-        if isinstance(row, tuple):  # whose parts may differ in size
-            return [value for _, value in _entries("", row)]
+        if isinstance(row, tuple):  # whose parts may differ in size, or be dicts
+            entries = dict(_entries("obs", row))
+            values = list(entries.values())
+            return [values[at] for at in column_order(columns, list(entries)) or range(len(values))]
         return list(np.array(row, object).ravel())
     for entries in _namings(row, names):
         order = column_order(columns, list(entries))

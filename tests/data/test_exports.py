@@ -107,11 +107,11 @@ def test_readings_that_cannot_be_placed_are_refused():
 
 def suggestion(log):
     (note,) = log.report.notes
-    return shlex.split(note.partition(" add ")[2].removesuffix("."))
+    return shlex.split(note.partition(" set ")[2].removesuffix("."))
 
 
 def test_poor_readings_are_noted_with_the_setting_that_drops_them():
-    marks = ["Q (heat)", *["Good"] * 5, "Bad", "uncertain", *["good"] * 5]
+    marks = ["Oven: Q (heat)", *["Good (192)"] * 5, "Bad (0)", "uncertain", *["good (192)"] * 5]
     lines = [f"{line},{mark}" for line, mark in zip(wide(), marks, strict=True)]
     kept = plant(lines)
     assert "2 rows, the first in line 7" in kept.report.notes[0]
@@ -137,6 +137,7 @@ def test_lines_of_units_are_skipped(below, missing):
 
 def test_a_line_of_units_gives_the_clocks():
     assert_whole(plant(wide(range(COUNT), below=["min,K,K,%"])))
+    assert_whole(plant(wide(range(COUNT), below=["Elapsed,,,", "µs,K,K,%"])), 1e-6)
 
 
 def test_a_first_row_of_dropouts_or_labels_is_no_line_of_units(refusal):
@@ -144,6 +145,7 @@ def test_a_first_row_of_dropouts_or_labels_is_no_line_of_units(refusal):
     lines[1] = f"{stamps()[0]},Bad,Bad,Bad"
     assert "line 2" in refused(lines)
     assert "line 2" in refusal("door,action,reward\nshut,up,n/a\nshut,up,1\najar,up,2")
+    assert "line 2" in refusal("level,action,reward\nnan,nan,nan\n1,0,1\n2,1,2")
 
 
 @pytest.mark.parametrize(("seconds", "decimals"), [(60, 8), (10, 5), (900, 6), (0.5, 10)])
@@ -199,3 +201,60 @@ def test_a_pattern_keeps_fractions_and_spans_two_columns():
 def test_a_wrong_pattern_is_refused():
     assert "line 2" in refused(wide(), "data.time_format=%d.%m.%Y %H:%M")
     assert "data.time_format" in refused(wide(), "data.time_format=%Y-%m-%d %I:%Q")
+    assert "data.time" in refused(wide(header="time,heat,aim,gas,date"), "data.time_format=%H")
+
+
+@pytest.mark.parametrize("offsets", [(0, 1, 2), (0, 0.013, 0.05), (0, 0, 5), (0, 10, 20)])
+def test_tags_that_are_scanned_one_after_another(offsets):
+    start, rows = datetime(2031, 10, 30, 23, 55), []
+    for at in range(COUNT):
+        values = {"heat": 20.5 + at, "aim": 25, "gas": at / 4}
+        for (name, value), offset in zip(values.items(), offsets, strict=True):
+            rows.append(f"{name},{start + timedelta(seconds=60 * at + offset)},{value},192")
+    assert "data.period=1m data.missing=hold" in refused(long(rows), *TAGS)
+    assert_whole(plant(long(rows), *TAGS, "data.period=1m", "data.missing=hold"))
+
+
+def test_a_setpoint_that_is_recorded_once_lasts_across_gaps():
+    rows = [row for row in readings(stamps()[:5] + stamps()[7:]) if not row.startswith("aim")]
+    log = plant(long(["aim,2031-10-30 07:00:00,25,192", *rows]), *TAGS, "data.missing=hold")
+    assert log.obs.T.tolist() == [[25] * 8, [20.5, 21.5, 22.5, 23.5, 25.5, 26.5, 27.5, 28.5]]
+
+
+def test_second_readings_that_do_not_matter():
+    time = stamps()[3]
+    rows = [f"heat,{time},0,24", *readings(), f"aim,{time},25.0,192", f"gas,{time},,192"]
+    rows += [f"alarm,{time},1,192", f"alarm,{time},0,192"]
+    assert_whole(plant(long(rows), *TAGS, "data.where={Quality:192}", "data.obs=[heat,aim]"))
+    assert "holds '192', '24'" in refused(long(rows), *TAGS, "data.where={Quality:Good}")
+
+
+def test_a_suggested_condition_keeps_the_others():
+    marks = ["quality", 192, 216, 0, *[192] * 9]
+    lines = [f"{line},{mark}" for line, mark in zip(wide(), marks, strict=True)]
+    words = suggestion(plant(lines, "data.where={heat:[null,26]}"))
+    assert plant(lines, *words).obs[:, 0].tolist() == [20.5, 23.5, 24.5]
+
+
+def test_the_header_is_found_where_a_label_has_the_actions_name():
+    header, *rows = wide()
+    assert_whole(
+        plant(["Site,North,Line,Two,By,me", f"{header},fuel", *(f"{x},gas" for x in rows)])
+    )
+
+
+@pytest.mark.parametrize(
+    ("pattern", "seconds"),
+    [("%H.%M.%S", 60), ("%H%M%S", 60), ("%Y%m%d%H", 3600), ("%M:%S", 1), ("%d.%m.%Y", 86400)],
+)
+def test_a_pattern_may_lack_the_date_or_parts_of_the_time(pattern, seconds):
+    assert_whole(plant(wide(stamps(pattern, seconds)), f"data.time_format={pattern}"), seconds)
+
+
+def test_a_patterns_midnight_and_short_fractions():
+    times = [time.removesuffix(" 00h00") for time in stamps("%d.%m.%Y %Hh%M")]
+    assert_whole(plant(wide(times), "data.time_format=%d.%m.%Y %Hh%M"))
+    times = [f"08:00:{at // 2:02};{5 * (at % 2)}" for at in range(COUNT)]
+    assert_whole(plant(wide(times), "data.time_format=%H:%M:%S;%f"), 0.5)
+    words = *TAGS, "data.time=Stamp", "data.time_format=%H.%M.%S"
+    assert "give a date too" in refused(long(readings(stamps("%H.%M.%S"))), *words)
