@@ -123,9 +123,8 @@ class FitConfig(Section):
     """The most steps in a row's n-step return. With discrete actions and a log, 1 by default."""
     hint_rows: int = key(0, at_least=0, at_most=10**7)
     """The paper's made-up goal rows, for its two tasks that have a goal."""
-    cuda_graph: bool | None = key(None, resumable=True)
-    """On a GPU, replay each step as a [CUDA graph](algorithm.md#cuda). By default it is on, except
-    with `profile`, `net.module` or a method of your own."""
+    cuda_graph: bool = key(False, resumable=True)
+    """On a GPU, replay each gradient step as a [CUDA graph](algorithm.md#cuda)."""
     target: str = key("average", one_of=("average", "current"), older="current")
     """The target network copies the moving average, or with `current` the latest weights."""
     cut_returns: bool = key(True, older=False)

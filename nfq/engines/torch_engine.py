@@ -12,12 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nfq.config import Config
 from nfq.engines import device_buffer
 from nfq.engines.device import EventWatch, deterministic_algorithms, working_on
 from nfq.engines.job import Job, Setup
-from nfq.methods.choice import BUILT_IN
-from nfq.methods.method import Batch, Frozen, LearningRule, Loss, Method
+from nfq.methods.method import Batch, Frozen, LearningRule, Loss
 from nfq.replay.rows import Rows
 
 # Multiply-adds in one forward pass that make a thread of torch's worth its wait.
@@ -66,7 +64,7 @@ class TorchEngine:
         self.has_averaged_target = setup.has_averaged_target
         self.device = torch.device(self.config.device)
         self.on_gpu = self.device.type == "cuda"
-        self.uses_graphs = self.on_gpu and _wants_graphs(self.config, self.method)
+        self.uses_graphs = self.on_gpu and self.config.fit.cuda_graph
         self.arrays = self.learner.params.weights, self.learner.average, self.learner.moments
         with working_on(self.device, self.threads):
             self.buffer = device_buffer.on_device(setup.buffer, self.device)
@@ -88,9 +86,8 @@ class TorchEngine:
 
     def _repeatable(self) -> Context:
         """The built-in methods and networks use only operations that are so already."""
-        if self.on_gpu and not _is_built_in(self.config, self.method):
-            return deterministic_algorithms()
-        return contextlib.nullcontext()
+        is_users = self.config.net.module or self.config.fit.method
+        return deterministic_algorithms() if self.on_gpu and is_users else contextlib.nullcontext()
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -115,17 +112,6 @@ class TorchEngine:
         if self.config.fit.precision == "float32":
             return contextlib.nullcontext()
         return torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)
-
-
-def _is_built_in(config: Config, method: Method) -> bool:
-    return type(method) in BUILT_IN and not config.net.module
-
-
-def _wants_graphs(config: Config, method: Method) -> bool:
-    """A user's code may do what a graph cannot repeat, and a graph has no phases to time."""
-    if config.fit.cuda_graph is None:
-        return _is_built_in(config, method) and not config.profile
-    return config.fit.cuda_graph
 
 
 class Instrumented:

@@ -27,8 +27,8 @@ TURN_SECONDS = 0.1
 ENGINES = {
     "fused": ["fit.engine=fused"],
     "compiled": ["fit.engine=compiled"],
-    "cuda": ["device=cuda", "fit.cuda_graph=false"],
-    "cuda graph": ["device=cuda"],
+    "cuda": ["device=cuda"],
+    "cuda graph": ["device=cuda", "fit.cuda_graph=true"],
 }
 Times = dict[str, tuple[float, int | None]]  # name -> seconds, and the plain loop's threads
 Name = TypeVar("Name", bound=Hashable)

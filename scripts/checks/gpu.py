@@ -39,6 +39,7 @@ RACES = {
     "[512,128], 1,024 rows": ["net.hidden=[512,128]", "fit.batch_size=1024"],
     "84 x 84 x 4 images, 128 rows": [*IMAGES, "fit.batch_size=128"],
     "[1024,1024], 1,024 rows": ["net.hidden=[1024,1024]", "fit.batch_size=1024"],
+    "[64,64], 128 rows, 1,000 seeds": ["fit.batch_size=128", "num_seeds=1000"],
 }
 
 
@@ -87,7 +88,7 @@ def race(ways: dict[str, list[str]]) -> None:
 
 
 def main(device: str) -> int:
-    ways = {"fused": [f"device={device}", "fit.engine=fused", "fit.cuda_graph=false"]}
+    ways = {"fused": [f"device={device}", "fit.engine=fused"]}
     try:
         iterated(*ways["fused"], "stop.iterations=1", "fit.k=1", "eval.every=0")
     except nfq.NfqError as error:
