@@ -37,7 +37,7 @@ fit:
   advantage: 0.0
   n_step: 3
   hint_rows: 0
-  cuda_graph: null
+  cuda_graph: false
   target: average
   cut_returns: true
   batch_share: 0.0625
