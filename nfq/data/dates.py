@@ -38,11 +38,9 @@ def by_trial(cells: pl.Series) -> np.ndarray:
         cells = cells.str.replace_all(", ", " ", literal=True).str.replace(",", ".", literal=True)
     sample = cells.drop_nulls()
     sample = pl.concat([sample[:2], sample.gather_every(len(sample) // 20 + 1)])
-    readings = []
-    for form in FORMS:
-        years = sample.str.to_datetime(form, strict=False).dt.year()
-        if (years > 1900).sum() > len(sample) / 4:
-            readings.append(_parse(cells, form))
+    years = (pl.first().str.to_datetime(x, strict=False).dt.year().alias(x) for x in FORMS)
+    counts = (sample.to_frame().select(years) > 1900).sum().row(0, named=True)
+    readings = [_parse(cells, form) for form in FORMS if counts[form] > len(sample) / 4]
     if not readings:
         readings = [
             cells.str.to_time(form, strict=False).cast(pl.Int64).to_numpy() / 1e9
