@@ -30,7 +30,7 @@ def measure(family: str, number: int, *words: str) -> tuple[str, float, bool]:
         ratio = plant.cost_ratio(last_policy(plant, number, "actions=continuous", *words))
         return plant.name, ratio, ratio <= GOOD_RATIO
     task = small_tasks.deep_sea(20, number) if family == "sea" else small_tasks.draw(number)
-    grade = task.grade(last_policy(task, number, *words))
+    grade = task.grade(task.shares(last_policy(task, number, *words)))
     return task.name, grade, grade >= GOOD_GRADE
 
 

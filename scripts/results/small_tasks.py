@@ -5,6 +5,7 @@ on them gives the optimum and any policy's return. A grade is 0 for the best con
 for the optimum.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -52,8 +53,9 @@ class Task:
     def make(self) -> gym.Env:
         return gym.wrappers.TimeLimit(Env(self), self.steps)
 
-    def value(self, shares: np.ndarray | None = None) -> float:
-        """The return of taking each action in each state so often, or else the best return."""
+    @functools.cached_property
+    def tables(self) -> tuple[np.ndarray, np.ndarray]:
+        """The chances [states, actions, next states], and the mean rewards [states, actions]."""
         number = {state: at for at, state in enumerate(self.states)}
         moves = np.zeros((len(number), self.actions, len(number)))
         rewards = np.zeros(moves.shape[:2])
@@ -62,18 +64,27 @@ class Task:
                 rewards[number[state], action] += chance * reward
                 if after:
                     moves[number[state], action, number[after]] += chance
-        values = np.zeros(len(number))
-        for _ in range(self.steps):
-            q = rewards + moves @ values
+        return moves, rewards
+
+    def value(self, shares: np.ndarray | None = None, gamma: float = 1, steps: int = 0) -> float:
+        """The return of taking each action in each state so often, or else the best return."""
+        moves, rewards = self.tables
+        flat, values = moves.reshape(-1, len(moves)), np.zeros(len(moves))
+        for _ in range(steps or self.steps):
+            q = rewards + gamma * (flat @ values).reshape(rewards.shape)
             values = q.max(1) if shares is None else (q * shares).sum(1)
         return float(values[0])
 
-    def grade(self, policy: nfq.Policy) -> float:
-        rng, always = np.random.default_rng(0), np.eye(self.actions)
+    def shares(self, policy: nfq.Policy) -> np.ndarray:
+        """[states, actions]: how often the policy takes each."""
+        rng = np.random.default_rng(0)
         count = READINGS_PER_STATE if self.jitter or self.static else 1
         taken = [[policy.act(self.reading(x, rng)) for _ in range(count)] for x in self.states]
-        constant = max(self.value(shares) for shares in always)
-        return (self.value(always[taken].mean(1)) - constant) / (self.value() - constant)
+        return np.eye(self.actions)[taken].mean(1)
+
+    def grade(self, shares: np.ndarray) -> float:
+        constant = max(self.value(always) for always in np.eye(self.actions))
+        return (self.value(shares) - constant) / (self.value() - constant)
 
 
 class Env(gym.Env):
@@ -312,7 +323,10 @@ def draw(number: int) -> Task:
     """The numbers for tuning never give a kind that was put aside."""
     kinds = TUNED if number >= FIRST_FOR_TUNING else TUNED + PUT_ASIDE
     rng = np.random.default_rng(number)
-    task = kinds[number % len(kinds)](rng)
+    return with_some_form(kinds[number % len(kinds)](rng), rng)
+
+
+def with_some_form(task: Task, rng: np.random.Generator) -> Task:
     changes = {
         "amounts": {},
         "labels": {"form": "labels"},

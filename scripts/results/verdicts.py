@@ -119,7 +119,8 @@ def sepsis_pairs(folder: Path, name: str, seed: int) -> Iterator[Pair]:
     harmful = folder / f"sepsis_{seed}_harm.npz"
     with np.load(logs[0]) as columns:
         np.savez(harmful, **{**columns, "reward": -columns["reward"]})
-    for kind, log, support in ("usual", logs[0], 0.3), ("free", logs[0], 0), ("harm", harmful, 0.1):
+    kinds = ("usual", logs[0], "null"), ("free", logs[0], 0), ("harm", harmful, 0.1)
+    for kind, log, support in kinds:
         words = f"data.path={log}", f"data.support={support}", f"seed={seed}"
         run = trained(folder / f"sepsis_{seed}_{kind}", *words)
         true = task.value(task.chances_of(nfq.load_policy(run)), gamma)
