@@ -84,7 +84,7 @@ KINDS_OF_RUN = [
     Facts(has_env=True, is_image=True),
     Facts(has_env=True, is_continuous=True, horizon=20),
     Facts(has_log=True),
-    Facts(has_log=True, is_sparse=True),
+    Facts(has_log=True, only_fails=True),
 ]
 
 

@@ -5,9 +5,9 @@ from typing import Any
 Recipe = dict[str, Any]  # by dotted key
 
 DISCRETE: Recipe = {"fit.batch_size": 128, "stop.steps": 100_000, "stop.iterations": 30}
-# Where every step pays the same, only the few rows that end an episode carry a signal. No new data
-# corrects an overfit to them, so the network is kept much smoother.
-SPARSE_FIXED_BATCH = DISCRETE | {
+# For a log whose only signal is the few rows where an episode fails. No new data corrects an
+# overfit to them, so the network is kept much smoother.
+SMOOTH = DISCRETE | {
     "net.hidden": [32, 32],
     "net.activation": "tanh",
     "net.layer_norm": False,

@@ -9,6 +9,7 @@ from nfq.config.keys import declared, flatten, replace
 from nfq.config.prepare import does_collect
 from nfq.config.recipes import Recipe
 from nfq.config.schema import Config
+from nfq.config.section import Usual
 
 LEARNING_RATES = {"rmsprop": 1e-3, "rprop": 1e-2, "sgd": 0.25}
 UNSCALED_SGD_LR = 1e-3
@@ -30,7 +31,7 @@ class Facts:
     has_log: bool = False
     has_action_mask: bool = False
     is_continuous: bool = False
-    is_sparse: bool = False  # the log's steps all pay the same, but for those that end an episode
+    only_fails: bool = False  # the log's steps all pay the same, and each ending is a failure
     threshold: float | None = None
     time_limit: int | None = None
     is_image: bool = False
@@ -99,7 +100,7 @@ def _recipe(facts: Facts, collects: bool) -> Recipe:
         return recipes.CONTINUOUS | _arithmetic(facts.pairs)
     if collects and facts.is_image:
         return recipes.PIXELS
-    return recipes.SPARSE_FIXED_BATCH if facts.is_sparse and not collects else recipes.DISCRETE
+    return recipes.SMOOTH if facts.only_fails and not collects else recipes.DISCRETE
 
 
 def _arithmetic(pairs: int) -> Recipe:
@@ -146,6 +147,9 @@ def _following_other_keys(config: Config, facts: Facts, values: Recipe) -> Recip
         defaults["fit.n_step_from"] = 0
     if facts.has_log:
         defaults["fit.recency"] = 1.0
+    sets_shares = not all(isinstance(x, Usual) for x in (config.data.support, config.data.evidence))
+    if sets_shares or config.net.module or config.net.paper or config.fit.method:
+        defaults["data.ensemble"] = 0
     # A log does not say what explored, so longer rows would value the logger. An actor stays near
     # the logger anyway, and rows of one step let its values run off.
     if facts.has_log and not facts.is_continuous:
@@ -179,10 +183,10 @@ def _check_every(config: Config, facts: Facts) -> int | None:
         return PLANT_CHECK_EVERY
     if config.collect.steps:
         return None
-    if facts.is_continuous:
-        # An estimate is too rough to choose among an actor's policies, so the last one stands.
-        return 10 if facts.has_env else 0
-    return 1 if facts.has_env else 10  # an estimate takes a fit of its own
+    if not facts.has_env:
+        # An estimate is too rough to choose among the policies, so the last one stands.
+        return 10 if config.stop.patience else 0
+    return 10 if facts.is_continuous else 1
 
 
 def _episode_cap(config: Config, facts: Facts) -> int:

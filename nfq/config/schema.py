@@ -232,7 +232,7 @@ class EvalEnvConfig(Section):
 class EvalConfig(Section):
     every: int | None = key(None, at_least=0, resumable=True)
     """Iterations between checks. By default they follow [a budget of steps](runs.md#evaluation); on
-    a fixed batch it is 1, or 10 with no environment. 0 is only at the end."""
+    a fixed batch it is 1, or 0 with no environment. 0 is only at the end."""
     episodes: int = key(10, at_least=1, at_most=10**6, resumable=True)
     """Episodes in a check. At the default, the budget may make them fewer."""
     max_steps: int | None = key(None, at_least=1, resumable=True)
@@ -280,9 +280,9 @@ class DataConfig(Section):
     """The same setting as `env.history`."""
     holdout: float = key(0.1, at_least=0, below=1)
     """The share of episodes kept out of training, to choose the policy with no environment."""
-    support: float = key(0.3, at_least=0, at_most=1)
-    """On a fixed batch, [the guard](logs.md#the-guard) bars actions that the log tried less than
-    this share as often as its likeliest one in similar states. 0 is off."""
+    support: float = key(UsualFloat(0.3), at_least=0, at_most=1)
+    """If set, [the guard](logs.md#a-guard-by-shares) bars actions that the log tried less than this
+    share as often as its likeliest one in similar states. 0 is no guard at all."""
     encoding: str | None = key(None, older=None, resumable=True)
     """The encoding of a text file, such as `cp1250`. By default Unicode or Windows-1252."""
     mask: str | None = key("action_mask", older=None)
@@ -303,9 +303,8 @@ class DataConfig(Section):
     """Keep only rows where columns lie in ranges, or equal values."""
     literal: bool = key(False, older=True)
     """Look for no gaps, wild values or other names."""
-    evidence: int = key(2500, at_least=0, older=0)
-    """[The guard](logs.md#the-guard) passes an action with this many examples. 0 goes by the share
-    alone."""
+    evidence: int = key(UsualInt(2500), at_least=0, older=0)
+    """If set, that guard passes an action with this many examples. 0 goes by the share alone."""
     shift: dict[str, int] = key({}, older={})
     """Column to the rows by which to move it down, or up if negative."""
     tag: str | None = key(None, older=None)
@@ -315,9 +314,15 @@ class DataConfig(Section):
     """And that of their readings."""
     time_format: str | None = key(None, older=None)
     """The clock's strftime pattern, or `excel` for day numbers."""
+    ensemble: int = key(None, usual=5, at_least=0, at_most=100, older=0)
+    """The networks that tell [the guard](logs.md#the-guard) how sure the log is. With 0 it goes by
+    shares, which is the default with `data.support`, `data.evidence`, `net.module`, `net.paper` or
+    `fit.method`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.ensemble == 1:
+            raise InputError("data.ensemble needs at least 2 networks to compare, or 0 for none.")
         if self.action == []:
             raise InputError("data.action must name a column, or list one for each actuator.")
 

@@ -33,15 +33,15 @@ class Grid(NamedTuple):
         is_noise = _is_blind_guess(surprise, after) & _is_blind_guess(after - before, after)
 
         span = np.ptp(after, axis=0)
-        has_levels = _has_levels(after)
+        is_levelled = has_levels(after)
         blur = np.median(np.abs(surprise), 0)
         earlier, later = states(sample - 1)
         change, change_before = after - before, later - earlier
         is_smooth = (change * change_before).sum(0) > MOMENTUM * np.square(change).sum(0)
         width = np.fmax(span / np.where(is_smooth, SMOOTH_BINS, BINS), BLURS_PER_BIN * blur)
-        width = np.where(has_levels, span / FINE_BINS, width)
+        width = np.where(is_levelled, span / FINE_BINS, width)
         width = np.where(span > 0, width, 1 / FINE_BINS)
-        return cls(np.where(is_noise, 0, 1 / width), bool((has_levels | is_noise).all()))
+        return cls(np.where(is_noise, 0, 1 / width), bool((is_levelled | is_noise).all()))
 
     @property
     def is_lossless(self) -> bool:
@@ -57,14 +57,14 @@ class Grid(NamedTuple):
 def may_be_exact(states: States, count: int) -> bool:
     """Whether the grid of so many steps could be. This spares the search for neighbours."""
     before, after = (obs.astype(float) for obs in states(_sample(count)))
-    return bool((_has_levels(after) | _is_blind_guess(after - before, after)).all())
+    return bool((has_levels(after) | _is_blind_guess(after - before, after)).all())
 
 
 def _sample(count: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, SAMPLE)).astype(int)
 
 
-def _has_levels(obs: np.ndarray) -> np.ndarray:
+def has_levels(obs: np.ndarray) -> np.ndarray:
     distinct = 1 + np.count_nonzero(np.diff(np.sort(obs, 0), axis=0), 0)
     return distinct * REPEATS <= len(obs)
 

@@ -134,7 +134,7 @@ static inline int ${p}_act(const float *obs, float *action) {
 """)
 
 _GUARD = Template("""\
-    float chance[${P}_ACTIONS]; /* of each action in the training log; rare ones are barred */
+    float chance[${P}_ACTIONS]; /* the training log's support for each action; little bars it */
     ${p}_guard(obs, chance);
     float most = chance[0];
     for (int a = 1; a < ${P}_ACTIONS; a++) most = chance[a] > most ? chance[a] : most;

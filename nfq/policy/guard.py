@@ -1,6 +1,6 @@
-"""Keeps a policy learned from a log to the actions that the log tried in similar states.
+"""Keeps a policy learned from a log to the actions that the log supports in similar states.
 
-This is the rule of discrete batch-constrained Q-learning (Fujimoto et al., 2019). It reaches the
+The rule is that of discrete batch-constrained Q-learning (Fujimoto et al., 2019). It reaches the
 engines as an ordinary action mask, and leaves the values of the allowed actions unbiased.
 """
 
@@ -17,7 +17,7 @@ from nfq.replay.rows import NO_MASK
 @dataclass
 class Guard:
     network: Network
-    params: Params  # one network, whose outputs are the chance of each action in the log
+    params: Params  # one network, which gives each action's chance in the log, or 1 for the best
     support: float  # the least allowed chance, as a share of the likeliest action's
     enough: float  # a chance that passes in any case, since it makes for many examples; 1 is none
 

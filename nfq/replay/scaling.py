@@ -221,12 +221,16 @@ class Scaler:
         step, ending = self.step_rewards.ends[:, 1].astype(float), self.endings.ends[:, 1]
         return np.fmax(steps * step, np.maximum((steps - 1) * step, 0) + ending)
 
-    def excess(self, positions: np.ndarray, extremes: np.ndarray, advantage: float) -> np.ndarray:
+    def excess(
+        self, positions: np.ndarray, extremes: np.ndarray, advantage: float, has_masks: bool
+    ) -> np.ndarray:
         """How far values [seeds, 2] lie outside what the rewards allow, in widths of that range."""
         bounds = self.value_bounds()[positions]
         # With 0, since the range is otherwise empty for as long as all rewards are equal.
         lowest, highest = np.minimum(bounds[:, 0], 0), np.maximum(bounds[:, 1], 0)
         width = highest - lowest
-        lowest = highest - width / (1 - advantage)  # advantage learning widens the gaps
+        # Advantage learning widens the gaps, and a barred action may lie above the best one.
+        widening = width * advantage / (1 - advantage)
+        lowest, highest = lowest - widening, highest + has_masks * widening
         beyond = np.maximum(lowest - extremes[:, 0], extremes[:, 1] - highest)
         return np.maximum(beyond, 0) / np.where(width > 0, width, np.inf)

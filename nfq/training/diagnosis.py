@@ -27,7 +27,10 @@ def fit_metrics(
     params = fitter.learner.params
     offset, scale = params.value_offset[positions], params.value_scale[positions]
     q_mean, q_min, q_max = offset + scale * np.array([found.q_mean, found.q_min, found.q_max])
-    excess = fitter.scaler.excess(positions, np.c_[q_min, q_max], fitter.method.advantage)
+    has_masks = fitter.buffer.rows.mask.size > 0
+    excess = fitter.scaler.excess(
+        positions, np.c_[q_min, q_max], fitter.method.advantage, has_masks
+    )
     columns = {
         "train/loss": next(iter(found.losses.values())),
         "train/q_mean": q_mean,

@@ -14,7 +14,7 @@ from nfq.networks.network import Params
 from nfq.policy.guard import Guard
 from nfq.policy.policy import Policy
 from nfq.sources.log import fqe
-from nfq.sources.log.behaviour import fit_behaviour
+from nfq.sources.log.guarding import make_guard
 from nfq.sources.log.helper_fits import helper_config
 from nfq.sources.log.logged import Logged, log_spaces, match_actions
 from nfq.spaces.enumerated import Enumerated
@@ -23,11 +23,11 @@ from nfq.training.records import Record
 
 class Dataset:
     def __init__(self, config: Config, log: Log, task: Task | None) -> None:
-        self.support, self.evidence = config.data.support, config.data.evidence
+        self.config = config
         self.helper = helper_config(config.threads, config.fit.engine)
         is_fixed_batch = not config.collect.steps
         # A run that goes on to collect can try what the log did not.
-        self.is_guarded = is_fixed_batch and self.support > 0 and not log.actuators
+        self.is_guarded = is_fixed_batch and config.data.support > 0 and not log.actuators
         self.spaces = task.spaces if task else log_spaces(log, config.data.history)
         self.env_actions: np.ndarray | None = None  # set where only some of them are kept
         env_bars_actions = task is not None and task.mask_width > 0
@@ -78,7 +78,7 @@ class Dataset:
     def add_to(self, fitter: Fitter) -> None:
         """Fit the guard, and give every seed the training rows with its masks."""
         if self.is_guarded:
-            self.guard = fit_behaviour(self.helper, self.data, self.support, self.evidence)
+            self.guard = make_guard(self.config, self.data)
         guard = self.guard
         rows = self.data.rows.at(0, ~self.held_out)
         mask, next_mask = rows.mask, rows.next_mask

@@ -32,8 +32,27 @@ _RECIPE = {
 
 def helper_config(threads: int | None, engine: str) -> Config:
     """The recipe for these fits. They are too small to gain from a GPU."""
-    place = {"threads": threads, "fit.engine": "auto" if engine == "reference" else engine}
-    return replace(Config(), _RECIPE | place)
+    return replace(Config(), _RECIPE | _place(threads, engine))
+
+
+def members_config(run: Config) -> Config:
+    """For the guard's ensemble: copies of the run's own network, as far as that is a plain one."""
+    changes = {
+        "seed": 0,
+        "num_seeds": run.data.ensemble,
+        "device": "cpu",
+        "net.module": None,
+        "net.conv": None,
+        "net.paper": False,
+        "fit.method": None,
+        "fit.precision": "float32",
+        "profile": False,
+    }
+    return replace(run, changes | _place(run.threads, run.fit.engine))
+
+
+def _place(threads: int | None, engine: str) -> dict[str, object]:
+    return {"threads": threads, "fit.engine": "auto" if engine == "reference" else engine}
 
 
 def make_fitter(

@@ -117,6 +117,16 @@ def _match_masks(log: Log, spaces: Spaces, action: np.ndarray) -> np.ndarray:
     return masks | ~masks.any(2, keepdims=True)
 
 
+def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each kind, in a random order, and each row's place among those.
+
+    Sorting one random projection is much faster than sorting whole rows.
+    """
+    fingerprints = points @ np.random.default_rng(0).random(points.shape[1])
+    _, firsts, places = np.unique(fingerprints.round(9), return_index=True, return_inverse=True)
+    return firsts, places
+
+
 class Logged(NamedTuple):
     rows: Rows[np.ndarray]  # [1, N]; the masks are empty unless the log has them
     follows: np.ndarray  # [N], whether the next row continues this one
@@ -155,6 +165,13 @@ class Logged(NamedTuple):
         age = np.arange(count) - starts[self.episode]
         length = max(count // BLOCKS, SHORTEST_BLOCK)
         return self._replace(episode=np.cumsum(age % length == 0) - 1)
+
+    def with_masks(self) -> Rows[np.ndarray]:
+        """The rows, with every action allowed where the log has no masks."""
+        if self.rows.mask.size:
+            return self.rows
+        every_action = np.ones((*self.rows.reward.shape, self.spaces.head.width), bool)
+        return self.rows._replace(mask=every_action, next_mask=every_action)
 
     def choices(self, policy: Policy, after: bool = False) -> np.ndarray:
         """[N]: what the policy would do in each row's state, or in its next one."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from nfq.policy.policy import Policy
 from nfq.replay.scaling import horizon
-from nfq.sources.log.logged import Logged
+from nfq.sources.log.logged import Logged, distinct
 from nfq.spaces.enumerated import Enumerated
 
 NEIGHBOURS = 3
@@ -92,12 +92,7 @@ class _Places:
 
 
 def _distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows, in a random order, and each row's place among them.
-
-    Sorting one random projection is much faster than sorting whole rows.
-    """
-    fingerprints = points @ np.random.default_rng(0).random(points.shape[1])
-    _, firsts, places = np.unique(fingerprints.round(9), return_index=True, return_inverse=True)
+    firsts, places = distinct(points)
     return points[firsts], places
 
 

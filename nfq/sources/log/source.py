@@ -2,24 +2,27 @@
 
 import dataclasses
 import math
+from collections.abc import Callable, Mapping
 from typing import Self
 
 import numpy as np
 
+from nfq.base import seeding
 from nfq.base.errors import InputError
 from nfq.config import Config
 from nfq.config.resolve import Facts, resolve
-from nfq.data import read_log
+from nfq.data import Log, read_log
 from nfq.engines.fitter import Fitter
 from nfq.envs.base import EnvFn
 from nfq.networks.network import Params
 from nfq.policy.policy import Policy
 from nfq.sources.log.dataset import Dataset
+from nfq.sources.log.score import score
 from nfq.sources.simulator.environments import Environments
 from nfq.sources.simulator.source import SimulatorSource, add_hints, asked_actions
 from nfq.sources.simulator.tasks import Tasks, load_tasks
 from nfq.training.progress import Progress
-from nfq.training.records import Metrics, Returns, finite
+from nfq.training.records import Metrics, Returns, Score, finite
 from nfq.training.source import Evaluator, Source
 
 
@@ -39,13 +42,20 @@ def load_log(
         has_log=True,
         has_action_mask=facts.has_action_mask or bool(log.masks),
         is_continuous=bool(log.actuators),
-        is_sparse=len(np.unique(log.reward[~log.terminated])) <= 1,
+        only_fails=_only_fails(log),
     )
     config = resolve(config, facts)
     dataset = Dataset(config, log, tasks and tasks.training)
     if tasks:
         return LogAndSimulator(config, tasks, start, dataset)
-    return LogAlone(config, start, dataset)
+    return LogAlone(config, start, dataset, log)
+
+
+def _only_fails(log: Log) -> bool:
+    steps, endings = np.unique(log.reward[~log.terminated]), log.reward[log.terminated]
+    if len(steps) != 1 or not len(endings) or steps[0] < 0:
+        return False
+    return bool(endings.max() <= steps[0] and (steps[0] > 0 or endings.min() < 0))
 
 
 class LogAndSimulator(SimulatorSource):
@@ -73,13 +83,14 @@ class LogAndSimulator(SimulatorSource):
 class LogAlone(Source, Evaluator):
     """It is its own `Evaluator`, by estimates on the episodes that are held out."""
 
-    def __init__(self, config: Config, start: Policy | None, dataset: Dataset) -> None:
-        self.config, self.start, self.dataset = config, start, dataset
+    def __init__(self, config: Config, start: Policy | None, dataset: Dataset, log: Log) -> None:
+        self.config, self.start, self.dataset, self.log = config, start, dataset, log
         self.spaces, self.mask_width = dataset.spaces, dataset.mask_width
         self.kept_rows = dataset.count
         self.threshold = math.inf if config.stop.reward is None else config.stop.reward
         self.fingerprint, self.notes = dataset.fingerprint, dataset.notes
         self.doubts, self.warnings = [], []
+        self.fresh_estimates: dict[int, float] = {}  # of the best policies, by position
 
     @property
     def description(self) -> str:
@@ -96,6 +107,7 @@ class LogAlone(Source, Evaluator):
 
     def check(self, positions: np.ndarray) -> Metrics:
         metrics: Metrics = {}
+        self.fresh_estimates = {}
         for position in positions.tolist():
             policy = self.policy(self.progress.params(position, "last"))
             metrics[position] = self.dataset.judge(policy, self.config.seed + position)
@@ -103,9 +115,33 @@ class LogAlone(Source, Evaluator):
         self.progress.record(positions, np.array(scores))
         return metrics
 
+    def finish(self) -> None:
+        """The highest of several estimates is partly luck, so its policy is estimated anew."""
+        every = self.config.eval.every
+        for position, iterations in enumerate(self.progress.iterations.tolist()):
+            if every and iterations > every:
+                policy = self.policy(self.progress.params(position, "best"))
+                rng = seeding.generator(self.config.seed + position, seeding.Purpose.LOG, 6)
+                record = self.dataset.judge(policy, int(rng.integers(2**31)))
+                self.fresh_estimates[position] = record["eval/estimated_return"]
+
     def returns(self, position: int) -> Returns:
         best, last = self.progress.best_score[position], self.progress.last_score[position]
+        best = self.fresh_estimates.get(position, best)
         return {"best_estimate": finite(best), "last_estimate": finite(last)}
+
+    def verdicts(self, say: Callable[[str], None]) -> Mapping[int, Score]:
+        """Under one guard, seeds often act alike throughout the log. Those share a score."""
+        say("Judging it by the log ...")
+        data, by_seed = self.dataset.data, {}
+        by_choices: dict[bytes, Score] = {}
+        for position in range(self.config.num_seeds):
+            policy = self.policy(self.progress.params(position, "best"))
+            choices = data.choices(policy).tobytes() + data.choices(policy, after=True).tobytes()
+            if choices not in by_choices:
+                by_choices[choices] = score(self.config, policy, self.log)
+            by_seed[self.config.seed + position] = by_choices[choices]
+        return by_seed
 
     def status(self) -> list[str]:
         return self.progress.median_score("estimated return")

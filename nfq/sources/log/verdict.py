@@ -43,3 +43,11 @@ class Estimate(NamedTuple):
 
     def widened(self, margin: float) -> "Estimate":
         return Estimate(self.value, self.low - margin, self.high + margin)
+
+
+class Findings(NamedTuple):
+    value: Estimate  # the policy's own
+    gain: Estimate
+    by_fqe: Estimate  # the two gains that it rests on
+    by_model: Estimate
+    coverage: float  # the share of states in which the log shows what the policy's action does

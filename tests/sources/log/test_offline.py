@@ -36,7 +36,7 @@ def test_a_solved_problem_gives_its_optimal_policy_and_its_value(cli):
 @pytest.mark.learns
 def test_many_examples_are_evidence_whatever_their_share():
     log, best = random_log(shares=(0.66, 0.17, 0.17)), [ACTIONS[a] for a in exact_q().argmax(1)]
-    policy = train(f"fit.gamma={GAMMA}", "eval.every=0", dataset=log).policy()
+    policy = iterated(f"fit.gamma={GAMMA}", "data.evidence=2500", dataset=log).policy()
     assert "repair" in best
     assert [policy.act([wear]) for wear in range(STATES)] == best
     guard = nfq.Trainer(config_of("data.evidence=0"), dataset=log).source.dataset.guard
@@ -50,7 +50,7 @@ def test_the_verdict_on_one_long_episode(cli, sign, verdict):
     log = pd.DataFrame(random_log(1, 6000)).drop(columns="episode")
     log.to_csv("log.csv", index=False)
     words = f"fit.gamma={GAMMA}", "stop.iterations=10", "eval.every=0"
-    trainer = iterated(*words, dataset=log.assign(reward=sign * log.reward))
+    trainer = nfq.Trainer(config_of(*words, "data.support=0"), dataset=log)
     assert 0.05 < trainer.source.dataset.held_out.mean() < 0.15
     policy = train(*words, "run_dir=run", dataset=log.assign(reward=sign * log.reward)).policy()
     result = json.loads(cli("score", "run", "log.csv", "--json"))
@@ -114,11 +114,11 @@ def test_the_guard_bars_an_action_where_the_log_did_not_try_it(cli):
 
 @pytest.mark.parametrize("shape", [(1000, 10), (200, 4), (100, 1), (3, 1)])
 @pytest.mark.learns
-def test_the_guard_bars_nothing_on_a_random_log(shape):
+def test_the_guard_by_shares_bars_nothing_on_a_random_log(shape):
     rng = np.random.default_rng(0)
     obs, action = rng.normal(size=shape), rng.permutation(shape[0]) % 2
     log = {"obs": obs, "action": action, "reward": action, "next_obs": obs[::-1]}
-    guard = nfq.Trainer(nfq.Config(), dataset=log).source.dataset.guard
+    guard = nfq.Trainer(config_of("data.ensemble=0"), dataset=log).source.dataset.guard
     assert guard.allowed(np.float32(rng.normal(size=(500, shape[1]))), np.zeros(0, bool)).all()
 
 
@@ -224,13 +224,13 @@ def test_a_policy_is_scored_on_a_log_with_more_actions_than_it_has(cli):
     train(*BRIEF, "run_dir=run", dataset=log[action != 1])
     result = json.loads(cli("score", "run", "all.csv", "--json"))
     assert result["estimate"] == pytest.approx(2 / (1 - 0.5), rel=0.05)
-    train(*BRIEF, "data.history=1", "run_dir=past", dataset=log[action != 1])
+    train(*BRIEF, "data.history=1", "data.support=0", "run_dir=past", dataset=log[action != 1])
     assert "history cannot hold" in cli("score", "past", "all.csv", status=2)
 
 
 def test_a_run_on_a_log_cannot_be_extended_by_steps(cli):
     pd.DataFrame(random_log()).to_csv("log.csv", index=False)
-    train(*BRIEF, "data.path=log.csv", "run_dir=run")
+    train(*BRIEF, "data.path=log.csv", "data.support=0", "run_dir=run")
     assert "stop.iterations" in cli("resume", "run", "stop.steps=1000", status=2)
 
 
@@ -287,7 +287,7 @@ def test_days_that_end_in_cheap_hours_flatter_no_policy():
     rng, hour = np.random.default_rng(0), np.tile(np.arange(24), 40)
     log = {"episode": np.arange(960) // 24, "hour": hour, "action": rng.integers(2, size=960)}
     log["reward"] = np.where((hour > 6) & (hour < 18), -3, -1) + rng.normal(0, 0.1, 960)
-    trainer = iterated("fit.gamma=0.97", "stop.iterations=2", "eval.every=0", dataset=log)
+    trainer = iterated("fit.gamma=0.97", "stop.iterations=2", "fit.k=5", dataset=log)
     result = scoring.score(trainer.config, trainer.policy(), log)
     low, high = result["gain_interval"]
     assert low < 0 < high

@@ -116,7 +116,8 @@ def test_how_far_values_are_outside_worked_by_hand():
     # -1 for ever at gamma 0.9 is -10. Advantage learning at 0.5 may stretch that to -20.
     trainer = iterated(toy("OneState"), "env.kwargs.reward=-1", *ONCE, "fit.gamma=0.9")
     values = np.array([[-19, -1], [-25, 0], [-5, 30]])
-    assert trainer.fitter.scaler.excess(np.zeros(3, int), values, 0.5) == pytest.approx([0, 0.5, 3])
+    excess = trainer.fitter.scaler.excess(np.zeros(3, int), values, 0.5, has_masks=False)
+    assert excess == pytest.approx([0, 0.5, 3])
 
 
 def test_patience_stops_a_seed_and_outlasts_a_resume():
