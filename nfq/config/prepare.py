@@ -39,6 +39,8 @@ def prepare(config: Config, has_env_fn: bool = False, has_dataset: bool = False)
         raise InputError("net.paper is a dense network. Leave out net=cnn and net.module.")
     if config.net.paper and config.fit.method:
         raise InputError("net.paper is a method of its own. Leave out fit.method.")
+    if data.ensemble == 1:
+        raise InputError("data.ensemble needs at least 2 networks to compare, or 0 for none.")
     if env.single:
         if config.num_seeds > 1:
             raise InputError("With env.single, seeds cannot run side by side. Set num_seeds=1.")

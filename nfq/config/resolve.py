@@ -148,7 +148,8 @@ def _following_other_keys(config: Config, facts: Facts, values: Recipe) -> Recip
     if facts.has_log:
         defaults["fit.recency"] = 1.0
     sets_shares = not all(isinstance(x, Usual) for x in (config.data.support, config.data.evidence))
-    if sets_shares or config.net.module or config.net.paper or config.fit.method:
+    is_own = config.net.module or config.net.paper or config.fit.method
+    if sets_shares or is_own or facts.listed_actions > MOST_COUNTED_ACTIONS:
         defaults["data.ensemble"] = 0
     # A log does not say what explored, so longer rows would value the logger. An actor stays near
     # the logger anyway, and rows of one step let its values run off.

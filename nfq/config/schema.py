@@ -321,8 +321,6 @@ class DataConfig(Section):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.ensemble == 1:
-            raise InputError("data.ensemble needs at least 2 networks to compare, or 0 for none.")
         if self.action == []:
             raise InputError("data.action must name a column, or list one for each actuator.")
 

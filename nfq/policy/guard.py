@@ -4,11 +4,12 @@ The rule is that of discrete batch-constrained Q-learning (Fujimoto et al., 2019
 engines as an ordinary action mask, and leaves the values of the allowed actions unbiased.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from nfq.base.archive import Arrays, Json
+from nfq.base.archive import Json
 from nfq.networks.dense import Dense
 from nfq.networks.network import Greedy, Network, Params, forward_one
 from nfq.replay.rows import NO_MASK
@@ -25,7 +26,7 @@ class Guard:
         return {"layout": self.network.describe(), "support": self.support, "enough": self.enough}
 
     @classmethod
-    def read_from(cls, saved: Json, arrays: Arrays) -> "Guard":
+    def read_from(cls, saved: Json, arrays: Mapping[str, np.ndarray]) -> "Guard":
         network = Dense.read_from(saved["layout"])
         params = Params.read_from(arrays, "guard/", network.size)
         return cls(network, params, saved["support"], saved.get("enough", 1.0))

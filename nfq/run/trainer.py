@@ -40,7 +40,7 @@ class Trainer(Loop):
         else:
             from nfq.sources.log.source import load_log
 
-            source = load_log(config, logs, env_fn, start)
+            source = load_log(config, logs, env_fn, start, _checkpoint)
         super().__init__(source)
 
         network = self.fitter.network

@@ -66,12 +66,12 @@ class Task:
                     moves[number[state], action, number[after]] += chance
         return moves, rewards
 
-    def value(self, shares: np.ndarray | None = None, gamma: float = 1, steps: int = 0) -> float:
+    def value(self, shares: np.ndarray | None = None) -> float:
         """The return of taking each action in each state so often, or else the best return."""
         moves, rewards = self.tables
         flat, values = moves.reshape(-1, len(moves)), np.zeros(len(moves))
-        for _ in range(steps or self.steps):
-            q = rewards + gamma * (flat @ values).reshape(rewards.shape)
+        for _ in range(self.steps):
+            q = rewards + (flat @ values).reshape(rewards.shape)
             values = q.max(1) if shares is None else (q * shares).sum(1)
         return float(values[0])
 

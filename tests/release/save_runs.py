@@ -41,6 +41,7 @@ RUNS = {
         *("data.path=labels.csv", "data.terminated=done", "data.episode=batch"),
         *("data.history=1", "data.evidence=20", "fit.gamma=0.8"),
     ],
+    "guarded": ["data.path=labels.csv", "data.terminated=done", "data.episode=batch"],
     "masked": [
         *("env.id=toy_envs:Masked-v0", "eval.env.kwargs.max_episode_steps=6", "eval.every=1"),
         *("stop.patience=9", "num_seeds=2", *ONLINE),

@@ -2,10 +2,12 @@
 
 import zlib
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from nfq.base import seeding
+from nfq.base import archive, seeding
+from nfq.base.archive import Arrays, Json
 from nfq.config import Config
 from nfq.data import Log
 from nfq.engines.fitter import Fitter
@@ -75,9 +77,20 @@ class Dataset:
         params = params.unbounded() if self.bars_actions else params
         return Policy(self.spaces, fitter.method, params, fitter.config.fit.gamma, self.guard)
 
+    def save(self) -> tuple[Json, Arrays]:
+        """With another learning rate or processor, a resumed run would make another guard."""
+        if not self.guard:
+            return {}, {}
+        return {"guard": self.guard.describe()}, self.guard.params.named("guard/")
+
+    def take_guard(self, checkpoint: Path) -> None:
+        with archive.opened(checkpoint, "checkpoint") as (meta, arrays):
+            if "guard" in meta and meta["log"] == self.fingerprint:
+                self.guard = Guard.read_from(meta["guard"], arrays)
+
     def add_to(self, fitter: Fitter) -> None:
         """Fit the guard, and give every seed the training rows with its masks."""
-        if self.is_guarded:
+        if self.is_guarded and not self.guard:
             self.guard = make_guard(self.config, self.data)
         guard = self.guard
         rows = self.data.rows.at(0, ~self.held_out)

@@ -122,8 +122,10 @@ def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Sorting one random projection is much faster than sorting whole rows.
     """
-    fingerprints = points @ np.random.default_rng(0).random(points.shape[1])
-    _, firsts, places = np.unique(fingerprints.round(9), return_index=True, return_inverse=True)
+    span = np.ptp(points, axis=0).astype(float)
+    direction = np.random.default_rng(0).random(len(span)) / np.where(span > 0, span, 1)
+    fingerprints = (points - points.min(0)) @ direction
+    _, firsts, places = np.unique(fingerprints.round(11), return_index=True, return_inverse=True)
     return firsts, places
 
 

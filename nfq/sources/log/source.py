@@ -3,11 +3,13 @@
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from nfq.base import seeding
+from nfq.base.archive import Arrays, Json
 from nfq.base.errors import InputError
 from nfq.config import Config
 from nfq.config.resolve import Facts, resolve
@@ -27,7 +29,11 @@ from nfq.training.source import Evaluator, Source
 
 
 def load_log(
-    config: Config, logs: object, env_fn: EnvFn | None, start: Policy | None
+    config: Config,
+    logs: object,
+    env_fn: EnvFn | None,
+    start: Policy | None,
+    checkpoint: Path | None,
 ) -> "LogAlone | LogAndSimulator":
     actions = asked_actions(config, start)
     log = read_log(logs, config.data, actions)
@@ -42,10 +48,13 @@ def load_log(
         has_log=True,
         has_action_mask=facts.has_action_mask or bool(log.masks),
         is_continuous=bool(log.actuators),
+        listed_actions=len(log.actions),
         only_fails=_only_fails(log),
     )
     config = resolve(config, facts)
     dataset = Dataset(config, log, tasks and tasks.training)
+    if checkpoint:
+        dataset.take_guard(checkpoint)
     if tasks:
         return LogAndSimulator(config, tasks, start, dataset)
     return LogAlone(config, start, dataset, log)
@@ -79,6 +88,10 @@ class LogAndSimulator(SimulatorSource):
     def policy(self, params: Params) -> Policy:
         return self.dataset.policy(self.fitter, params)
 
+    def save(self) -> tuple[Json, Arrays]:
+        meta, arrays = self.dataset.save()
+        return meta, super().save()[1] | arrays
+
 
 class LogAlone(Source, Evaluator):
     """It is its own `Evaluator`, by estimates on the episodes that are held out."""
@@ -104,6 +117,9 @@ class LogAlone(Source, Evaluator):
 
     def policy(self, params: Params) -> Policy:
         return self.dataset.policy(self.fitter, params)
+
+    def save(self) -> tuple[Json, Arrays]:
+        return self.dataset.save()
 
     def check(self, positions: np.ndarray) -> Metrics:
         metrics: Metrics = {}

@@ -106,3 +106,9 @@ def test_an_input_that_nothing_predicts_is_left_out_only_if_it_decides_nothing(m
     following = {f"next_{name}": rng.normal(size=3000) for name in ("first", "second")}
     log = bandit(states, action, reward, first=first, second=second, next_x=states, **following)
     assert (count(log) is None) == matters
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-12, 0), (1e12, 0), (1, 1e6)])
+def test_states_are_told_apart_in_any_units(scale, offset):
+    steps = np.arange(400)
+    assert len(count(bandit(offset + scale * (steps % 5), steps % 2, steps % 3)).states) == 5

@@ -51,7 +51,7 @@ def test_the_older_keys_keep_their_guard_when_they_are_set(word, members):
 
 def test_one_network_is_no_ensemble():
     with pytest.raises(nfq.NfqError, match="at least 2"):
-        config_of("data.ensemble=1")
+        train("data.ensemble=1", dataset=random_log(2))
 
 
 @pytest.mark.learns
@@ -72,3 +72,11 @@ def test_the_best_of_several_estimates_is_not_the_one_that_is_reported(monkeypat
     words = "stop.iterations=3", "eval.every=1", "data.support=0"
     (seed,) = train(*BRIEF, *words, dataset=random_log(20)).summary["seeds"]
     assert (seed["best_estimate"], seed["last_estimate"]) == (3, 2)
+
+
+def test_a_resumed_run_keeps_its_guard_whatever_its_learning_rate():
+    log = random_log(20)
+    first = train(*BRIEF, dataset=log)
+    weights = first.policy().guard.params.weights
+    again = nfq.resume(first.run_dir, {"stop.iterations": 2, "optimizer.lr": 1e-9}, dataset=log)
+    assert np.array_equal(again.policy().guard.params.weights, weights)

@@ -40,7 +40,7 @@ def test_a_far_reward_is_found_whatever_the_noise_in_the_readings(changes):
 def test_deep_sea_is_learned_with_the_values_of_its_own_rewards():
     sea = small_tasks.deep_sea(10, 0)
     policy = iterated(*UNJUDGED, "stop.steps=6000", env_fn=sea.make).policy(which="last")
-    assert sea.grade(policy) == pytest.approx(1)
+    assert sea.grade(sea.shares(policy)) == pytest.approx(1)
     assert policy.gamma < 0.95
     first = policy.q_values(sea.reading(sea.start, np.random.default_rng(0)))
     assert first.max() == pytest.approx(policy.gamma**9, abs=0.15)
