@@ -84,9 +84,8 @@ def consecutive_rows(
     last = ends | closing | (flagged & ~np.roll(closing, -1))
 
     if columns.episode:
-        _refuse_interleaving(
-            table, columns.episode, id_ends(table, columns.episode), flagged | closing
-        )
+        new_ids = id_ends(table, columns.episode) if columns.starts else ends
+        _refuse_interleaving(table, columns.episode, new_ids, flagged | closing)
         if (splits := last & ~ends).any():
             report.notes.append(
                 f"{table.source}: {splits.sum():,} flags, the first in {table.unit} "

@@ -29,10 +29,8 @@ FORMATS = "nfq reads CSV and other delimited text, Excel, Parquet, NPZ, HDF5 and
 
 
 def read_text(path: Path, config: DataConfig, report: Report) -> Table:
-    text = _decode(path, config, report)
-    top = text[: 2**20].split("\n")[:HEADER_SEARCH]
-    data = text.encode()  # which Polars reads
-    del text
+    data = _as_utf8(path, config, report)
+    top = data[: 2**20].decode(errors="ignore").split("\n")[:HEADER_SEARCH]
     _refuse_controls(path, data)
     above, below, separator, header = _find_header(top, config)
     report.skipped["above the header"] += above
@@ -59,8 +57,8 @@ def _short_lines(data: bytes, separator: str, frame: pl.DataFrame, lines: np.nda
     return [n for n in suspects.tolist() if data.count(mark, ends[n - 2], ends[n - 1]) < needed]
 
 
-def _decode(path: Path, config: DataConfig, report: Report) -> str:
-    """With a line feed at the end of each line."""
+def _as_utf8(path: Path, config: DataConfig, report: Report) -> bytes:
+    """Which is what Polars reads. Each line ends with a line feed."""
     allowed = [_codec(config.encoding)] if config.encoding else ENCODINGS
     found = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=allowed, threshold=1)
     # Its own ranking takes some UTF-8 for Windows-1252, as in a file whose minus signs are U+2212.
@@ -74,7 +72,10 @@ def _decode(path: Path, config: DataConfig, report: Report) -> str:
         report.notes.append(
             f"{path} is not UTF-8 and was read as Windows-1252. data.encoding names another."
         )
-    return io.IncrementalNewlineDecoder(None, translate=True).decode(str(match), final=True)
+    data = bytes(match.raw) if match.encoding == "utf_8" else str(match).encode()
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.removeprefix(codecs.BOM_UTF8)
 
 
 def _codec(name: str) -> str:
@@ -89,7 +90,9 @@ def _refuse_controls(path: Path, data: bytes) -> None:
     codes = np.frombuffer(data, np.uint8)
     for start in range(0, len(codes), BLOCK):
         block = codes[start : start + BLOCK]
-        if (is_control := (block < 0x09) | (block - 0x0E < 0x1B - 0x0E)).any():  # it wraps around
+        beyond_return = block - 0x0E  # those below it wrap around
+        is_control = (block < ord("\t")) | (beyond_return < 0x1B - 0x0E)
+        if is_control.any():
             place = start + int(is_control.argmax())
             line = data.count(b"\n", 0, place) + 1
             raise InputError(
