@@ -80,9 +80,9 @@ def test_the_tables_of_keys_are_those_that_the_script_writes():
 
 KINDS_OF_RUN = [
     Facts(has_env=True),
-    Facts(has_env=True, is_continuous=True, pairs=100),
+    Facts(has_env=True, actions="continuous", pairs=100),
     Facts(has_env=True, is_image=True),
-    Facts(has_env=True, is_continuous=True, horizon=20),
+    Facts(has_env=True, actions="continuous", horizon=20),
     Facts(has_log=True),
     Facts(has_log=True, only_fails=True),
 ]

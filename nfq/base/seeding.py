@@ -26,6 +26,7 @@ class Purpose(enum.IntEnum):
     REPORT_EPISODE = 11
     TARGET_NOISE = 12
     NOVELTY = 13
+    GOALS = 14
 
 
 def generator(seed: int, purpose: Purpose, counter: int = 0) -> np.random.Generator:

@@ -12,7 +12,6 @@ from nfq.config.compose import load_config
 from nfq.data import check_writable, write_log
 from nfq.rollout.play import Player
 from nfq.run import folder
-from nfq.spaces.enumerated import Enumerated
 
 
 def main(argv: list[str]) -> None:
@@ -82,8 +81,8 @@ def log_columns(player: Player, count: int) -> tuple[dict[str, np.ndarray], Base
         "truncated": flags[1],
         **{f"next_{n}": x for n, x in zip(spaces.columns, spaces.values(raw[1]), strict=True)},
     }
-    if player.task.mask_width and isinstance(spaces.head, Enumerated):
+    if player.task.mask_width:
         for prefix, allowed in zip(("", "next_"), masks, strict=True):
-            for label, column in zip(spaces.head.labels(), allowed.T, strict=True):
+            for label, column in spaces.head.mask_columns(allowed).items():
                 columns[f"{prefix}action_mask_{label}"] = column
     return {name: column[:at] for name, column in columns.items()}, failure

@@ -33,6 +33,9 @@ def main(argv: list[str]) -> None:
     is_c = out.suffix.lower() == ".h"
     inputs = policy.columns if is_plant and is_c else policy.spaces.feature_names()
     print(f"Wrote {out}. It takes float32 rows of: {', '.join(inputs):.300}")
+    if policy.spaces.history and not is_plant:
+        keeper = f"{args.prefix}_step keeps that history" if is_c else "The caller must keep that"
+        print(f"A row also holds past steps. {keeper}: see Deploy in docs/experiments.md.")
     if is_plant and policy.verdict != "better":
         print(f"Warning: The verdict is {VERDICTS[policy.verdict or 'none']}.", file=sys.stderr)
     if is_plant and Path(args.run).expanduser().is_dir():

@@ -17,6 +17,7 @@ SMOOTH = DISCRETE | {
     "fit.batch_size": 256,
     "fit.value_range": 0.25,
 }
+FACTORED = DISCRETE | {}
 CONTINUOUS = DISCRETE | {
     "net.hidden": [128, 128],
     "net.shrink": 1.0,
@@ -98,3 +99,6 @@ MORE_ARITHMETIC: Recipe = {
     "fit.anneal_steps": 100_000,
     "fit.sparse_inputs": True,
 }
+
+# Added to the others, with hindsight.
+GOALS: Recipe = {}

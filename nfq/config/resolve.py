@@ -21,6 +21,8 @@ PLANT_HORIZONS = 1.5  # of plant.horizon, over which rewards count
 PLANT_CHECK_EVERY = 6  # iterations
 MOST_COUNTED_ACTIONS = 256  # each cell has a count for each
 EPISODE_CAPS = (1000, 10_000)
+HINDSIGHT = 0.8  # four copies of each step, as its authors advise
+NO_GOALS = "it needs observations with achieved_goal and desired_goal, and a method compute_reward"
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Facts:
     has_env: bool = False
     has_log: bool = False
     has_action_mask: bool = False
-    is_continuous: bool = False
+    actions: str = "discrete"  # the head's kind
     only_fails: bool = False  # the log's steps all pay the same, and each ending is a failure
     threshold: float | None = None
     time_limit: int | None = None
@@ -38,6 +40,13 @@ class Facts:
     pairs: int = 0  # of a feature and an actuator
     listed_actions: int = 0
     horizon: int | None = None  # set for a plant, whose model is the environment
+    levels: int | None = None  # the default of env.levels for this task
+    has_goals: bool = False
+    goals_fault: str | None = None  # why a goal environment's goals cannot be replaced
+
+    @property
+    def is_continuous(self) -> bool:
+        return self.actions == "continuous"
 
 
 def resolve(config: Config, facts: Facts) -> Config:
@@ -49,9 +58,14 @@ def resolve(config: Config, facts: Facts) -> Config:
         pairs_steps = RANDOM_STEPS_PER_PAIR * facts.pairs
         defaults["collect.random_steps"] = min(pairs_steps, MOST_RANDOM_STEPS)
     defaults |= _recipe(facts, collects)
+    hindsight = _hindsight(config, facts)
+    if hindsight:
+        defaults |= recipes.GOALS
+    if facts.levels:
+        defaults["env.levels"] = facts.levels
     if not facts.is_continuous:
         _refuse_actors_keys(given, defaults)
-    elif config.net.paper:
+    if config.net.paper and facts.actions != "discrete":
         raise InputError("net.paper needs discrete actions. Set actions=discrete.")
 
     defaults |= _following_optimizer(config, defaults | given)
@@ -72,13 +86,14 @@ def resolve(config: Config, facts: Facts) -> Config:
     if facts.has_action_mask or facts.is_continuous:
         # Undoing it takes the best allowed value, and `Policy.q_values` is given no mask.
         chosen["fit.advantage"] = 0.0
-    chosen["collect.novelty"] = _novelty(config, facts, collects)
+    chosen["collect.novelty"] = _novelty(config, facts, collects, hindsight)
+    chosen["fit.hindsight"] = hindsight
     can_shorten = bool(chosen["collect.novelty"]) and not facts.is_continuous
     if config.fit.shorten is None:
         chosen["fit.shorten"] = can_shorten and "fit.gamma" not in given
     elif config.fit.shorten and not can_shorten:
         raise InputError("fit.shorten needs discrete actions, and the counts of collect.novelty.")
-    chosen["actions"] = "continuous" if facts.is_continuous else "discrete"
+    chosen["actions"] = facts.actions
     chosen["plant.horizon"] = facts.horizon
     config = replace(config, chosen)
 
@@ -100,6 +115,8 @@ def _recipe(facts: Facts, collects: bool) -> Recipe:
         return recipes.CONTINUOUS | _arithmetic(facts.pairs)
     if collects and facts.is_image:
         return recipes.PIXELS
+    if facts.actions == "factored":
+        return recipes.FACTORED
     return recipes.SMOOTH if facts.only_fails and not collects else recipes.DISCRETE
 
 
@@ -161,10 +178,23 @@ def _following_other_keys(config: Config, facts: Facts, values: Recipe) -> Recip
     return defaults
 
 
-def _novelty(config: Config, facts: Facts, collects: bool) -> float | str:
+def _hindsight(config: Config, facts: Facts) -> float:
+    share = config.fit.hindsight
+    if isinstance(share, str):
+        return HINDSIGHT if facts.has_goals and not facts.has_log else 0.0
+    if share and facts.has_log:
+        raise InputError("fit.hindsight does not work with a log. Leave it out.")
+    if share and not facts.has_goals:
+        raise InputError(f"fit.hindsight cannot be used: {facts.goals_fault or NO_GOALS}.")
+    return share
+
+
+def _novelty(config: Config, facts: Facts, collects: bool, hindsight: float) -> float | str:
     obstacles = {
         "images": facts.is_image,
         "a log": facts.has_log or not collects,
+        "factored actions": facts.actions == "factored",
+        "fit.hindsight": hindsight,
         "fit.hint_rows": config.fit.hint_rows,
         f"over {MOST_COUNTED_ACTIONS} actions": facts.listed_actions > MOST_COUNTED_ACTIONS,
     }

@@ -22,8 +22,9 @@ class EnvConfig(Section):
     """A Gymnasium id, or `my_module:MyEnv-v0`. CartPole-v1 unless there is a log."""
     kwargs: dict[str, Any] = key({})
     """Arguments for `gymnasium.make`, as in `env.kwargs.gravity=-5`."""
-    levels: int = key(5, at_least=2, at_most=4096)
-    """Grid points for each dimension of a Box action."""
+    levels: int = key(UsualInt(5), at_least=2, at_most=4096)
+    """Grid points for each dimension of a Box action. A small Box of whole numbers has all its
+    values by default."""
     history: int = key(0, at_least=0, at_most=LONGEST_HISTORY)
     """[Past steps](environments.md#delay-and-hidden-state) in a state. For images, past frames."""
     native: bool = True
@@ -161,6 +162,9 @@ class FitConfig(Section):
     `endings`."""
     sparse_inputs: bool = key(None, usual=False, older=False)
     """Scale an input that is mostly 0 by its size when it is not."""
+    hindsight: float | str = key("auto", at_least=0, at_most=0.95, one_of=("auto",), older=0.0)
+    """The share of rows whose goal is [replaced by one that was reached](spaces.md#goals). `auto`
+    is 0.8 in a goal environment, and otherwise 0."""
 
     @property
     def steps(self) -> int:
@@ -208,8 +212,8 @@ class CollectConfig(Section):
 @dataclass
 class BufferConfig(Section):
     capacity: int | None = key(None, at_least=1)
-    """Rows kept for each seed: 100,000 beside those of a log. Equal to `collect.steps`, it is a
-    fresh batch."""
+    """Rows kept for each seed: those of 100,000 steps, beside a log's. Equal to `collect.steps`,
+    it is a fresh batch."""
 
 
 @dataclass
@@ -395,10 +399,17 @@ class Config(Section):
     """Time between checkpoints."""
     profile: bool = key(False, resumable=True)
     """Log the time of each part of the update, and write a trace."""
-    actions: str = key("auto", one_of=("auto", "discrete", "continuous"), older="discrete")
-    """`discrete` or [`continuous`](continuous.md). `auto` makes a grid of a Box, and classes of a
-    log's actions, unless they would be too many."""
+    actions: str = key(
+        "auto", one_of=("auto", "discrete", "continuous", "factored"), older="discrete"
+    )
+    """`discrete`, [`continuous`](continuous.md) or [`factored`](spaces.md#several-parts).
+    `auto` makes a grid of a Box, and classes of a log's actions, unless they would be too many."""
     plant: PlantConfig = field(default_factory=PlantConfig)
+
+    @property
+    def new_rows(self) -> int:
+        """For each seed in an iteration: the steps, and their copies with other goals."""
+        return round(self.collect.steps / (1 - float(self.fit.hindsight)))
 
     @property
     def most_iterations(self) -> float:

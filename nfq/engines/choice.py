@@ -11,12 +11,12 @@ from nfq.base.machine import brief_spinning, cores
 from nfq.config import Config
 from nfq.engines.compiled.support import can_act, can_train
 from nfq.engines.job import Engine
-from nfq.methods.method import Method
+from nfq.methods.method import Method, numpy_greedy
 from nfq.methods.paper import ActionAsInput
 from nfq.networks.actor_and_critics import ActorAndCritics
+from nfq.networks.autoregressive import Autoregressive
 from nfq.networks.convolutional import Convolutional
-from nfq.networks.network import Greedy, Network, Params, numpy_greedy
-from nfq.spaces.actions import Head
+from nfq.networks.network import Greedy, Network, Params
 
 if TYPE_CHECKING:
     from nfq.engines.compiled.engine import CompiledEngine
@@ -32,7 +32,7 @@ class Choice(NamedTuple):
 
 
 class Acting(NamedTuple):
-    greedy: Callable[[Head, Network, Params, int], Greedy]
+    greedy: Callable[[Method, Params, int], Greedy]
     context: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
 
@@ -83,6 +83,10 @@ def _compiled(network: Network) -> "type[CompiledEngine]":
         from nfq.engines.compiled.actor_critic_engine import ActorCriticEngine
 
         return ActorCriticEngine
+    if isinstance(network, Autoregressive):
+        from nfq.engines.compiled.factored_engine import FactoredEngine
+
+        return FactoredEngine
     if isinstance(network, Convolutional):
         from nfq.engines.compiled.image_engine import ImageEngine
 

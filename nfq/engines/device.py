@@ -10,8 +10,8 @@ import torch
 from nfq.base.errors import InputError, NfqError
 from nfq.base.stopwatch import Stopwatch
 from nfq.base.torch_state import plain_float32
-from nfq.networks.network import Greedy, Network, Params
-from nfq.spaces.actions import Head
+from nfq.methods.method import Method
+from nfq.networks.network import Greedy, Params
 
 
 def check_device(name: str) -> None:
@@ -104,7 +104,7 @@ def torch_context(device: str) -> contextlib.AbstractContextManager[None]:
     return working_on(torch.device(device), threads=1)
 
 
-def torch_greedy(device: str, head: Head, network: Network, params: Params, width: int) -> Greedy:
+def torch_greedy(device: str, method: Method, params: Params, width: int) -> Greedy:
     arrays = params.weights, params.obs_mean, params.obs_gain
     weights, mean, gain = (torch.from_numpy(x).to(device) for x in arrays)
 
@@ -116,7 +116,10 @@ def torch_greedy(device: str, head: Head, network: Network, params: Params, widt
         padded[group, place] = obs
         seeds = slice(None) if len(owners) == len(weights) else torch.from_numpy(owners).to(device)
         scaled = (torch.from_numpy(padded).to(device) - mean[seeds, None]).mul_(gain[seeds, None])
-        outputs = network.apply(weights[seeds], scaled).cpu().numpy()
-        return head.best(outputs[group, place], mask)
+        outputs = method.network.apply(weights[seeds], scaled).cpu().numpy()
+        masks = np.ones((*padded.shape[:2], mask.shape[-1]), bool)
+        masks[group, place] = mask
+        on_host = params.weights if isinstance(seeds, slice) else params.weights[owners]
+        return method.best(on_host, outputs, masks)[group, place]
 
     return greedy

@@ -94,10 +94,15 @@ class DeviceFrames(DeviceBuffer):
 
     def batch(self, positions: Tensor, numbers: Tensor) -> Rows[Tensor]:
         rows, length = super().batch(positions, numbers), self.frames.shape[1]
+        packing = self.host.packing
 
-        def pixels(stacks: Tensor) -> Tensor:
+        def states(stacks: Tensor) -> Tensor:
             places = positions[:, None, None] * length + stacks % length
             frames = self.frames.flatten(0, 1).index_select(0, places.flatten())
-            return frames.view(*numbers.shape, -1)
+            pixels = frames[:, : packing.pixels].reshape(*numbers.shape, -1)
+            if not packing.readings:
+                return pixels
+            readings = frames[:, packing.first_reading :].view(torch.float32)
+            return torch.cat([pixels, readings.reshape(*numbers.shape, -1)], 2)
 
-        return rows._replace(obs=pixels(rows.obs), next_obs=pixels(rows.next_obs))
+        return rows._replace(obs=states(rows.obs), next_obs=states(rows.next_obs))

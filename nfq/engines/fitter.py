@@ -16,7 +16,7 @@ from nfq.methods.method import FitContext, Method
 from nfq.networks.network import Greedy, Network, Params
 from nfq.replay import frames
 from nfq.replay.buffer import Buffer
-from nfq.replay.frames import FrameBuffer
+from nfq.replay.frames import FrameBuffer, Packing
 from nfq.replay.rows import Rows, empty_rows, join_steps
 from nfq.replay.scaling import Scaler, has_horizon
 from nfq.spaces.images import ImageSpaces
@@ -43,8 +43,8 @@ class Fitter:
         row_bytes = sum(column.nbytes for column in one_row)
         check_memory(config, self.network, spaces, self.choice, capacity, row_bytes)
         if isinstance(spaces, ImageSpaces):
-            stack = spaces.history + 1
-            self.buffer: Buffer = FrameBuffer(config.num_seeds, capacity, one_row, stack)
+            packing = Packing.of(spaces)
+            self.buffer: Buffer = FrameBuffer(config.num_seeds, capacity, one_row, packing)
         else:
             self.buffer = Buffer(config.num_seeds, capacity, one_row, kept)
         self.learner = Learner.initial(config, method, spaces)
@@ -72,7 +72,7 @@ class Fitter:
         return own | self.network.constants
 
     def greedy(self, params: Params, width: int) -> Greedy:
-        return self.acting.greedy(self.spaces.head, self.network, params, width)
+        return self.acting.greedy(self.method, params, width)
 
     def add(
         self, positions: np.ndarray, rows: Rows[np.ndarray], follows: np.ndarray | None = None
@@ -131,7 +131,8 @@ def check_memory(
     row_numbers = config.fit.steps * batch_size if batch_size < capacity else 0
     stored_row: float = row
     if isinstance(spaces, ImageSpaces):
-        stored_row = frames.SPARE * row / (2 * (spaces.history + 1))
+        packing = Packing.of(spaces)
+        stored_row = frames.SPARE * packing.width * packing.dtype.itemsize
     # The other engines take a large batch in parts.
     units = spaces.features + network.units + spaces.head.width
     activations = batch_size * units if choice.name == "reference" else 0
@@ -146,7 +147,7 @@ def check_memory(
         from nfq.engines.device import free_memory
 
         _check(bytes_by_key, free_memory(config.device), f"{config.device} has free")
-    bytes_by_key["collect.steps"] = 3 * num_seeds * config.collect.steps * row
+    bytes_by_key["collect.steps"] = 3 * num_seeds * config.new_rows * row
     bytes_by_key["eval.episodes"] = EPISODE_BYTES * num_seeds * config.eval.episodes
     _check(bytes_by_key, machine.memory_bytes(), "this process may use")
 

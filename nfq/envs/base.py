@@ -1,7 +1,7 @@
 """A task, and what the trainer needs from a batch of its environments."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import gymnasium as gym
@@ -9,6 +9,7 @@ import numpy as np
 
 from nfq.base.errors import EnvError
 from nfq.envs.dynamics import Dynamics
+from nfq.envs.goals import Goals
 from nfq.spaces.observations import Spaces
 
 EnvFn = Callable[[], gym.Env]
@@ -101,6 +102,10 @@ class Task:
     dynamics: Dynamics | None  # set where the task can be stepped as a batch
     make_batch: Callable[[int], Envs] | None = None  # from a number of slots; for a plant's model
     lives: str | None = None  # the entry of info that counts them
+    levels: int | None = None  # env.levels, as it was used
+    goals: Goals | str | None = None  # see `find_goals`
+    notes: list[str] = field(default_factory=list)  # for the user
+    objection: str | None = None  # why no new run may begin with it
 
     @classmethod
     def of_batches(cls, make_batch: Callable[[int], Envs], spaces: Spaces, length: int) -> "Task":

@@ -37,9 +37,7 @@ class CompiledEnv(gym.Env):
         return self._observation(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
-        if isinstance(action, Mapping) and isinstance(self.action_space, gym.spaces.Dict):
-            action = [action[name] for name in self.action_space]
-        action, parameters = np.array(action, float).ravel(), np.array(self.parameters, float)
+        action, parameters = _flat(self.action_space, action), np.array(self.parameters, float)
         self._age += 1
         chance = np.zeros(0)
         if self.chances:  # the same numbers as in compiled episodes
@@ -55,6 +53,14 @@ class CompiledEnv(gym.Env):
                 f"the observation. These are {space} and {self.state!r:.200}."
             )
         return self.state[: space.low.size].reshape(space.shape).astype(space.dtype)
+
+
+def _flat(space: gym.Space, action: Any) -> np.ndarray:
+    if isinstance(space, gym.spaces.Dict) and isinstance(action, Mapping):
+        return np.concatenate([_flat(part, action[name]) for name, part in space.items()])
+    if isinstance(space, gym.spaces.Tuple):
+        return np.concatenate([_flat(*pair) for pair in zip(space, action, strict=True)])
+    return np.array(action, float).ravel()
 
 
 class EnvDynamics(Dynamics):

@@ -9,16 +9,20 @@ from gymnasium.envs.registration import EnvSpec
 
 from nfq.base.errors import InputError, explain
 from nfq.config import EnvConfig
+from nfq.envs import statistics
+from nfq.envs.action_spaces import Asked, action_space, describe_actions, grid_levels, with_mask
 from nfq.envs.base import EnvFn, Task
 from nfq.envs.compiled_env import CompiledEnv, EnvDynamics
 from nfq.envs.describe import Images, describe
 from nfq.envs.dynamics import Dynamics
 from nfq.envs.global_random import GlobalRandom, keeping_callers_state
+from nfq.envs.goals import find_goals
 from nfq.envs.instance import close_env
 from nfq.envs.making import env_maker
 from nfq.envs.registered import PaperEnv
-from nfq.envs.returned import read_reset
+from nfq.envs.returned import Returned, read_reset
 from nfq.spaces.continuous import Continuous
+from nfq.spaces.factored import Factored
 from nfq.spaces.images import ImageSpaces
 from nfq.spaces.observations import Spaces
 
@@ -33,17 +37,21 @@ FLOATS = "float32", "float64"
 
 
 def load_task(
-    config: EnvConfig, env_fn: EnvFn | None = None, actions: str = "auto", images: Images = "never"
+    config: EnvConfig,
+    env_fn: EnvFn | None = None,
+    actions: str = "auto",
+    images: Images = "never",
+    needs_list: bool = False,
 ) -> Task:
+    """The last three are as in `Asked` and `describe`."""
     name = config.id if env_fn is None else "from env_fn"
     try:
         make = env_maker(config, env_fn)
         with keeping_callers_state(), GlobalRandom(0):
             env = make()
             try:
-                spaces = describe(env, config.levels, config.history, actions, images)
                 is_plain = env_fn is None and not config.wrappers
-                task = _examine(env, make, spaces, config, is_plain)
+                task = _examine(env, make, config, is_plain, Asked(actions, needs_list), images)
             finally:
                 close_env(env)
             if env_fn and not config.single:
@@ -59,9 +67,16 @@ def load_task(
         raise InputError(f"Cannot make the environment {name}: {explain(error):.600}") from error
 
 
-def _examine(env: gym.Env, make: EnvFn, spaces: Spaces, config: EnvConfig, is_plain: bool) -> Task:
+def _examine(
+    env: gym.Env, make: EnvFn, config: EnvConfig, is_plain: bool, asked: Asked, images: Images
+) -> Task:
     """`is_plain`: it is just as it was registered."""
-    info = _first_info(env)
+    actions = action_space(env)
+    levels = grid_levels(actions, config.levels)
+    head = describe_actions(actions, levels, asked)
+    spaces = describe(env.observation_space, head, config.history, images)
+    first = _first_reset(env)
+    info = first.info
     if config.lives and not isinstance(info.get(config.lives), numbers.Real):
         raise InputError(
             f"env.lives={config.lives} must name a number in the info of the environment's reset, "
@@ -73,6 +88,10 @@ def _examine(env: gym.Env, make: EnvFn, spaces: Spaces, config: EnvConfig, is_pl
         has_mask, mask_method = True, config.mask_method
     if has_mask and isinstance(spaces.head, Continuous):
         raise InputError("An action_mask needs discrete actions. Set actions=discrete.")
+    if has_mask and isinstance(head, Factored):
+        mask = env.get_wrapper_attr(mask_method)() if mask_method else info["action_mask"]
+        head = with_mask(head, asked, mask)
+        spaces = describe(env.observation_space, head, config.history, images)
     spec = env.spec or env.unwrapped.spec
     threshold = _threshold(spec) if spec else None
     is_bare = is_plain and spec is not None and not spec.additional_wrappers
@@ -87,6 +106,10 @@ def _examine(env: gym.Env, make: EnvFn, spaces: Spaces, config: EnvConfig, is_pl
         is_builtin=is_bare and type(env.unwrapped).__module__.startswith("gymnasium."),
         dynamics=_dynamics(env, spaces, is_bare) if config.native and not has_mask else None,
         lives=config.lives,
+        levels=int(levels),
+        goals=find_goals(env, spaces, first.obs),
+        notes=statistics.notes(env),
+        objection=statistics.objection(env),
     )
 
 
@@ -108,9 +131,9 @@ def _threshold(spec: EnvSpec) -> float | None:
     return float(spec.reward_threshold)
 
 
-def _first_info(env: gym.Env) -> dict[str, object]:
+def _first_reset(env: gym.Env) -> Returned:
     try:
-        return read_reset(env.reset(seed=0)).info
+        return read_reset(env.reset(seed=0))
     except TypeError:
         if {"seed", "options"} <= set(inspect.signature(env.unwrapped.reset).parameters):
             raise
@@ -148,7 +171,8 @@ def _is_only_its_function(env: gym.Env, spaces: Spaces) -> bool:
     rounds = str(env.observation_space.dtype) not in FLOATS or isinstance(spaces, ImageSpaces)
     if isinstance(spaces.head, Continuous):
         rounds |= spaces.head.dtype not in FLOATS
-    return not (has_own_methods or rounds)
+    has_parts = getattr(spaces.head, "form", None)
+    return not (has_own_methods or rounds or has_parts)
 
 
 def _check_is_new(make: EnvFn, first: gym.Env) -> None:

@@ -14,6 +14,7 @@ from nfq.base.imports import import_from_user
 from nfq.config import EnvConfig
 from nfq.envs.base import EnvFn
 from nfq.envs.games import register_game
+from nfq.envs.statistics import keep_true_rewards
 
 Wrapper = Callable[[gym.Env], gym.Env]
 
@@ -52,6 +53,7 @@ def _make_wrapped(env_fn: EnvFn, wrappers: list[Wrapper]) -> gym.Env:
         except Exception as error:
             env.close()
             raise InputError(f"{name} failed: {explain(error):.600}") from error
+    keep_true_rewards(env)
     return env
 
 

@@ -25,6 +25,7 @@ from nfq.envs.base import Outcome
 from nfq.envs.dynamics import Dynamics
 from nfq.spaces.actions import Head
 from nfq.spaces.continuous import Continuous
+from nfq.spaces.factored import Factored
 
 NO_LIMIT = 2**62
 VECTOR = types.float64[::1]
@@ -55,6 +56,7 @@ class NativeEnvs:
         self, dynamics: Dynamics, head: Head, observed: int, slots: int, time_limit: int | None
     ) -> None:
         self.dynamics, self.observed = dynamics, observed
+        assert not isinstance(head, Factored)
         if isinstance(head, Continuous):
             values = np.array([head.middle, head.half_range, head.low, head.high])
         else:

@@ -1,6 +1,7 @@
 """Chooses how a task's environments are run: as one batch, one by one, or in workers."""
 
 import contextlib
+import dataclasses
 import math
 import os
 import time
@@ -83,7 +84,8 @@ def _in_workers(task: Task, slots: int, workers: int, timeout: float) -> Envs:
         raise InputError("Workers need Linux or macOS. Set collect.workers=0.")
     from nfq.envs.workers import WorkerEnvs
 
-    return WorkerEnvs(SerialEnvs(task), slots, workers, timeout)
+    sent = dataclasses.replace(task, goals=None)  # they hold an environment
+    return WorkerEnvs(SerialEnvs(sent), slots, workers, timeout)
 
 
 @keeping_callers_state()

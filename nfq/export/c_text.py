@@ -3,8 +3,25 @@
 import re
 import textwrap
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+
+ACTIVATIONS = {None: 0, "relu": 1, "tanh": 2, "sigmoid": 3}
+
+
+class Parts(NamedTuple):
+    """What a kind of policy adds to a header."""
+
+    usage: str
+    outputs: str  # the end of a #define
+    tables: str
+    functions: str
+
+
+def units_weights(matrix: np.ndarray, bias: np.ndarray) -> list[float]:
+    """As the header's dense layer reads them."""
+    return np.c_[matrix, bias].ravel().tolist()
 
 
 def literal(value: str | float | Sequence) -> str:

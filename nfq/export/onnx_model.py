@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nfq.export.onnx_factored import FactoredNodes
 from nfq.export.onnx_graph import IR_VERSIONS, PLAIN_OPSET, TORCHS_OPSET, Graph
 from nfq.export.onnx_networks import add_network
 from nfq.methods.q_learning import gap_scale
@@ -26,14 +27,24 @@ def to_onnx(policy: Policy) -> bytes:
     helper, kinds = node.onnx.helper, node.onnx.TensorProto
     head, port = policy.spaces.head, helper.make_tensor_value_info
     described: dict[str, object] = {"inputs": policy.spaces.feature_names()}
+    inputs = [port("obs", kinds.FLOAT, ["batch", policy.spaces.features])]
     if isinstance(head, Continuous):
         outputs = _actuators(node, policy, head)
         described["actuators"] = head.names
         described |= {"verdict": policy.verdict} if isinstance(policy, PlantPolicy) else {}
-    else:
-        outputs = _choice(node, policy, head)
+    elif isinstance(head, Enumerated):
+        outputs = _choice(node, policy, head, add_network(node, policy.network, policy.params))
         described["actions"] = head.actions
-    inputs = [port("obs", kinds.FLOAT, ["batch", policy.spaces.features])]
+    elif head.listing and not policy.spaces.history:
+        outputs = _choice(node, policy, head.listing, FactoredNodes(node, policy, head).every_q())
+        described["actions"] = head.listing.actions
+    else:
+        action = FactoredNodes(node, policy, head).best_action()
+        node("Add", action, node.zero_or_nan(), name="action")
+        outputs = [port("action", kinds.FLOAT, ["batch", len(head.places)])]
+        described["actuators"] = head.names
+        if head.has_mask:
+            inputs.append(port("mask", kinds.BOOL, ["batch", sum(head.sizes)]))
     graph = helper.make_graph(node.nodes, "nfq policy", inputs, outputs, node.constants)
     opsets = [helper.make_opsetid("", node.opset)]
     model = helper.make_model(
@@ -60,9 +71,9 @@ def _actuators(node: Graph, policy: Policy, head: Continuous) -> list["ValueInfo
     return [helper.make_tensor_value_info("action", kinds.FLOAT, ["batch", *head.shape])]
 
 
-def _choice(node: Graph, policy: Policy, head: Enumerated) -> list["ValueInfoProto"]:
+def _choice(node: Graph, policy: Policy, head: Enumerated, q: str) -> list["ValueInfoProto"]:
     helper, kinds = node.onnx.helper, node.onnx.TensorProto
-    q = ranked = add_network(node, policy.network, policy.params)
+    ranked = q
     if policy.guard:
         chances = add_network(node, policy.guard.network, policy.guard.params)
         most = node.reduce("Max", chances, 1)

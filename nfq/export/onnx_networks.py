@@ -36,11 +36,11 @@ def add_network(node: Graph, network: Network, params: Params) -> str:
 def _dense(node: Graph, layer: DenseLayer, x: str) -> str:
     x = node("Gemm", x, layer.matrix, layer.bias, transB=1)
     if layer.norm_groups:
-        x = node("Flatten", _layer_norm(node, node("Reshape", x, [0, layer.norm_groups, -1]), 2))
+        x = node("Flatten", layer_norm(node, node("Reshape", x, [0, layer.norm_groups, -1]), 2))
     return x
 
 
-def _layer_norm(node: Graph, x: str, *axes: int) -> str:
+def layer_norm(node: Graph, x: str, *axes: int) -> str:
     """Spelt out, since the operator of that name came with opset 17."""
     deviation = node("Sub", x, node.reduce("Mean", x, *axes))
     variance = node.reduce("Mean", node("Mul", deviation, deviation), *axes)
@@ -50,6 +50,9 @@ def _layer_norm(node: Graph, x: str, *axes: int) -> str:
 def _convolutions(node: Graph, layers: ConvLayers, x: str) -> str:
     network = layers.network
     frames, dense = network.frames, network.dense
+    features = x
+    if network.readings:
+        x = node("Slice", features, [0], [frames.pixels], [1])
     if not frames.channels_first:
         x = node("Reshape", x, [0, frames.stack, -1, frames.channels])
         x = node("Transpose", x, perm=[0, 1, 3, 2])
@@ -57,9 +60,13 @@ def _convolutions(node: Graph, layers: ConvLayers, x: str) -> str:
     for convolution, (kernels, bias) in zip(network.convolutions, layers.weights, strict=True):
         strides, pads = [convolution.stride] * 2, [0, 0, *convolution.padding]
         x = node("Conv", x, kernels, bias, strides=strides, pads=pads)
-        x = _layer_norm(node, x, 1, 2, 3) if dense.layer_norm else x
+        x = layer_norm(node, x, 1, 2, 3) if dense.layer_norm else x
         x = node(dense.activation.capitalize(), x)
-    return node("Flatten", node("Transpose", x, perm=[0, 2, 3, 1]))
+    x = node("Flatten", node("Transpose", x, perm=[0, 2, 3, 1]))
+    if network.readings:
+        readings = node("Slice", features, [frames.pixels], [frames.pixels + network.readings], [1])
+        x = node("Concat", x, readings, axis=1)
+    return x
 
 
 def _module(node: Graph, layer: ModuleLayer, x: str) -> str:

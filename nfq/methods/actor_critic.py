@@ -122,6 +122,9 @@ class ActorCritic:
             less = self.network.value(critic, obs, rows.action - nudge)
         return np.abs(more - less).mean(1) / (2 * NUDGE)
 
+    def best(self, weights: np.ndarray, outputs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return outputs
+
     # The rest is for building it, saving it and reading its values. See `Method`.
 
     advantage = 0.0

@@ -5,13 +5,14 @@ from nfq.base.errors import InputError, explain
 from nfq.base.imports import import_from_user
 from nfq.config import Config
 from nfq.methods.actor_critic import ActorCritic
+from nfq.methods.factored_q import FactoredQ
 from nfq.methods.method import Method
 from nfq.methods.paper import PaperNfq
 from nfq.methods.q_learning import QLearning
 from nfq.networks.module_source import Trust
 from nfq.spaces.observations import Spaces
 
-BUILT_IN = QLearning, PaperNfq, ActorCritic
+BUILT_IN = QLearning, PaperNfq, ActorCritic, FactoredQ
 
 
 def build_method(config: Config, spaces: Spaces) -> Method:
@@ -20,6 +21,8 @@ def build_method(config: Config, spaces: Spaces) -> Method:
         kind = _imported(config.fit.method)
     elif config.actions == "continuous":
         kind = ActorCritic
+    elif config.actions == "factored":
+        kind = FactoredQ
     return kind.build(config, spaces)
 
 
@@ -43,6 +46,8 @@ def read_method(saved: Json, trust: Trust) -> Method:
         kind = _imported(name)
     elif "actor" in layout:
         kind = ActorCritic
+    elif "trunk" in layout:
+        kind = FactoredQ
     return kind.read_from(layout, saved["advantage"], trust)
 
 

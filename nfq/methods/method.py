@@ -11,7 +11,7 @@ import numpy as np
 from nfq.base.archive import Json
 from nfq.config import Config
 from nfq.networks.module_source import Trust
-from nfq.networks.network import Network, Params
+from nfq.networks.network import Greedy, Network, Params, forward
 from nfq.replay.buffer import Buffer
 from nfq.spaces.observations import Spaces
 
@@ -86,7 +86,7 @@ class Method(LearningRule, Protocol):
 
     @property
     def network(self) -> Network:
-        """All that is trained. The action head takes its action from the outputs."""
+        """All that is trained."""
 
     @property
     def slowed(self) -> tuple[int, float]:
@@ -99,6 +99,12 @@ class Method(LearningRule, Protocol):
     def read_from(cls, layout: Json, advantage: float, trust: Trust) -> Self:
         """For acting. `layout` is what its network described."""
 
+    def best(self, weights: np.ndarray, outputs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """The best actions [P, N, ...], as rows hold them, from the network's outputs.
+
+        The mask is [P, N, width]. One whose last axis is empty allows all.
+        """
+
     def extras(self, context: FitContext) -> tuple[np.ndarray, ...]:
         """Arrays [seeds that take part, batch_size, ...], which every minibatch of a fit gets."""
 
@@ -106,3 +112,16 @@ class Method(LearningRule, Protocol):
         self, params: Params, states: np.ndarray, actions: np.ndarray, allowed: np.ndarray
     ) -> np.ndarray:
         """[N] discounted returns in the rewards' units, by a stack of one network."""
+
+
+def numpy_greedy(method: Method, params: Params, width: int) -> Greedy:
+    """For any method. Each network of the stack acts for `width` owners."""
+    count = len(params.weights)
+    states = np.zeros((count, width, params.obs_mean.shape[1]), np.float32)
+
+    def greedy(owners: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        places, masks = np.divmod(owners, width), np.ones((count, width, mask.shape[-1]), bool)
+        states[places], masks[places] = obs, mask
+        return method.best(params.weights, forward(method.network, params, states), masks)[places]
+
+    return greedy

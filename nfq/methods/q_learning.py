@@ -70,6 +70,9 @@ class QLearning:
             target = target - self.advantage * gap
         return Loss((q_taken - target).square() / 2, q_taken)
 
+    def best(self, weights: np.ndarray, outputs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return (np.where(mask, outputs, -np.inf) if mask.size else outputs).argmax(2)
+
     # The rest is for building it, saving it and reading its values. See `Method`.
 
     slowed = 0, 1.0

@@ -75,6 +75,22 @@ def mean(x: Array) -> Array:
     return x.mean(-1, keepdim=True)
 
 
+def highest(x: Array, allowed: Array | None = None) -> Array:
+    """Over the last axis."""
+    if isinstance(x, np.ndarray):
+        return (x if allowed is None else np.where(allowed, x, -np.inf)).max(-1)
+    return (x if allowed is None else x.masked_fill(~allowed, -np.inf)).amax(-1)
+
+
+def counting(x: Array, count: int) -> Array:
+    """0, 1, 2 and so on, as numbers like those of x."""
+    if isinstance(x, np.ndarray):
+        return np.arange(count, dtype=x.dtype)
+    import torch
+
+    return torch.arange(count, dtype=x.dtype, device=x.device)
+
+
 def split(x: Array, sizes: Sequence[int]) -> Sequence[Array]:
     """Views of the parts of the last axis."""
     if isinstance(x, np.ndarray):

@@ -1,16 +1,17 @@
 """The network that the keys under `net` ask for, or that a policy's file describes."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from nfq.base.archive import Json
 from nfq.base.machine import brief_spinning
 from nfq.config import Config, NetConfig
 from nfq.networks import convolutional
-from nfq.networks.convolutional import Convolutional, Frames
+from nfq.networks.convolutional import Convolutional
 from nfq.networks.dense import Dense, Initialisation
 from nfq.networks.module_source import ModuleSource, Trust
 from nfq.networks.network import Network
+from nfq.spaces.images import ImageSpaces
 from nfq.spaces.observations import Spaces
 
 if TYPE_CHECKING:
@@ -25,12 +26,13 @@ def build_network(
         return _user_module(ModuleSource.of(net.module), spaces.state_shape, outputs, net.shrink)
     if not net.conv:
         return build_dense(net, spaces.features, outputs, initialisation)
-    frames = Frames.of(spaces.shape, spaces.history + 1)
+    frames = cast(ImageSpaces, spaces).frames
     if isinstance(net.conv, list):
         layers = tuple((filters, kernel, stride) for filters, kernel, stride in net.conv)
     else:
         layers = convolutional.layers_for(frames)
-    inputs = math.prod(convolutional.plan(frames, layers)[-1].outputs)
+    readings = spaces.features - frames.pixels
+    inputs = math.prod(convolutional.plan(frames, layers)[-1].outputs) + readings
     return Convolutional(frames, layers, build_dense(net, inputs, outputs, initialisation))
 
 

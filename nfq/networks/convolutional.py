@@ -12,6 +12,7 @@ from nfq.base.archive import Arrays, Json
 from nfq.networks import arrays
 from nfq.networks.arrays import Array
 from nfq.networks.dense import Dense, DensePart
+from nfq.spaces.images import Frames
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -75,35 +76,6 @@ class Convolution(NamedTuple):
         return sums.squeeze(2).permute(0, 2, 3, 1)
 
 
-class Frames(NamedTuple):
-    """How a state's flat pixels lie."""
-
-    stack: int
-    height: int
-    width: int
-    channels: int
-    channels_first: bool
-
-    @classmethod
-    def of(cls, shape: Sequence[int], stack: int) -> "Frames":
-        """Two equal sides are the image's. Otherwise the channels are at the shorter end."""
-        if len(shape) == 2:
-            return cls(stack, shape[0], shape[1], 1, channels_first=True)
-        first, middle, last = shape
-        if first != middle and (middle == last or first < last):
-            return cls(stack, middle, last, first, channels_first=True)
-        return cls(stack, first, middle, last, channels_first=False)
-
-    def as_maps(self, obs: Array) -> Array:
-        """[N, features] -> [N, height, width, stack * channels]. A view, where it can be."""
-        pixels: Array
-        if self.channels_first:
-            pixels = obs.reshape(len(obs), -1, self.height * self.width)
-        else:
-            pixels = obs.reshape(len(obs), self.stack, -1, self.channels)
-        return pixels.swapaxes(1, 2).reshape(len(obs), self.height, self.width, -1)
-
-
 def layers_for(frames: Frames) -> tuple[LayerShape, ...]:
     """Whatever the image's size, the arithmetic after the first layer is about the same."""
     side = max(frames.height, frames.width)
@@ -133,6 +105,11 @@ class Convolutional:
     dense: Dense  # its activation and its normalisation follow each convolution too
 
     constants: ClassVar[Arrays] = {}
+
+    @property
+    def readings(self) -> int:
+        """The features after the pixels, which join the convolutions' outputs."""
+        return self.dense.inputs - math.prod(self.convolutions[-1].outputs)
 
     @functools.cached_property
     def convolutions(self) -> list[Convolution]:
@@ -186,13 +163,16 @@ class Convolutional:
 
     def _apply_one(self, weights: Array, obs: Array) -> Array:
         layers, dense_weights = self.parts(weights)
-        x = self.frames.as_maps(obs)
+        x = self.frames.as_maps(obs[:, : self.frames.pixels])
         for convolution, (kernels, bias) in zip(self.convolutions, layers, strict=True):
             x = convolution.apply(kernels, bias, x)
             if self.dense.layer_norm:
                 x = arrays.layer_norm(x, axes=3)
             x = arrays.activate(self.dense.activation, x)
-        return self.dense.apply(dense_weights[None], x.reshape(1, len(x), -1))[0]
+        x = x.reshape(len(x), -1)
+        if self.readings:
+            x = arrays.join(x, obs[:, self.frames.pixels :])
+        return self.dense.apply(dense_weights[None], x[None])[0]
 
     def describe(self) -> Json:
         frames = dict(zip(_SAVED_FRAMES, self.frames, strict=True))

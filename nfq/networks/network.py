@@ -10,7 +10,6 @@ from nfq.networks.arrays import Array
 from nfq.networks.convolutional import ConvLayers
 from nfq.networks.dense import DenseLayer, DensePart
 from nfq.networks.module_source import ModuleLayer
-from nfq.spaces.actions import Head
 
 ROWS_AT_ONCE = 4096
 _SAVED_NAMES = "weights", "obs_mean", "obs_gain", "value_offset", "value_scale", "value_bounds"
@@ -115,16 +114,3 @@ def forward_one(network: Network, params: Params, obs: np.ndarray) -> np.ndarray
     starts = range(0, max(len(obs), 1), ROWS_AT_ONCE)
     parts = [forward(network, params, obs[None, at : at + ROWS_AT_ONCE])[0] for at in starts]
     return np.concatenate(parts)
-
-
-def numpy_greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
-    """For any network. Each of the stack acts for `width` owners."""
-    features = params.obs_mean.shape[1]
-    padded = np.zeros((len(params.weights) * width, features), np.float32)
-
-    def greedy(owners: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        padded[owners] = obs
-        outputs = forward(network, params, padded.reshape(-1, width, features))
-        return head.best(outputs.reshape(len(padded), -1)[owners], mask)
-
-    return greedy

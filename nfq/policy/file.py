@@ -9,6 +9,7 @@ from nfq.methods.choice import read_method
 from nfq.networks.module_source import Trust
 from nfq.networks.network import Params
 from nfq.policy.policy import Policy
+from nfq.spaces.cameras import CameraSpaces
 from nfq.spaces.images import ImageSpaces
 from nfq.spaces.observations import Spaces
 
@@ -26,7 +27,7 @@ def read_policy(path: Path, trust: Trust) -> Policy:
 def _read(meta: Json, arrays: Arrays, trust: Trust) -> Policy:
     if meta["format"] == 1:
         _upgrade_format_1(meta)
-    spaces = (ImageSpaces if "image" in meta["spaces"] else Spaces).read_from(meta["spaces"])
+    spaces = _read_spaces(meta["spaces"])
     method = read_method(meta, trust)
     archive.copy_into(method.network.constants, arrays)
     parts = spaces, method, Params.read_from(arrays, "", method.network.size), meta["gamma"]
@@ -41,6 +42,12 @@ def _read(meta: Json, arrays: Arrays, trust: Trust) -> Policy:
 
         return Policy(*parts, guard=Guard.read_from(meta["guard"], arrays))
     return Policy(*parts)
+
+
+def _read_spaces(saved: Json) -> Spaces:
+    if "cameras" in saved:
+        return CameraSpaces.read_from(saved)
+    return (ImageSpaces if "image" in saved else Spaces).read_from(saved)
 
 
 def _upgrade_format_1(meta: Json) -> None:

@@ -1,5 +1,6 @@
 """One seed's trained policy, as users call it."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
     from nfq.policy.guard import Guard
 
 History = TypeVar("History")
+NO_HISTORY = (
+    "This policy has a history, which only act() advances, so flatten() gives every row as an "
+    "episode's first. Deploy in docs/experiments.md has a loop for an exported policy."
+)
 
 
 class _Step(NamedTuple):
@@ -43,6 +48,7 @@ class Policy:
     guard: "Guard | None" = None
     verdict: str | None = None  # where its run has judged it
     _history: Any = field(default=None, init=False)  # up to the last `act`, with its action
+    _lone_rows: int = field(default=0, init=False)  # from `flatten`, since the reset
 
     @property
     def network(self) -> Network:
@@ -57,13 +63,13 @@ class Policy:
     def actions(self) -> list[Any]:
         """Every action, in the order of `q_values`."""
         head = self.spaces.head
-        return [head.decode(action) for action in range(len(head.labels()))]
+        return [head.decode(action) for action in head.every_action()]
 
     def reset(self, action: object = None) -> None:
         """`action` is where the actuators stand, which matters only to a plant's policy."""
         if action is not None:
             self.spaces.head.encode(action)
-        self._history = None
+        self._history, self._lone_rows = None, 0
 
     def act(self, obs: object, action_mask: object = None) -> Any:
         """The best action, among those that `action_mask` allows and the training log covers."""
@@ -93,7 +99,7 @@ class Policy:
         for at, (one, past) in enumerate(zip(observations, pasts, strict=True)):
             mask = action_masks if batch is None or action_masks is None else action_masks[at]
             found.append(self._advance(past, one, self.spaces.head.read_mask(mask)))
-        actions = np.array([self._action(history) for history in found])
+        actions = _as_array([self._action(history) for history in found])
         return (actions[0] if batch is None else actions), tuple(found) if self._remembers else None
 
     def took(self, action: object) -> None:
@@ -103,7 +109,7 @@ class Policy:
 
     def q_values(self, obs: object) -> np.ndarray:
         """Each action's discounted return, in the task's reward units. Leaves the history as is."""
-        every_action = np.arange(len(self.spaces.head.labels()))[None]
+        every_action = self.spaces.head.every_action()[None]
         return self.value_of(self._state(self._history, obs), every_action)[0]
 
     def value(self, obs: object, action: object) -> float:
@@ -113,6 +119,10 @@ class Policy:
 
     def flatten(self, obs: object) -> np.ndarray:
         """The float32 row that an exported policy takes for this observation."""
+        if self.spaces.history and self._history is None:
+            self._lone_rows += 1
+            if self._lone_rows == 2:
+                warnings.warn(NO_HISTORY, stacklevel=2)
         return self._state(self._history, obs)[0].astype(np.float32)
 
     def save(self, path: AnyPath) -> None:
@@ -132,7 +142,12 @@ class Policy:
         """[N, features] -> the best actions, in the form that rows hold them."""
         if self.guard:
             mask = self.guard.allowed(states, mask)
-        return self.spaces.head.best(forward_one(self.network, self.params, states), mask)
+        if mask.shape[-1] not in (0, self.spaces.head.width):  # it is for the combinations of parts
+            every_action = self.spaces.head.every_action()
+            values = self.value_of(states, every_action[None].repeat(len(states), 0))
+            return every_action[np.where(mask, values, -np.inf).argmax(1)]
+        outputs = forward_one(self.network, self.params, states)
+        return self.method.best(self.params.weights, outputs[None], mask[None])[0]
 
     def value_of(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """[N]: the discounted return of one action in each state, as rows hold it."""
@@ -177,7 +192,7 @@ def unbatch(spaces: Spaces, obs: Any) -> list[object] | None:
     if arrays[0].ndim <= spaces.leaves[0].axes:
         return None
     count = len(arrays[0])
-    if sum(array.size for array in arrays) != count * len(spaces.columns):
+    if sum(array.size for array in arrays) != count * spaces.values_in_observation:
         return None
     return [_pick(obs, at) for at in range(count)]
 
@@ -209,6 +224,13 @@ def histories(
         )
     pairs = zip(state, np.broadcast_to(starts, count), strict=True)
     return [None if is_start else history for history, is_start in pairs]
+
+
+def _as_array(actions: list[Any]) -> np.ndarray:
+    """A Tuple whose parts differ in kind stays whole, as a Dict does."""
+    if not (isinstance(actions[0], tuple) and set(map(type, actions[0])) != {int}):
+        return np.array(actions)
+    return np.fromiter(actions, object, len(actions))
 
 
 def _pick(batch: Any, at: int) -> object:

@@ -10,18 +10,19 @@ from nfq.base.errors import InputError
 from nfq.config import Config
 from nfq.replay.rows import Rows
 
-RING_ROWS = 100_000
+RING_STEPS = 100_000
 _SAVED_NAMES = "obs", "action", "reward", "next_obs", "discount", "mask", "next_mask"
 
 
 def capacity_for(config: Config, kept: int) -> int:
-    steps, capacity = config.collect.steps, config.buffer.capacity
+    steps, capacity = config.new_rows, config.buffer.capacity
     if capacity is None:
-        return kept + (max(steps, RING_ROWS) if steps else 0)
+        return kept + (max(steps, RING_STEPS * steps // config.collect.steps) if steps else 0)
     if capacity < kept + steps:
         others = f" and the {kept:,} rows that stay" if kept else ""
+        others += " with their hindsight copies" if config.fit.hindsight else ""
         raise InputError(
-            f"buffer.capacity={capacity} must hold collect.steps={steps}{others}. "
+            f"buffer.capacity={capacity} must hold collect.steps={config.collect.steps}{others}. "
             f"Set it to at least {kept + steps}."
         )
     return capacity

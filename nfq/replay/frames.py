@@ -1,28 +1,72 @@
 """The replay buffer for images. Each frame is stored once, and rows hold frames' numbers."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from nfq.base.archive import Arrays
 from nfq.replay.buffer import Buffer, lazy_zeros
 from nfq.replay.rows import Rows
+from nfq.spaces.images import ImageSpaces
 
 # An episode has one frame more than it has rows. A ring that proves too short grows.
 SPARE = 1.125
 FEWEST_SEARCHED = 256  # of the newest frames, for one that is already stored
 
 
+class Packing(NamedTuple):
+    """A frame is one step's pixels, and then the bytes of its other readings as float32."""
+
+    stack: int
+    pixels: int
+    readings: int
+    dtype: np.dtype  # of the pixels, and so of the frame
+
+    @classmethod
+    def of(cls, spaces: ImageSpaces) -> "Packing":
+        stack = spaces.history + 1
+        pixels = spaces.frames.pixels // stack
+        return cls(stack, pixels, spaces.width - pixels, np.dtype(spaces.pixel_dtype))
+
+    @property
+    def first_reading(self) -> int:
+        """It lies at a whole number of floats."""
+        per_float = 4 // self.dtype.itemsize if self.readings else 1
+        return math.ceil(self.pixels / per_float) * per_float
+
+    @property
+    def width(self) -> int:
+        return self.first_reading + self.readings * 4 // self.dtype.itemsize
+
+    def pack(self, state: np.ndarray) -> np.ndarray:
+        """[features] -> [stack, width]."""
+        if not self.readings:
+            return state.reshape(self.stack, -1).astype(self.dtype, copy=False)
+        frames, end = np.zeros((self.stack, self.width), self.dtype), self.stack * self.pixels
+        frames[:, : self.pixels] = state[:end].reshape(self.stack, -1)
+        frames[:, self.first_reading :].view(np.float32)[:] = state[end:].reshape(self.stack, -1)
+        return frames
+
+    def unpack(self, frames: np.ndarray) -> np.ndarray:
+        """[P, N, stack, width] -> [P, N, features]."""
+        pixels = frames[..., : self.pixels].reshape(*frames.shape[:2], -1)
+        if not self.readings:
+            return pixels
+        readings = frames[..., self.first_reading :].view(np.float32)
+        return np.concatenate([pixels, readings.reshape(*frames.shape[:2], -1)], 2)
+
+
 class FrameBuffer(Buffer):
     """A seed's frames are numbered as they come. Frame n lies at n % length in its ring."""
 
     def __init__(
-        self, num_seeds: int, capacity: int, one_row: Rows[np.ndarray], stack: int
+        self, num_seeds: int, capacity: int, one_row: Rows[np.ndarray], packing: Packing
     ) -> None:
-        numbers = np.zeros(stack, np.int64)
+        self.packing, numbers = packing, np.zeros(packing.stack, np.int64)
         super().__init__(num_seeds, capacity, one_row._replace(obs=numbers, next_obs=numbers))
-        shape = num_seeds, math.ceil(SPARE * capacity), one_row.obs.size // stack
-        self.frames = lazy_zeros(shape, one_row.obs.dtype)
+        shape = num_seeds, math.ceil(SPARE * capacity), packing.width
+        self.frames = lazy_zeros(shape, packing.dtype)
         self.frames_added = np.zeros(num_seeds, np.int64)
 
     def state(self) -> Arrays:
@@ -62,11 +106,11 @@ class FrameBuffer(Buffer):
     def take(self, positions: np.ndarray, numbers: np.ndarray) -> Rows[np.ndarray]:
         rows = super().take(positions, numbers)
 
-        def pixels(stacks: np.ndarray) -> np.ndarray:
+        def states(stacks: np.ndarray) -> np.ndarray:
             frames = self.frames[positions[:, None, None], stacks % self.frames.shape[1]]
-            return frames.reshape(*stacks.shape[:2], -1)
+            return self.packing.unpack(frames)
 
-        return rows._replace(obs=pixels(rows.obs), next_obs=pixels(rows.next_obs))
+        return rows._replace(obs=states(rows.obs), next_obs=states(rows.next_obs))
 
     def _store(self, position: int, rows: Rows[np.ndarray], oldest: list[int]) -> np.ndarray:
         """Returns the numbers [N, 2, stack] of the frames in each row's state and next state.
@@ -79,7 +123,7 @@ class FrameBuffer(Buffer):
         numbers: list[int] = []
         fresh: list[np.ndarray] = []
         for obs, next_obs in zip(rows.obs, rows.next_obs, strict=True):
-            for frame in (*obs.reshape(-1, width), *next_obs.reshape(-1, width)):
+            for frame in (*self.packing.pack(obs), *self.packing.pack(next_obs)):
                 next_number = needed.stop + len(fresh)
                 numbers.append(known.setdefault(frame.tobytes(), next_number))
                 if numbers[-1] == next_number:

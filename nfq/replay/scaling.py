@@ -18,6 +18,7 @@ from nfq.spaces.observations import Spaces
 
 LONGEST_HORIZON = 1000  # stands in for 1 / (1 - gamma) as gamma reaches 1
 PIXELS_SAMPLED = 2**18  # of each new batch of rows
+READINGS_WEIGHT = 1024  # beside images, they together count as so many inputs
 
 
 def horizon(gamma: float) -> float:
@@ -103,11 +104,12 @@ class SparseAmounts(Amounts):
 class Pixels(Moments):
     """Each loses its own mean, and so the background goes.
 
-    They share one gain, since a filter must mean the same wherever it is laid.
+    Those of one camera share a gain, since a filter must mean the same wherever it is laid.
     """
 
     def __init__(self, num_seeds: int, spaces: ImageSpaces) -> None:
-        self.width, self.stack = spaces.width, spaces.history + 1
+        self.camera, self.stack = spaces.camera_of_pixel, spaces.history + 1
+        self.width, self.end = len(self.camera), spaces.frames.pixels
         super().__init__(num_seeds, self.width)
 
     def state(self) -> Arrays:
@@ -115,13 +117,38 @@ class Pixels(Moments):
 
     def observe(self, positions: np.ndarray, obs: np.ndarray) -> None:
         stride = math.ceil(obs.shape[1] * self.width / PIXELS_SAMPLED)
-        newest_frames = obs[:, ::stride, -self.width :]
+        newest_frames = obs[:, ::stride, self.end - self.width : self.end]
         self.add(positions, newest_frames, np.ones(newest_frames.shape[:2], bool))
 
     def scale(self, positions: np.ndarray, params: Params) -> None:
         mean, spread = self.mean_and_spread(positions)
-        params.obs_mean[positions] = np.tile(mean, self.stack)
-        params.obs_gain[positions] = _gain(np.sqrt(np.square(spread).mean(1, keepdims=True)))
+        cameras = range(self.camera.max() + 1)
+        variances = [np.square(spread[:, self.camera == x]).mean(1) for x in cameras]
+        gain = _gain(np.sqrt(np.stack(variances, 1)))[:, self.camera]
+        params.obs_mean[positions, : self.end] = np.tile(mean, self.stack)
+        params.obs_gain[positions, : self.end] = np.tile(gain, self.stack)
+
+
+class PixelsAndReadings(Pixels):
+    """The readings are made larger, or the convolutions' many outputs would drown them."""
+
+    def __init__(self, num_seeds: int, spaces: ImageSpaces) -> None:
+        super().__init__(num_seeds, spaces)
+        self.readings = Amounts(num_seeds, spaces)
+        self.emphasis = max(READINGS_WEIGHT / (spaces.features - self.end), 1) ** 0.5
+
+    def state(self) -> Arrays:
+        return super().state() | {"scaler/readings": self.readings.totals}
+
+    def observe(self, positions: np.ndarray, obs: np.ndarray) -> None:
+        super().observe(positions, obs)
+        self.readings.observe(positions, obs)
+
+    def scale(self, positions: np.ndarray, params: Params) -> None:
+        super().scale(positions, params)
+        params.obs_gain[positions, self.end :] = 1
+        self.readings.scale(positions, params)
+        params.obs_gain[positions, self.end :] *= self.emphasis
 
 
 def _gain(spread: np.ndarray) -> np.ndarray:
@@ -149,7 +176,8 @@ class Scaler:
         self.horizon = np.full(num_seeds, horizon(fit.gamma))
         self.obs: Amounts | Pixels
         if isinstance(spaces, ImageSpaces):
-            self.obs = Pixels(num_seeds, spaces)
+            has_readings = spaces.features > spaces.frames.pixels
+            self.obs = (PixelsAndReadings if has_readings else Pixels)(num_seeds, spaces)
         else:
             self.obs = (SparseAmounts if fit.sparse_inputs else Amounts)(num_seeds, spaces)
         # The first two are of the steps that did not terminate, and the last of those that did.

@@ -34,6 +34,7 @@ class Collected(NamedTuple):
     rows: Rows[np.ndarray]  # [seeds, steps]: all of one environment's steps, then the next one's
     follows: np.ndarray  # [seeds, steps], whether the next row may be joined to this one
     episodes: dict[int, list[Episode]]  # those that ended, by position on the seed axis
+    goes_on: np.ndarray  # [seeds, steps], whether the next row is of the same episode
 
 
 class Collector:
@@ -103,6 +104,7 @@ class Collector:
             if count:
                 follows[first + count - 1] = False
                 self._remember(index, rollout.rows.action[first : first + count])
+        goes_on = follows.copy()
         follows &= ~is_led.repeat(shares)  # a led step says nothing of what the policy does next
         if self.config.fit.cut_returns:  # or the values would be those of the exploring policy
             follows[:-1] &= rollout.is_greedy[1:]
@@ -112,7 +114,7 @@ class Collector:
         if self.runaways:
             self._abandon(self.runaways.end_round(positions, stacked, follows, steps_so_far))
             stepper.floors[:] = -np.inf
-        return Collected(stacked, follows, ended)
+        return Collected(stacked, follows, ended, goes_on.reshape(shape))
 
     def _blank_rollout(
         self, positions: np.ndarray, steps_so_far: int, explorations: list[Exploration]

@@ -12,6 +12,7 @@ from nfq.base import seeding
 from nfq.base.errors import EnvError, InputError
 from nfq.config import EnvConfig
 from nfq.envs.base import Outcome
+from nfq.envs.describe import Images
 from nfq.envs.loading import load_task
 from nfq.envs.serial import SerialEnvs
 from nfq.policy.policy import Policy
@@ -55,7 +56,7 @@ class _Adapter:
         action = self.policy.act_among(self._row(raw), mask[self.places])
         if self.is_listed:  # by place, since the two may spell an action differently
             return self.places[self.policy.spaces.head.encode(action)]
-        return np.clip(self.spaces.head.encode(action), -1, 1)
+        return self.spaces.head.encode(action)
 
     def _row(self, raw: np.ndarray) -> object:
         if isinstance(self.spaces, ImageSpaces):
@@ -90,7 +91,8 @@ class Player(contextlib.AbstractContextManager["Player"]):
             actions = policy.spaces.head.kind
         takes_images = policy is not None and isinstance(policy.spaces, ImageSpaces)
         env = dataclasses.replace(env, native=False)
-        self.task = task = load_task(env, None, actions, "always" if takes_images else "never")
+        images: Images = "always" if takes_images else "never"
+        self.task = task = load_task(env, None, actions, images, needs_list=True)
         self.seed, self.epsilon = seed, epsilon
         self.rng = seeding.generator(seed, seeding.Purpose.EXPLORE)
         self.envs = SerialEnvs(task)

@@ -143,7 +143,7 @@ class Stepper:
             drawn = rollout.drawn.take(at, 0)
             if greedy is None:
                 return head.random(drawn, mask)
-            best = greedy(indices, obs, mask)
+            best = greedy(indices, obs, head.steer(drawn, mask))
             action, rollout.is_greedy[at] = head.explore(best, drawn, mask, rollout.tolerance)
             return action
 

@@ -3,8 +3,9 @@
 from typing import cast
 
 from nfq.base.errors import InputError
-from nfq.config import Config
+from nfq.config import Config, replace
 from nfq.data import read_log
+from nfq.policy.listed import as_listed
 from nfq.policy.plant.policy import PlantPolicy
 from nfq.policy.policy import Policy
 from nfq.sources.log import score as offline
@@ -29,6 +30,8 @@ def score(config: Config, policy: Policy, source: object) -> Score:
         return plant.score(plant.Judge(plant.study_for(config, policy, source)), policy)
     if config.plant.track:
         raise InputError("The keys under plant are for a policy that was trained with plant.track.")
+    if policy.spaces.head.kind == "factored":
+        config, policy = replace(config, {"actions": "discrete"}), as_listed(policy)
     actions = asked_actions(config, policy)
     return offline.score(config, policy, read_log(source, config.data, actions))
 

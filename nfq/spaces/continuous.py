@@ -8,6 +8,7 @@ import numpy as np
 
 from nfq.base.archive import Json
 from nfq.base.errors import InputError
+from nfq.spaces.form import Form
 
 MOST_NOISE = 0.3  # of the range. With more, most actions would be clipped to a bound
 
@@ -21,18 +22,21 @@ class Continuous:
     shape: list[int]  # as the user takes an action
     names: list[str]  # of the actuators, as a log's columns
     dtype: str | None = None  # an environment's. For a log it is None, and a lone number a float.
+    form: Form | None = None  # set where the environment takes a Dict or a Tuple of Boxes
 
     kind: ClassVar = "continuous"  # as the key `actions` says it
     is_discretised: ClassVar = False
 
     def describe(self) -> Json:
         actuators = {"low": self.low, "high": self.high, "shape": self.shape, "names": self.names}
-        return {"actuators": actuators, "action_dtype": self.dtype}
+        saved = {"actuators": actuators, "action_dtype": self.dtype}
+        return saved | ({"action_form": self.form.describe()} if self.form else {})
 
     @classmethod
     def read_from(cls, saved: Json) -> Self:
         x = saved["actuators"]
-        return cls(x["low"], x["high"], x["shape"], x["names"], saved["action_dtype"])
+        form = Form.read_from(saved["action_form"]) if "action_form" in saved else None
+        return cls(x["low"], x["high"], x["shape"], x["names"], saved["action_dtype"], form)
 
     @property
     def width(self) -> int:
@@ -73,11 +77,14 @@ class Continuous:
 
     def decode(self, action: Any) -> Any:
         values = self.to_units(action).reshape(self.shape)
+        if self.form:
+            return self.form.build(values)
         return values.item() if self.dtype is None and not self.shape else values
 
     def decode_each(self, actions: np.ndarray) -> list[Any]:
         """For an environment."""
-        return list(self.to_units(actions).reshape(-1, *self.shape))
+        values = self.to_units(actions).reshape(-1, *self.shape)
+        return list(map(self.form.build, values) if self.form else values)
 
     def encode(self, value: Any, name: str = "The action") -> np.ndarray:
         return self.from_units(self.read(value, name))
@@ -90,16 +97,18 @@ class Continuous:
             )
         return list(range(self.width))
 
-    def labels(self) -> list[Any]:
+    def every_action(self) -> np.ndarray:
         raise InputError("Continuous actions cannot be listed. Use policy.value(obs, action).")
 
     def read(self, value: Any, name: str = "The action") -> np.ndarray:
         """[width], in the user's units."""
         try:
-            if hasattr(value, "keys"):
+            if self.form:
+                value = self.form.flatten(value)
+            elif hasattr(value, "keys"):
                 value = [value[name] for name in self.names]
             values = np.asarray(value, float).reshape(self.width)
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, IndexError, TypeError, ValueError):
             values = np.array([np.nan])
         if not np.isfinite(values).all():
             raise InputError(
@@ -110,6 +119,9 @@ class Continuous:
 
     def log_columns(self, action: np.ndarray) -> dict[str, np.ndarray]:
         return dict(zip(self.names, self.to_units(action).T, strict=True))
+
+    def mask_columns(self, mask: np.ndarray) -> dict[str, np.ndarray]:
+        return {}
 
     def classes(self, action: np.ndarray) -> np.ndarray:
         """No two actions are alike, so they are not told apart."""
@@ -126,9 +138,6 @@ class Continuous:
             raise InputError("An action_mask needs discrete actions. Set actions=discrete.")
         return np.ones(self.width, bool)
 
-    def best(self, outputs: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        return outputs
-
     def random(self, chance: np.ndarray, mask: np.ndarray) -> np.ndarray:
         return (2 * chance - 1).astype(np.float32)
 
@@ -138,12 +147,23 @@ class Continuous:
     def first_allowed(self, mask: np.ndarray) -> np.ndarray:
         return self.empty_column((len(mask),))
 
+    def or_allowed(self, action: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return action
+
+    def constants(self, taken: np.ndarray) -> list[np.ndarray]:
+        at_rest = self.from_units(np.zeros(self.width)).clip(-1, 1)
+        usual = taken.sum(0) / max(len(taken), 1)
+        return [at_rest, usual, -np.ones_like(usual), np.ones_like(usual)]
+
     def draw_exploration(
         self, rng: np.random.Generator, epsilon: float, draws: np.ndarray
     ) -> np.ndarray:
         """[N, width] of Gaussian noise, whose standard deviation is epsilon of the range."""
         normal = rng.standard_normal((draws.shape[1], self.width), np.float32)
         return 2 * min(epsilon, MOST_NOISE) * normal
+
+    def steer(self, drawn: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return mask
 
     def explore(
         self, best: np.ndarray, drawn: np.ndarray, mask: np.ndarray, tolerance: float = 0

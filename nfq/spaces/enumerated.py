@@ -13,6 +13,9 @@ from nfq.base.archive import Json
 from nfq.base.errors import InputError
 from nfq.spaces.labels import label_index
 
+MOST_LISTED = 4096
+MOST_CONSTANTS = 8
+
 
 @dataclass(frozen=True)
 class Enumerated:
@@ -48,7 +51,8 @@ class Enumerated:
     def is_discretised(self) -> bool:
         """Whether these are a Box's grid, or a log's numbers or vectors with fractions."""
         if self.dtype:
-            return np.dtype(self.dtype).kind == "f"
+            skips = any(np.ptp(levels) >= len(levels) for levels, _ in self._dimensions)
+            return skips or np.dtype(self.dtype).kind == "f"
         return any(isinstance(x, float) or re.match(r"\[.*\d\.\d", str(x)) for x in self.actions)
 
     def empty_column(self, shape: tuple[int, ...]) -> np.ndarray:
@@ -80,12 +84,20 @@ class Enumerated:
         """Where each of another head's outputs lies among this one's."""
         return [self.encode(action, "An action") for action in other.actions]
 
+    def every_action(self) -> np.ndarray:
+        """As rows hold them."""
+        return np.arange(self.width)
+
     def labels(self) -> list[Any]:
         """Each action as one cell of a log."""
         return [json.dumps(a) if isinstance(a, list) else a for a in self.actions]
 
     def log_columns(self, action: np.ndarray) -> dict[str, np.ndarray]:
         return {"action": np.array(self.labels())[action]}
+
+    def mask_columns(self, mask: np.ndarray) -> dict[str, np.ndarray]:
+        """[N, width] -> a log's columns, by the ends of their names."""
+        return dict(zip(map(str, self.labels()), mask.T, strict=True))
 
     def classes(self, action: np.ndarray) -> np.ndarray:
         """A number below `width` for each row, which only equal actions share."""
@@ -136,12 +148,6 @@ class Enumerated:
         pairs = zip(masks, self._dimensions, strict=True)
         return np.all([np.ravel(mask)[places] != 0 for mask, (_, places) in pairs], 0)
 
-    def best(self, outputs: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        """The best allowed action. An empty mask allows all."""
-        if mask.size:
-            outputs = np.where(mask, outputs, -np.inf)
-        return outputs.argmax(-1)
-
     def random(self, chance: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """An allowed action for each row of uniform numbers in [0, 1), of which it needs one."""
         chance = chance[:, 0]
@@ -156,12 +162,25 @@ class Enumerated:
     def first_allowed(self, mask: np.ndarray) -> np.ndarray:
         return self.random(np.zeros((len(mask), 1)), mask)
 
+    def or_allowed(self, action: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """Where the mask bars an action, the first one that it allows stands in."""
+        return np.where(mask[np.arange(len(action)), action], action, self.first_allowed(mask))
+
+    def constants(self, taken: np.ndarray) -> list[np.ndarray]:
+        """Actions to try as a constant policy, given recent ones. The likeliest best come first."""
+        counts = np.bincount(taken, minlength=self.width)
+        return list(np.argsort(-counts, kind="stable")[:MOST_CONSTANTS])
+
     def draw_exploration(
         self, rng: np.random.Generator, epsilon: float, draws: np.ndarray
     ) -> np.ndarray:
         """From uniform numbers [2, N] to [N, 1]: the chance that picks a random action, or -1."""
         explore, choice = draws
         return np.where(explore < epsilon, choice, -1)[:, None]
+
+    def steer(self, drawn: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """The mask under which the policy is asked for its best action, before `explore`."""
+        return mask
 
     def explore(
         self, best: np.ndarray, drawn: np.ndarray, mask: np.ndarray, tolerance: float = 0

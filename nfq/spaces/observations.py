@@ -67,7 +67,7 @@ class Spaces:
     @functools.cached_property
     def _levels(self) -> np.ndarray:
         """[columns]: the number of labels, or 0 for an amount."""
-        return np.array([len(self.categories.get(name, ())) for name in self.columns])
+        return np.array([len(self.categories.get(name, ())) for name in self.columns], int)
 
     @functools.cached_property
     def width(self) -> int:
@@ -82,6 +82,14 @@ class Spaces:
     def state_shape(self) -> tuple[int, ...]:
         """As a user's module takes the features."""
         return self.shape if self.shape and not self.history else (self.features,)
+
+    @property
+    def values_in_observation(self) -> int:
+        return len(self.columns)
+
+    def places_in_state(self, features: np.ndarray) -> np.ndarray:
+        """[copies, features]: where some of one step's readings lie. The newest copy is last."""
+        return features[None]
 
     def is_amount(self) -> np.ndarray:
         """[features]: false for the one-hot ones."""

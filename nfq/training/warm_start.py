@@ -15,10 +15,12 @@ from nfq.policy.policy import Policy
 from nfq.spaces.actions import Head
 from nfq.spaces.continuous import Continuous
 from nfq.spaces.enumerated import Enumerated
+from nfq.spaces.factored import Factored
 from nfq.spaces.labels import column_order, label_index
 from nfq.spaces.observations import Spaces
 
 NEW = -1  # the place of an action or a label that the policy does not know
+UNCHANGEABLE = "net=cnn, net.module or factored actions"
 
 
 def start_from(policy: Policy | None, fitter: Fitter) -> list[str]:
@@ -66,15 +68,20 @@ def _copy_unchanged(policy: Policy, fitter: Fitter) -> None:
     if policy.network != fitter.network:
         raise InputError(f"It has the network {policy.network}, but this run has {fitter.network}.")
     if policy.spaces.feature_names() != fitter.spaces.feature_names():
-        raise InputError("With net=cnn or net.module, the observations must be the same.")
-    actions = _action_places(policy.spaces.head, fitter.spaces.head, [])
-    if actions != list(range(policy.spaces.head.width)):
-        raise InputError("With net=cnn or net.module, the actions must be the same.")
+        raise InputError(f"With {UNCHANGEABLE}, the observations must be the same.")
+    if not _has_same_actions(policy.spaces.head, fitter.spaces.head):
+        raise InputError(f"With {UNCHANGEABLE}, the actions must be the same.")
     theirs = policy.params.unbounded()
     for mine, array in zip(fitter.learner.params, theirs, strict=True):
         mine[:] = array
     fitter.learner.average[:] = theirs.weights
     archive.copy_into(fitter.network.constants, policy.network.constants)
+
+
+def _has_same_actions(theirs: Head, mine: Head) -> bool:
+    if isinstance(theirs, Factored):
+        return theirs == mine
+    return _action_places(theirs, mine, []) == list(range(theirs.width))
 
 
 def _with_layers(

@@ -31,7 +31,10 @@ PLAIN = {
 
 def make_fitter(changes, rows, actions):
     is_continuous = rows.action.ndim == 3
-    facts = Facts(is_continuous=is_continuous, has_log=changes.get("collect.steps") == 0)
+    facts = Facts(
+        actions="continuous" if is_continuous else "discrete",
+        has_log=changes.get("collect.steps") == 0,
+    )
     config = resolve(replace(Config(), changes), facts)
     head = Enumerated(list(range(actions)))
     if is_continuous:

@@ -11,8 +11,8 @@ from nfq.engines.compiled.engine import CompiledEngine, combine
 from nfq.engines.compiled.layers import Scratch, Shape
 from nfq.engines.job import Job, Setup
 from nfq.methods.actor_critic import ActorCritic, Extras
-from nfq.networks.network import Greedy, Network, Params
-from nfq.spaces.actions import Head
+from nfq.methods.method import Method
+from nfq.networks.network import Greedy, Params
 
 PHASES = "critics", "actor", "optimizer"
 
@@ -41,9 +41,9 @@ class ActorCriticEngine(CompiledEngine):
         ]
 
     @staticmethod
-    def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
+    def greedy(method: Method, params: Params, width: int) -> Greedy:
         return acting.CompiledGreedy(
-            CompiledEngine.dense_layers(network), params, width, is_actor=True
+            CompiledEngine.dense_layers(method.network), params, width, is_actor=True
         )
 
     def fit(self, job: Job) -> np.ndarray:

@@ -36,6 +36,9 @@ class Encoder(NamedTuple):
     size: int  # the weights that come before the dense layers'
     layer_norm: bool
     frames: NDArray  # [length, width], which the rows' numbers refer to
+    frame_pixels: int  # with which each of them begins
+    readings: Floats  # [length, any], whose last columns are each frame's other readings
+    frame_readings: int
     pixels: NDArray  # [panels, features * LANES], unscaled
     maps: Floats  # [panels, units * LANES], each layer's before its ReLU, and a spare unit
     deltas: Floats  # the loss's gradient at one panel's maps
@@ -64,6 +67,9 @@ class Encoder(NamedTuple):
             size=weights,
             layer_norm=network.dense.layer_norm,
             frames=np.zeros((0, 0), dtype),
+            frame_pixels=0,
+            readings=np.zeros((0, 0), f32),
+            frame_readings=0,
             pixels=np.zeros((panels, features * LANES), dtype),
             maps=aligned_zeros(panels * outputs).reshape(panels, outputs),
             deltas=aligned_zeros(outputs),
@@ -72,20 +78,39 @@ class Encoder(NamedTuple):
             ones=np.ones(LANES, f32),
         )
 
+    def reading(self, frames: np.ndarray, pixels: int, readings: int) -> "Encoder":
+        """From frames that each hold so many of those."""
+        floats = frames.view(f32) if readings else self.readings
+        return self._replace(
+            frames=frames, frame_pixels=pixels, readings=floats, frame_readings=readings
+        )
+
 
 @kernel
-def _load(pixels: NDArray, frames: NDArray, stacks: Ints, rows: Ints, starts: Ints) -> None:
+def _load(encoder: Encoder, pixels: NDArray, stacks: Ints, rows: Ints) -> None:
     """The frames that `stacks[row]` numbers, into a panel. Spare lanes repeat the last row."""
+    frames, starts, count = encoder.frames, encoder.starts, encoder.frame_pixels
     length, width = frames.shape
-    whole = width - width % LANES
+    whole = count - count % LANES
     for at in range(stacks.shape[1]):
         for lane in range(LANES):
             number = stacks[rows[min(lane, len(rows) - 1)], at] % length
             starts[lane] = number * width
-            for pixel in range(whole, width):
-                pixels[(at * width + pixel) * LANES + lane] = frames[number, pixel]
+            for pixel in range(whole, count):
+                pixels[(at * count + pixel) * LANES + lane] = frames[number, pixel]
         for pixel in range(0, whole, LANES):
-            transpose(pixels, at * width + pixel, frames, starts, pixel)
+            transpose(pixels, at * count + pixel, frames, starts, pixel)
+
+
+@kernel
+def _load_readings(encoder: Encoder, params: Params, stacks: Ints, rows: Ints, out: Floats) -> None:
+    count, pixels = encoder.frame_readings, stacks.shape[1] * encoder.frame_pixels
+    mean, gain = params.obs_mean[pixels:], params.obs_gain[pixels:]
+    for unit in range(stacks.shape[1] * count):
+        at, column = unit // count, encoder.readings.shape[1] - count + unit % count
+        for lane in range(LANES):
+            number = stacks[rows[min(lane, len(rows) - 1)], at] % len(encoder.frames)
+            out[unit * LANES + lane] = (encoder.readings[number, column] - mean[unit]) * gain[unit]
 
 
 @inlined
@@ -117,7 +142,7 @@ def encode(
     encoder: Encoder, params: Params, weights: Floats, stacks: Ints, rows: Ints, p: int, out: Floats
 ) -> None:
     """From up to LANES rows to the dense layers' inputs. Panel p keeps the maps."""
-    _load(encoder.pixels[p], encoder.frames, stacks, rows, encoder.starts)
+    _load(encoder, encoder.pixels[p], stacks, rows)
     for layer in encoder.layers:
         filters, depth = layer.filters, layer.depth
         kernels, maps = weights[layer.weights :], encoder.maps[p, layer.outputs :]
@@ -131,6 +156,7 @@ def encode(
             normalise(maps, maps, units, NO)
     for unit in range(units):
         copy_relu(out, unit, maps, unit)
+    _load_readings(encoder, params, stacks, rows, out[units * LANES :])
 
 
 @kernel

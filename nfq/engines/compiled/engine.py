@@ -16,10 +16,10 @@ from nfq.engines.compiled.step import LOSS, Shared, UpdateRule
 from nfq.engines.compiled.support import OPTIMIZERS
 from nfq.engines.compiled.vectors import LANES
 from nfq.engines.job import Job, Setup
+from nfq.methods.method import Method
 from nfq.networks.dense import Dense
 from nfq.networks.network import Greedy, Network, Params
 from nfq.replay.rows import Rows
-from nfq.spaces.actions import Head
 
 # Multiply-adds in one forward pass, and rows, below which a thread costs more than it saves.
 WORK_PER_THREAD = 500_000
@@ -58,9 +58,9 @@ class CompiledEngine:
         return config.num_seeds * threads_for_one_seed(network, batch_size)
 
     @staticmethod
-    def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
+    def greedy(method: Method, params: Params, width: int) -> Greedy:
         return acting.CompiledGreedy(
-            CompiledEngine.dense_layers(network), params, width, is_actor=False
+            CompiledEngine.dense_layers(method.network), params, width, is_actor=False
         )
 
     def fit(self, job: Job) -> np.ndarray:

@@ -11,11 +11,11 @@ from nfq.engines.compiled.engine import CompiledEngine
 from nfq.engines.compiled.layers import ZERO, Shape, forward, new_panels
 from nfq.engines.compiled.vectors import LANES
 from nfq.engines.job import Setup
+from nfq.methods.method import Method
 from nfq.networks.convolutional import Convolutional
 from nfq.networks.dense import Dense
 from nfq.networks.network import Greedy, Network, Params
 from nfq.replay.frames import FrameBuffer
-from nfq.spaces.actions import Head
 
 
 class ImageEngine(CompiledEngine):
@@ -31,26 +31,31 @@ class ImageEngine(CompiledEngine):
         return cast(Convolutional, network).dense
 
     def encoder(self, position: int, thread: int) -> Encoder:
-        return self.encoders[thread]._replace(frames=self.buffer.frames[position])
+        packing, frames = self.buffer.packing, self.buffer.frames[position]
+        return self.encoders[thread].reading(frames, packing.pixels, packing.readings)
 
     @staticmethod
-    def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
-        dense = ImageEngine.dense_layers(network)
+    def greedy(method: Method, params: Params, width: int) -> Greedy:
+        network = cast(Convolutional, method.network)
+        dense = network.dense
         shape, panel = Shape.of(dense), new_panels(dense, 1)[0]
         seeds_params = [Params(*arrays) for arrays in zip(*params, strict=True)]
 
         @functools.cache
         def encoder_for(dtype: np.dtype) -> Encoder:
-            return Encoder.of(cast(Convolutional, network), dtype, panels=1)
+            return Encoder.of(network, dtype, panels=1)
 
         def greedy(slots: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
-            encoder = encoder_for(obs.dtype)._replace(frames=np.ascontiguousarray(obs))
+            states = np.ascontiguousarray(obs)
+            encoder = encoder_for(obs.dtype).reading(
+                states, network.frames.pixels, network.readings
+            )
             outputs = np.zeros((len(obs), dense.outputs), np.float32)
             owners, stacks = slots // width, np.arange(len(obs))[:, None]  # a state as one frame
             for owner in set(owners.tolist()):
                 rows = np.flatnonzero(owners == owner).astype(np.int32)
                 _apply(shape, encoder, seeds_params[owner], stacks, rows, panel, outputs)
-            return head.best(outputs, mask)
+            return method.best(params.weights, outputs[None], mask[None])[0]
 
         return greedy
 

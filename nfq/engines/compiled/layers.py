@@ -93,7 +93,7 @@ def tanh(x: f32) -> f32:
 
 
 @kernel
-def _activate(h: Floats, activation: int) -> None:
+def activate(h: Floats, activation: int) -> None:
     """ReLU is applied on the way, by the kernel that gives h. So is its derivative."""
     if activation == TANH:
         for at in range(len(h)):
@@ -104,7 +104,7 @@ def _activate(h: Floats, activation: int) -> None:
 
 
 @kernel
-def _times_derivative(d: Floats, h: Floats, activation: int) -> None:
+def times_derivative(d: Floats, h: Floats, activation: int) -> None:
     if activation == TANH:
         for at in range(len(d)):
             d[at] *= f32(1) - h[at] * h[at]
@@ -154,7 +154,7 @@ def forward(shape: Shape, weights: Floats, panel: Floats) -> None:
             normalise(out, kept, fan_out, is_relu)
             kept = kept[(fan_out + 1) * LANES :]
         if not is_relu and (is_hidden or shape.sigmoid_output):
-            _activate(out, shape.activation if is_hidden else SIGMOID)
+            activate(out, shape.activation if is_hidden else SIGMOID)
         matrix, x = bias[fan_out:], x[fan_in * LANES :]
     _shrink(x, widths[-1], shape.shrink)
 
@@ -173,7 +173,7 @@ def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, pane
     for p in range(panels):
         _shrink(d[p, out:], widths[-1], shape.shrink)
         if shape.sigmoid_output:
-            _times_derivative(d[p, out : out + widths[-1] * LANES], h[p, out:], SIGMOID)
+            times_derivative(d[p, out : out + widths[-1] * LANES], h[p, out:], SIGMOID)
     for layer in range(len(widths) - 1, 0, -1):
         fan_in, fan_out = widths[layer - 1], widths[layer]
         start = end - (fan_in + 1) * fan_out
@@ -189,7 +189,7 @@ def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, pane
                 before, inputs = d[p, x:out], h[p, x:out]
                 multiply_back(fan_in, before, matrix, fan_in, d[p, out:], fan_out, inputs, is_relu)
                 if not is_relu:
-                    _times_derivative(before, inputs, shape.activation)
+                    times_derivative(before, inputs, shape.activation)
                 if shape.layer_norm:
                     normalise_backward(d[p, x:], h[p, kept:], fan_in)
         out, end = x, start

@@ -6,16 +6,16 @@ import numpy as np
 
 from nfq.engines.compiled.engine import CompiledEngine
 from nfq.engines.job import Job, initial_moments
+from nfq.methods.method import Method, numpy_greedy
 from nfq.methods.paper import ActionAsInput
-from nfq.networks.network import Greedy, Network, Params, forward_one, numpy_greedy
+from nfq.networks.network import Greedy, Params, forward_one
 from nfq.replay.rows import empty_rows
-from nfq.spaces.actions import Head
 
 
 class PaperEngine(CompiledEngine):
     @staticmethod
-    def greedy(head: Head, network: Network, params: Params, width: int) -> Greedy:
-        return numpy_greedy(head, network, params, width)
+    def greedy(method: Method, params: Params, width: int) -> Greedy:
+        return numpy_greedy(method, params, width)
 
     def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
         fit, rows = self.config.fit, self.buffer.of_seed(position)

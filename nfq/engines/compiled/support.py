@@ -9,6 +9,7 @@ from nfq.methods.choice import BUILT_IN
 from nfq.methods.method import Method
 from nfq.methods.paper import ActionAsInput
 from nfq.networks.actor_and_critics import ActorAndCritics
+from nfq.networks.autoregressive import Autoregressive
 from nfq.networks.convolutional import Convolutional
 from nfq.networks.dense import Dense
 from nfq.networks.network import Network
@@ -22,7 +23,7 @@ FIT_KEYS = {
     *("gamma", "engine", "scale", "value_range", "n_step", "hint_rows", "cuda_graph", "target"),
     *("batch_share", "cut_returns", "recency", "huber", "actor_rate", "target_noise"),
     *("n_step_from", "method", "shorten", "actor_noise", "saturation", "pessimism"),
-    "sparse_inputs",
+    *("sparse_inputs", "hindsight"),
 }
 
 
@@ -46,4 +47,6 @@ def can_act(network: Network) -> bool:
         network = network.actor
     elif type(network) is ActionAsInput:
         network = network.body
+    elif type(network) is Autoregressive:
+        network = network.trunk
     return type(network) is Dense and network.activation in ACTIVATIONS

@@ -2,6 +2,7 @@
 
 import math
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,19 +12,40 @@ from nfq.sources.log.verdict import Estimate, Findings
 STANDARD_ERRORS = 2
 
 
+class Comparison(NamedTuple):
+    """Of a policy with the logger. Each array is [states]."""
+
+    own: np.ndarray  # the values
+    loggers: np.ndarray
+    occupancy: np.ndarray  # the policy's
+    errors: np.ndarray  # each state's part in the standard error of the gain
+    own_errors: np.ndarray  # and in that of the policy's value
+
+    @classmethod
+    def of(cls, model: CountedModel, policy: np.ndarray) -> "Comparison":
+        """The gain is the sum, over the policy's time, of its advantages under the logger."""
+        own, loggers = model.values(policy), model.values(model.logger)
+        occupancy = model.occupancy(policy)
+        variance = np.maximum(model.outcomes(own).variance, model.outcomes(loggers).variance)
+        noise = np.where(model.tries, variance / np.maximum(model.tries, 1), 0)
+        errors = occupancy * np.sqrt((np.square(policy - model.logger) * noise).sum(1))
+        own_errors = occupancy * np.sqrt((np.square(policy) * noise).sum(1))
+        return cls(own, loggers, occupancy, errors, own_errors)
+
+
+def sure_gain(model: CountedModel, best: np.ndarray) -> float:
+    """That of taking an action in each state, less its standard error."""
+    found = Comparison.of(model, np.eye(model.actions)[best])
+    gain = np.average(found.own - found.loggers, weights=model.starts)
+    return float(gain - np.linalg.norm(found.errors))
+
+
 def counted_gain(model: CountedModel, choices: np.ndarray) -> Findings:
     """`choices` are the policy's, for each row of the log."""
     policy = np.zeros(model.tries.shape)
     np.add.at(policy, (model.graph.node_of_step, choices), 1)
     policy /= np.maximum(model.visits, 1)[:, None]
-    own, loggers = model.values(policy), model.values(model.logger)
-
-    # The gain is the sum, over the policy's time, of its actions' advantages under the logger.
-    occupancy = model.occupancy(policy)
-    variance = np.maximum(model.outcomes(own).variance, model.outcomes(loggers).variance)
-    noise = np.where(model.tries, variance / np.maximum(model.tries, 1), 0)
-    errors = occupancy * np.sqrt((np.square(policy - model.logger) * noise).sum(1))
-    own_errors = occupancy * np.sqrt((np.square(policy) * noise).sum(1))
+    own, loggers, occupancy, errors, own_errors = Comparison.of(model, policy)
     luck = np.array([_luck(tried) for tried in np.count_nonzero(model.tries, 1)])
 
     # What was never tried may end as badly, or as well, as anything that the log shows.

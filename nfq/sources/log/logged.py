@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def log_spaces(log: Log, history: int) -> Spaces:
 
 def match_actions(log: Log, spaces: Spaces) -> np.ndarray:
     """The logged actions as rows of `spaces` hold them."""
-    head = spaces.head
+    head = cast(Enumerated | Continuous, spaces.head)
     if isinstance(head, Enumerated):
         places = [head.encode(action, "A logged action") for action in log.actions]
         return np.array(places, np.int32)[log.action]
@@ -49,7 +49,7 @@ def match_actions(log: Log, spaces: Spaces) -> np.ndarray:
 
 def with_logged_actions(log: Log, spaces: Spaces) -> Spaces:
     """Any other actions of the log are put after these."""
-    if isinstance(spaces.head, Continuous):
+    if not isinstance(spaces.head, Enumerated):
         return spaces
     known = set()
     for label in spaces.head.labels():

@@ -7,9 +7,10 @@ each is learned from how well they agree over the whole log.
 import numpy as np
 
 from nfq.sources.log.counted import CountedModel
+from nfq.sources.log.counted_gain import sure_gain
 from nfq.sources.log.opinion import Opinion, of_each, usual_actions
 
-CAUTION = 0.5
+CAUTIONS = 0.5, 1, 2, 4  # standard errors
 ROUNDS = 20  # of policy iteration
 PRIOR_ROUNDS = 10
 CHANCES_WEIGHT = 2  # in tries, of the fitted chances of the logger's actions beside their counts
@@ -19,15 +20,24 @@ TINY = 1e-12  # a variance, beside that of the outcomes
 def improve(model: CountedModel, expected: np.ndarray, chances: np.ndarray) -> Opinion:
     """`expected` are the ensemble's gains, and `chances` the logger's. Both are [states, actions].
 
-    It is policy iteration from the logger, in half steps, since whole ones can go round in circles.
+    A bold policy may stake all on a few lucky tries, as in a loop that seems to pay. So each degree
+    of caution gives one, and the surest gain decides.
     """
     habit = np.where(model.tries, model.tries + CHANCES_WEIGHT * chances.clip(0), 0)
+    opinions = [_iterate(model, expected, habit, caution) for caution in CAUTIONS]
+    return max(opinions, key=lambda opinion: sure_gain(model, opinion.best))
+
+
+def _iterate(
+    model: CountedModel, expected: np.ndarray, habit: np.ndarray, caution: float
+) -> Opinion:
+    """Policy iteration from the logger, in half steps, since whole ones can go round in circles."""
     policy, values = model.logger, model.values(model.logger)
     luck = np.zeros(len(values))  # in the counted outcome of each state's action
     for _ in range(ROUNDS):
         mean, variance = model.outcomes(values)
         believed, doubt = _posterior(mean, variance, model.tries, habit, expected)
-        opinion = _opinion(believed, doubt, habit)
+        opinion = _opinion(believed, doubt, habit, caution)
         best = opinion.best
         policy = (policy + np.eye(model.actions)[best]) / 2
         luck = (luck + of_each(np.where(model.tries, mean - believed, 0), best)[:, 0]) / 2
@@ -35,11 +45,11 @@ def improve(model: CountedModel, expected: np.ndarray, chances: np.ndarray) -> O
     return opinion
 
 
-def _opinion(believed: np.ndarray, doubt: np.ndarray, habit: np.ndarray) -> Opinion:
+def _opinion(believed: np.ndarray, doubt: np.ndarray, habit: np.ndarray, caution: float) -> Opinion:
     is_usual = usual_actions(habit)
     best_usual = np.where(is_usual, believed, -np.inf).argmax(1)
     gain = np.where(habit > 0, believed - of_each(believed, best_usual), -np.inf)
-    return Opinion(gain, np.sqrt(doubt + of_each(doubt, best_usual)), is_usual, CAUTION)
+    return Opinion(gain, np.sqrt(doubt + of_each(doubt, best_usual)), is_usual, caution)
 
 
 def _posterior(

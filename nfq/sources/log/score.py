@@ -16,6 +16,7 @@ from nfq.sources.log.logged import FEW_EPISODES, Logged, with_logged_actions
 from nfq.sources.log.resampling import Resampled
 from nfq.sources.log.verdict import ENOUGH_COVERAGE, SAMPLES, SHARED_ERROR, Estimate, Findings
 from nfq.spaces.continuous import Continuous
+from nfq.spaces.enumerated import Enumerated
 from nfq.training.records import Score
 
 RARE = 0.1  # an action's chance in the log, as a share of the likeliest one's, that is too little
@@ -133,7 +134,7 @@ def usual_value(data: Logged, gamma: float) -> float:
 
 def _untried(policy: Policy, data: Logged) -> list[str]:
     head = policy.spaces.head
-    if isinstance(head, Continuous):
+    if not isinstance(head, Enumerated):
         return []
     untried = [x for at, x in enumerate(head.actions) if at not in data.rows.action]
     return [f"The log does not cover the policy's actions {untried!r:.200}."] if untried else []

@@ -23,6 +23,7 @@ from nfq.sources.log.score import score
 from nfq.sources.simulator.environments import Environments
 from nfq.sources.simulator.source import SimulatorSource, add_hints, asked_actions
 from nfq.sources.simulator.tasks import Tasks, load_tasks
+from nfq.spaces.enumerated import MOST_LISTED
 from nfq.training.progress import Progress
 from nfq.training.records import Metrics, Returns, Score, finite
 from nfq.training.source import Evaluator, Source
@@ -37,8 +38,16 @@ def load_log(
 ) -> "LogAlone | LogAndSimulator":
     actions = asked_actions(config, start)
     log = read_log(logs, config.data, actions)
-    tasks = load_tasks(config, env_fn, "continuous" if log.actuators else actions, "never")
+    actions = "continuous" if log.actuators else actions
+    tasks = load_tasks(config, env_fn, actions, "never", needs_list=True)
+    if tasks and not checkpoint:
+        tasks.check_can_begin()
     facts = tasks.facts() if tasks else Facts()
+    if "factored" in (facts.actions, config.actions):
+        raise InputError(
+            "Factored actions cannot be learned from a log. It needs a list of at most "
+            f"{MOST_LISTED:,} actions, or only continuous ones."
+        )
     if facts.is_continuous and not log.actuators:
         raise InputError(
             "The log's actions are classes. Set actions=continuous to read them as amounts."
@@ -47,7 +56,7 @@ def load_log(
         facts,
         has_log=True,
         has_action_mask=facts.has_action_mask or bool(log.masks),
-        is_continuous=bool(log.actuators),
+        actions="continuous" if log.actuators else "discrete",
         listed_actions=len(log.actions),
         only_fails=_only_fails(log),
     )
@@ -72,7 +81,9 @@ class LogAndSimulator(SimulatorSource):
         self, config: Config, tasks: Tasks, start: Policy | None, dataset: Dataset
     ) -> None:
         super().__init__(config, tasks, start)
-        self.dataset, self.notes, self.fingerprint = dataset, dataset.notes, dataset.fingerprint
+        self.dataset, self.fingerprint = dataset, dataset.fingerprint
+        self.notes = dataset.notes
+        self.notes += tasks.training.notes
         self.spaces, self.mask_width = dataset.spaces, dataset.mask_width
         self.kept_rows += dataset.count
 

@@ -7,9 +7,7 @@ import numpy as np
 from nfq.networks.network import Greedy
 from nfq.replay.buffer import Buffer
 from nfq.spaces.actions import Head
-from nfq.spaces.continuous import Continuous
 
-MOST_TRIED = 8
 RECENT_ROWS = 2000
 
 
@@ -20,14 +18,9 @@ class Constants(NamedTuple):
         return Constants(self.actions[positions])
 
     def greedy(self, head: Head, width: int) -> Greedy:
-        """Where a mask bars the action, the first one that it allows stands in."""
-
         def choose(episodes: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
             action = self.actions[episodes // width]
-            if not mask.size:
-                return action
-            is_allowed = mask[np.arange(len(action)), action]
-            return np.where(is_allowed, action, head.first_allowed(mask))
+            return head.or_allowed(action, mask) if mask.size else action
 
         return choose
 
@@ -37,11 +30,5 @@ def candidates(head: Head, buffer: Buffer) -> list[Constants]:
     by_seed = []
     for position in range(len(buffer.added)):
         taken = buffer.rows.action[position, buffer.newest(position, RECENT_ROWS)]
-        if isinstance(head, Continuous):
-            at_rest = head.from_units(np.zeros(head.width)).clip(-1, 1)
-            usual = taken.sum(0) / max(len(taken), 1)
-            by_seed.append([at_rest, usual, -np.ones_like(usual), np.ones_like(usual)])
-        else:
-            counts = np.bincount(taken, minlength=head.width)
-            by_seed.append(list(np.argsort(-counts, kind="stable")[:MOST_TRIED]))
+        by_seed.append(head.constants(taken))
     return [Constants(np.array(actions)) for actions in zip(*by_seed, strict=True)]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nfq.base import seeding
+from nfq.base import archive, seeding
 from nfq.base.archive import Arrays, Json
 from nfq.base.errors import InputError
 from nfq.base.seeding import Purpose
@@ -23,6 +23,7 @@ from nfq.rollout.collect import Episode
 from nfq.rollout.exploration import Exploration
 from nfq.sources.simulator.environments import Environments
 from nfq.sources.simulator.evaluator import EpisodeEvaluator
+from nfq.sources.simulator.hindsight import Hindsight
 from nfq.sources.simulator.survey import Survey
 from nfq.sources.simulator.tasks import Tasks, load_tasks
 from nfq.training.progress import Progress
@@ -40,15 +41,25 @@ class SimulatorSource(Source):
         self.kept_rows = config.fit.hint_rows
         threshold = tasks.evaluation.threshold if config.stop.reward is None else config.stop.reward
         self.threshold = math.inf if threshold is None else threshold
-        self.notes, self.doubts = [], []
+        self.notes, self.doubts = list(tasks.training.notes), []
+        goals, self.hindsight = tasks.training.goals, None
+        if isinstance(goals, str):
+            self.notes.append(f"There is no hindsight replay: {goals}.")
+        elif goals and config.fit.hindsight:
+            self.hindsight = Hindsight(config, goals)
 
     @classmethod
-    def load(cls, config: Config, env_fn: EnvFn | None, start: Policy | None) -> "SimulatorSource":
+    def load(
+        cls, config: Config, env_fn: EnvFn | None, start: Policy | None, is_new: bool
+    ) -> "SimulatorSource":
         images: Images = "always" if config.net.conv else "never"
         images = "if_it_is_one" if config.net.module else images
-        tasks = load_tasks(config, env_fn, asked_actions(config, start), images)
+        actions = asked_actions(config, start)
+        tasks = load_tasks(config, env_fn, actions, images, _needs_list(config, start))
         if tasks is None:
             raise InputError("A run needs an environment or a log.")
+        if is_new:
+            tasks.check_can_begin()
         return cls(resolve(config, tasks.facts()), tasks, start)
 
     @property
@@ -59,7 +70,8 @@ class SimulatorSource(Source):
         self.fitter, self.progress = fitter, progress
         self.survey = Survey(fitter) if self.config.collect.novelty else None
         self.envs = self.prepare(fitter)
-        return EpisodeEvaluator(self.config, progress, self.envs, self.threshold)
+        self.evaluator = EpisodeEvaluator(self.config, progress, self.envs, self.threshold)
+        return self.evaluator
 
     def prepare(self, fitter: Fitter) -> Environments:
         add_hints(fitter, self.tasks.training.dynamics)
@@ -78,18 +90,19 @@ class SimulatorSource(Source):
         ]
         greedy = self.fitter.greedy(self.progress.last, self.config.collect.num_envs)
         lead = self.survey.lead(positions, steps) if self.survey else None
-        rows, follows, episodes = self.envs.collector.collect(
-            positions, greedy, steps, explorations, lead
-        )
+        collected = self.envs.collector.collect(positions, greedy, steps, explorations, lead)
+        if self.hindsight:
+            collected = self.hindsight.extend(positions, steps, collected)
+            self.hindsight.warn(self.evaluator.warnings)
 
         metrics: Metrics = {}
         for position, exploration in zip(positions.tolist(), explorations, strict=True):
-            found = metrics[position] = _episode_metrics(episodes.get(position, []))
+            found = metrics[position] = _episode_metrics(collected.episodes.get(position, []))
             found["rollout/exploration_rate"] = exploration.epsilon
             if lead and position in lead.counts:
                 found["rollout/novelty_share"] = lead.counts[position] / lead.num_envs
                 found["train/gamma"] = self.gamma(position)
-        return Experience(rows, follows, metrics)
+        return Experience(collected.rows, collected.follows, metrics)
 
     def review(self, positions: np.ndarray, experience: Experience) -> None:
         if self.survey:
@@ -105,11 +118,15 @@ class SimulatorSource(Source):
 
     def save(self) -> tuple[Json, Arrays]:
         arrays = self.envs.collector.save() if self.envs.collector else {}
+        if self.hindsight:
+            arrays |= {name: array.copy() for name, array in self.hindsight.state().items()}
         return {}, arrays | (self.survey.save() if self.survey else {})
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> int:
         if self.survey:
             self.survey.restore(saved)
+        if self.hindsight:
+            archive.copy_into(self.hindsight.state(), saved)
         return self.envs.collector.restore(saved, self.rounding) if self.envs.collector else 0
 
 
@@ -124,9 +141,17 @@ def _episode_metrics(ended: list[Episode]) -> Record:
 
 
 def asked_actions(config: Config, start: Policy | None) -> str:
-    """The key `actions`, which follows the policy of init_from where that is continuous."""
-    follows = config.actions == "auto" and start and start.spaces.head.kind == "continuous"
-    return "continuous" if follows else config.actions
+    """The key `actions`, which follows the policy of init_from unless that has a list."""
+    if config.actions == "auto" and start and start.spaces.head.kind != "discrete":
+        return start.spaces.head.kind
+    return config.actions
+
+
+def _needs_list(config: Config, start: Policy | None) -> bool:
+    """Whether anything works only with listed actions, or with other inputs if they are not."""
+    seeks_novelty = config.collect.novelty != "auto" and config.collect.novelty
+    is_own = config.net.paper or config.fit.method or config.net.hidden == []
+    return bool(start or seeks_novelty or is_own or config.fit.shorten or config.env.history)
 
 
 def add_hints(fitter: Fitter, dynamics: Dynamics | None) -> None:

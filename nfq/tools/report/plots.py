@@ -10,6 +10,8 @@ from nfq.base.errors import InputError
 from nfq.base.imports import require
 from nfq.policy.policy import Policy
 from nfq.spaces.continuous import Continuous
+from nfq.spaces.enumerated import Enumerated
+from nfq.spaces.factored import Factored
 from nfq.tools.report.runs import Run, with_interval
 
 if TYPE_CHECKING:
@@ -138,11 +140,13 @@ def policy_map(policy: Policy, dims: list[str] | None) -> bytes:
     if isinstance(head, Continuous):
         name, action = label(head.names[0]), head.to_units(action)[:, 0]
         scale = {"cmap": colors, "vmin": head.low[0], "vmax": head.high[0]}
+    elif isinstance(head, Factored):
+        name, action, scale = head.names[0], head.to_units(action)[:, 0], {"cmap": colors}
     else:
         name, count = "action", max(head.width, 2)
         scale = {"cmap": colors.resampled(count), "vmin": -0.5, "vmax": count - 0.5}
     bar = figure.colorbar(left.pcolormesh(x, y, action.reshape(x.shape), rasterized=True, **scale))
-    if not isinstance(head, Continuous) and head.width <= MAX_LEGEND_ACTIONS:
+    if isinstance(head, Enumerated) and head.width <= MAX_LEGEND_ACTIONS:
         bar.set_ticks(range(head.width), labels=list(map(label, head.labels())))
     figure.colorbar(right.pcolormesh(x, y, value.reshape(x.shape), rasterized=True))
     for plot, title in (left, name), (right, "value"):
