@@ -17,7 +17,17 @@ SMOOTH = DISCRETE | {
     "fit.batch_size": 256,
     "fit.value_range": 0.25,
 }
-FACTORED = DISCRETE | {}
+# Its actions are seldom tried twice, so it overfits sooner, and a row's later steps soon go stale.
+FACTORED = DISCRETE | {
+    "optimizer.lr": 8e-3,
+    "optimizer.weight_decay": 0.1,
+    "fit.steps_per_target": 8,
+    "fit.gamma": 0.99,
+    "fit.average": 0.97,
+    "fit.recency": 2.0,
+    "fit.n_step": 1,
+    "collect.hold": 1,
+}
 CONTINUOUS = DISCRETE | {
     "net.hidden": [128, 128],
     "net.shrink": 1.0,

@@ -146,7 +146,9 @@ def _first_reset(env: gym.Env) -> Returned:
 
 def _dynamics(env: gym.Env, spaces: Spaces, is_bare: bool) -> Dynamics | None:
     """The step function of an environment that nothing has wrapped or changed."""
-    inner = env.unwrapped
+    inner, head = env.unwrapped, spaces.head
+    if isinstance(head, Factored) or (isinstance(head, Continuous) and head.form):
+        return None
     if isinstance(inner, CompiledEnv):
         return EnvDynamics(inner) if _is_only_its_function(env, spaces) else None
     if not (is_bare and env.spec):
@@ -171,8 +173,7 @@ def _is_only_its_function(env: gym.Env, spaces: Spaces) -> bool:
     rounds = str(env.observation_space.dtype) not in FLOATS or isinstance(spaces, ImageSpaces)
     if isinstance(spaces.head, Continuous):
         rounds |= spaces.head.dtype not in FLOATS
-    has_parts = getattr(spaces.head, "form", None)
-    return not (has_own_methods or rounds or has_parts)
+    return not (has_own_methods or rounds)
 
 
 def _check_is_new(make: EnvFn, first: gym.Env) -> None:

@@ -79,6 +79,13 @@ class Budget(Listed):
         return (action @ self.shown[:6]) * (action @ self.prices <= self.shown[6])
 
 
+class Overdraft(Budget):
+    """The same, but overspending is fined at twice its amount."""
+
+    def pay(self, action: np.ndarray) -> np.ndarray:
+        return action @ self.shown[:6] - 2 * np.maximum(action @ self.prices - self.shown[6], 0)
+
+
 class Hybrid(Rounds):
     """One reading calls for a gear, and the other for a throttle."""
 

@@ -1,5 +1,3 @@
-import types
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -9,14 +7,14 @@ from helpers import QUICK, train
 from numpy.testing import assert_array_equal
 
 from nfq import NfqError
+from nfq.envs.action_spaces import Asked, describe_actions
 from nfq.envs.describe import describe
 
 BOX = gs.Box(-1, 1, (2,))
 
 
 def described(observations=BOX, actions=BOX, levels=3, history=0):
-    env = types.SimpleNamespace(observation_space=observations, action_space=actions)
-    return describe(env, levels, history)
+    return describe(observations, describe_actions(actions, levels, Asked("discrete")), history)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +63,9 @@ def test_every_action_is_one_that_the_space_accepts(space, count):
         ({"observations": gs.Box(0, 255, (210, 160, 3), np.uint8)}, "obs_type=ram"),
         ({"observations": gs.Discrete(10**12)}, "ObservationWrapper"),
         ({"actions": gs.Box(-np.inf, np.inf, (1,))}, "finite bounds"),
-        ({"actions": gs.Tuple([BOX])}, "ActionWrapper"),
+        ({"actions": gs.Tuple([gs.Text(5)])}, "ActionWrapper"),
+        ({"actions": gs.Discrete(10**12)}, "ActionWrapper"),
+        ({"actions": gs.MultiBinary(10**6)}, "parts"),
         ({"actions": gs.Box(-1, 1, (17,))}, "env.levels"),
     ],
 )

@@ -112,3 +112,11 @@ def test_an_input_that_nothing_predicts_is_left_out_only_if_it_decides_nothing(m
 def test_states_are_told_apart_in_any_units(scale, offset):
     steps = np.arange(400)
     assert len(count(bandit(offset + scale * (steps % 5), steps % 2, steps % 3)).states) == 5
+
+
+def test_a_loop_that_paid_by_luck_does_not_replace_a_sure_goal():
+    """Action 0 ends with 1. Action 1 stays for nothing, but its three noisy tries came out well."""
+    rng, action = np.random.default_rng(0), np.arange(300) < 3
+    reward = np.where(action, 0.15, 1 + rng.normal(0, 0.3, 300))
+    log = bandit(0 * action, 1 * action, reward, next_x=0 * action)
+    assert best_actions(count(log | {"terminated": 1 - action}, gamma=0.99)).tolist() == [0]
