@@ -89,6 +89,8 @@ PIXELS = DISCRETE | {
     "collect.epsilon_steps": 5000,
     "collect.hold": 1,
 }
+# Early on, a row's later steps soon go stale, and hide what a reading near its aim is worth.
+PIXELS_AND_READINGS = PIXELS | {"fit.n_step": 3, "fit.n_step_from": 10_000}
 CONTINUOUS_PIXELS = CONTINUOUS | {
     "net.hidden": [128],
     "optimizer.lr": 1e-3,
@@ -109,6 +111,3 @@ MORE_ARITHMETIC: Recipe = {
     "fit.anneal_steps": 100_000,
     "fit.sparse_inputs": True,
 }
-
-# Added to the others, with hindsight.
-GOALS: Recipe = {}

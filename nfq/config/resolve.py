@@ -22,6 +22,7 @@ PLANT_CHECK_EVERY = 6  # iterations
 MOST_COUNTED_ACTIONS = 256  # each cell has a count for each
 EPISODE_CAPS = (1000, 10_000)
 HINDSIGHT = 0.8  # four copies of each step, as its authors advise
+USUAL_GOAL_STEPS, SHORTEST_GOAL_HORIZON = 100, 10
 NO_GOALS = "it needs observations with achieved_goal and desired_goal, and a method compute_reward"
 
 
@@ -37,6 +38,7 @@ class Facts:
     threshold: float | None = None
     time_limit: int | None = None
     is_image: bool = False
+    has_readings: bool = False  # beside the images
     pairs: int = 0  # of a feature and an actuator
     listed_actions: int = 0
     horizon: int | None = None  # set for a plant, whose model is the environment
@@ -60,7 +62,7 @@ def resolve(config: Config, facts: Facts) -> Config:
     defaults |= _recipe(facts, collects)
     hindsight = _hindsight(config, facts)
     if hindsight:
-        defaults |= recipes.GOALS
+        defaults["fit.gamma"] = min(defaults["fit.gamma"], _goals_gamma(facts.time_limit))
     if facts.levels:
         defaults["env.levels"] = facts.levels
     if not facts.is_continuous:
@@ -114,7 +116,7 @@ def _recipe(facts: Facts, collects: bool) -> Recipe:
             return recipes.CONTINUOUS_FIXED_BATCH
         return recipes.CONTINUOUS | _arithmetic(facts.pairs)
     if collects and facts.is_image:
-        return recipes.PIXELS
+        return recipes.PIXELS_AND_READINGS if facts.has_readings else recipes.PIXELS
     if facts.actions == "factored":
         return recipes.FACTORED
     return recipes.SMOOTH if facts.only_fails and not collects else recipes.DISCRETE
@@ -187,6 +189,11 @@ def _hindsight(config: Config, facts: Facts) -> float:
     if share and not facts.has_goals:
         raise InputError(f"fit.hindsight cannot be used: {facts.goals_fault or NO_GOALS}.")
     return share
+
+
+def _goals_gamma(time_limit: int | None) -> float:
+    """A step nearer to a goal must show beside the cost of never reaching it."""
+    return 1 - 1 / max((time_limit or USUAL_GOAL_STEPS) / 2, SHORTEST_GOAL_HORIZON)
 
 
 def _novelty(config: Config, facts: Facts, collects: bool, hindsight: float) -> float | str:

@@ -176,8 +176,7 @@ class Scaler:
         self.horizon = np.full(num_seeds, horizon(fit.gamma))
         self.obs: Amounts | Pixels
         if isinstance(spaces, ImageSpaces):
-            has_readings = spaces.features > spaces.frames.pixels
-            self.obs = (PixelsAndReadings if has_readings else Pixels)(num_seeds, spaces)
+            self.obs = (PixelsAndReadings if spaces.has_readings else Pixels)(num_seeds, spaces)
         else:
             self.obs = (SparseAmounts if fit.sparse_inputs else Amounts)(num_seeds, spaces)
         # The first two are of the steps that did not terminate, and the last of those that did.

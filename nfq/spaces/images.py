@@ -97,6 +97,10 @@ class ImageSpaces(Spaces):
         return Frames.of(self.shape, self.history + 1)
 
     @property
+    def has_readings(self) -> bool:
+        return self.features > self.frames.pixels
+
+    @property
     def pixel_dtype(self) -> str:
         return self.dtype
 

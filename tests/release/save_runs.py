@@ -58,6 +58,11 @@ RUNS = {
     ],
     "lives": ["env.id=pixel_tasks:Static-v0", "net.conv=[[2,3,2]]", "env.lives=lives", *ONLINE],
     "continuous_images": [*CATCH, "net.conv=[[2,3,2]]"],
+    "factored": ["env.id=space_envs:Parts-v0", "env.kwargs.kind=selectors", *ONLINE],
+    "mixed": ["env.id=space_envs:Parts-v0", "env.kwargs.kind=nested", "env.history=1", *ONLINE],
+    "boxes": ["env.id=space_envs:Parts-v0", "env.kwargs.kind=boxes", *ONLINE],
+    "cameras": ["env.id=space_envs:Sensors-v0", "net.conv=[[2,3,2]]", *ONLINE],
+    "goals": ["env.id=space_envs:Bits-v0", "env.kwargs.count=3", *ONLINE],
     "continuous_module": [*CATCH, "net.module=release_envs:network"],
 }
 
@@ -91,14 +96,26 @@ def write_logs():
     )
 
 
+def as_plain(obs):
+    if isinstance(obs, dict):
+        return {name: as_plain(part) for name, part in obs.items()}
+    return np.asarray(obs).tolist()
+
+
 def observations_for(config, policy):
     if config.env.id:
         env = gym.make(config.env.id, **config.env.kwargs)
-        return [np.asarray(env.reset(seed=seed)[0]).tolist() for seed in range(3)]
+        return [as_plain(env.reset(seed=seed)[0]) for seed in range(3)]
     if config.plant.track:
         low, high = policy.controller.covered
         return [(low + share * (high - low)).round(2).tolist() for share in (0.5, 0.52, 0.55)]
     return [[-0.5, "shut"], [0.5, "ajar"], [0.1, "shut"]]
+
+
+def as_numbers(policy, action):
+    """A Dict or a Tuple that is not one of a list becomes flat."""
+    form = getattr(policy.spaces.head, "form", None)
+    return form.flatten(action) if form and isinstance(action, dict | tuple) else np.asarray(action)
 
 
 def played(policy, observations, is_continuous):
@@ -109,7 +126,7 @@ def played(policy, observations, is_continuous):
             values.append(policy.value(obs, copy.copy(policy).act(obs)))
         else:
             values.append(policy.q_values(obs).tolist())
-        actions.append(np.asarray(policy.act(obs)).tolist())
+        actions.append(as_numbers(policy, policy.act(obs)).tolist())
     return {"q_values": values, "actions": actions}
 
 
@@ -117,6 +134,7 @@ def save(name, words):
     config = nfq.load_config(*BRIEF, *words, f"run_dir={name}")
     result = nfq.train(config)
     is_continuous = config.actions == "continuous" or bool(config.plant.track)
+    is_continuous |= name in ("mixed", "boxes")
     observations = observations_for(config, result.policy())
     record = {"observations": observations}
     for which in "best", "last":

@@ -10,6 +10,7 @@ import onnxruntime
 import pytest
 from helpers import ROOT
 from numpy.testing import assert_allclose
+from save_runs import as_numbers
 
 import nfq
 
@@ -27,8 +28,8 @@ def assert_plays(policy, observations, expected, tolerance):
     """The observations are one episode, so a policy with history has to keep it."""
     for obs, q_values, action in zip(observations, *expected.values(), strict=True):
         if isinstance(q_values, float):  # of one continuous action
-            assert policy.value(obs, action) == pytest.approx(q_values, rel=tolerance)
-            assert_allclose(policy.act(obs), action, atol=tolerance)
+            assert policy.value(obs, np.array(action)) == pytest.approx(q_values, rel=tolerance)
+            assert_allclose(as_numbers(policy, policy.act(obs)), action, atol=tolerance)
         else:
             assert_allclose(policy.q_values(obs), q_values, rtol=tolerance, atol=tolerance / 10)
             assert np.asarray(policy.act(obs)).tolist() == action

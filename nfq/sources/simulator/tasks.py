@@ -32,6 +32,7 @@ class Tasks(NamedTuple):
             threshold=self.evaluation.threshold,
             time_limit=self.evaluation.time_limit,
             is_image=isinstance(spaces, ImageSpaces),
+            has_readings=isinstance(spaces, ImageSpaces) and spaces.has_readings,
             pairs=spaces.features * spaces.head.width,
             listed_actions=spaces.head.width if spaces.head.kind == "discrete" else 0,
         )

@@ -117,6 +117,6 @@ def test_states_are_told_apart_in_any_units(scale, offset):
 def test_a_loop_that_paid_by_luck_does_not_replace_a_sure_goal():
     """Action 0 ends with 1. Action 1 stays for nothing, but its three noisy tries came out well."""
     rng, action = np.random.default_rng(0), np.arange(300) < 3
-    reward = np.where(action, 0.15, 1 + rng.normal(0, 0.3, 300))
+    reward = np.append([0.55, -0.25, 0.15], 1 + rng.normal(0, 0.3, 297))
     log = bandit(0 * action, 1 * action, reward, next_x=0 * action)
     assert best_actions(count(log | {"terminated": 1 - action}, gamma=0.99)).tolist() == [0]
