@@ -23,7 +23,7 @@ MOST_COUNTED_ACTIONS = 256  # each cell has a count for each
 EPISODE_CAPS = (1000, 10_000)
 HINDSIGHT = 0.8  # four copies of each step, as its authors advise
 USUAL_GOAL_STEPS, SHORTEST_GOAL_HORIZON = 100, 10
-NO_GOALS = "it needs observations with achieved_goal and desired_goal, and a method compute_reward"
+NO_GOALS = "it needs achieved_goal and desired_goal, and a compute_reward that takes an empty info"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,6 @@ class Facts:
     horizon: int | None = None  # set for a plant, whose model is the environment
     levels: int | None = None  # the default of env.levels for this task
     has_goals: bool = False
-    goals_fault: str | None = None  # why a goal environment's goals cannot be replaced
 
     @property
     def is_continuous(self) -> bool:
@@ -60,7 +59,7 @@ def resolve(config: Config, facts: Facts) -> Config:
         pairs_steps = RANDOM_STEPS_PER_PAIR * facts.pairs
         defaults["collect.random_steps"] = min(pairs_steps, MOST_RANDOM_STEPS)
     defaults |= _recipe(facts, collects)
-    hindsight = _hindsight(config, facts)
+    hindsight = _hindsight(config, facts, config.collect.steps or defaults["collect.steps"])
     if hindsight:
         defaults["fit.gamma"] = min(defaults["fit.gamma"], _goals_gamma(facts.time_limit))
     if facts.levels:
@@ -180,15 +179,22 @@ def _following_other_keys(config: Config, facts: Facts, values: Recipe) -> Recip
     return defaults
 
 
-def _hindsight(config: Config, facts: Facts) -> float:
-    share = config.fit.hindsight
-    if isinstance(share, str):
-        return HINDSIGHT if facts.has_goals and not facts.has_log else 0.0
-    if share and facts.has_log:
-        raise InputError("fit.hindsight does not work with a log. Leave it out.")
-    if share and not facts.has_goals:
-        raise InputError(f"fit.hindsight cannot be used: {facts.goals_fault or NO_GOALS}.")
-    return share
+def _hindsight(config: Config, facts: Facts, steps: int) -> float:
+    """`auto` gives way to the keys that were set. `steps` is collect.steps."""
+    share, novelty = config.fit.hindsight, config.collect.novelty
+    obstacles = {
+        NO_GOALS: not facts.has_goals,
+        "it does not work with a log": facts.has_log,
+        "fit.gamma must be above 0": not config.fit.gamma,
+    }
+    found = [name for name, is_there in obstacles.items() if is_there]
+    if not isinstance(share, str):
+        if share and found:
+            raise InputError(f"fit.hindsight cannot be used: {found[0]}.")
+        return share
+    counts_states = config.fit.shorten or novelty not in ("auto", 0)
+    has_room = (config.buffer.capacity or math.inf) >= round(steps / (1 - HINDSIGHT))
+    return HINDSIGHT if has_room and not (found or counts_states) else 0.0
 
 
 def _goals_gamma(time_limit: int | None) -> float:

@@ -39,6 +39,9 @@ class EnvConfig(Section):
     lives: str | None = key(None, older=None)
     """An entry of `info` that counts lives. When it falls, values end as at a termination, but the
     episode goes on."""
+    running_statistics: bool = key(False, older=True)
+    """Leave [Gymnasium's normalising wrappers](environments.md#wrappers) as they are, as older runs
+    did. Returns and saved policies may then be wrong."""
 
 
 @dataclass

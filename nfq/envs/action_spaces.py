@@ -10,7 +10,8 @@ from gymnasium import spaces as gs
 
 from nfq.base.errors import InputError
 from nfq.config.section import Usual
-from nfq.envs.nesting import Keys, leaves
+from nfq.envs.nesting import Keys, leaves, wrappers
+from nfq.spaces import masks
 from nfq.spaces.actions import Head
 from nfq.spaces.continuous import Continuous
 from nfq.spaces.enumerated import MOST_LISTED
@@ -29,19 +30,22 @@ class Asked(NamedTuple):
 
 def action_space(env: gym.Env) -> gym.Space:
     """ClipAction declares no bounds, but has those of the environment inside it."""
-    layer = env
-    while isinstance(layer, gym.Wrapper) and layer.action_space == env.action_space:
-        if isinstance(layer, gym.wrappers.ClipAction):
-            return action_space(layer.env)
-        layer = layer.env
+    for wrapper in wrappers(env):
+        if (
+            isinstance(wrapper, gym.wrappers.ClipAction)
+            and wrapper.action_space == env.action_space
+        ):
+            return action_space(wrapper.env)
     return env.action_space
 
 
-def grid_levels(space: gym.Space, levels: int) -> int:
+def grid_levels(space: gym.Space, levels: int, mask: Any) -> int:
     """env.levels. By default it reaches every value of a small Box of whole numbers."""
     if not (isinstance(levels, Usual) and isinstance(space, gs.Box) and _is_few_values(space)):
         return levels
-    counts = _value_counts(space)
+    counts, on_grid = _value_counts(space), list(map(len, _grid(space, levels)))
+    if len(masks.as_flat(mask)) in (sum(on_grid), math.prod(on_grid)):  # it is for the usual grid
+        return levels
     return max(*counts, levels) if math.prod(counts) <= MOST_LISTED else levels
 
 
@@ -86,7 +90,7 @@ def _listed_or_not(head: Factored, asked: Asked) -> Head:
 
 def with_mask(head: Factored, asked: Asked, mask: Any) -> Head:
     """For an environment whose first mask is that one."""
-    if not (head.listing and head.is_for_combinations(mask)):
+    if not head.listing or len(head.read_mask(mask)) == head.width:
         return dataclasses.replace(head, has_mask=True)
     if asked.actions == "factored":
         raise InputError("actions=factored needs a mask for each choice, not each combination.")

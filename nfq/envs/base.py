@@ -103,9 +103,8 @@ class Task:
     make_batch: Callable[[int], Envs] | None = None  # from a number of slots; for a plant's model
     lives: str | None = None  # the entry of info that counts them
     levels: int | None = None  # env.levels, as it was used
-    goals: Goals | str | None = None  # see `find_goals`
+    goals: Goals | None = None
     notes: list[str] = field(default_factory=list)  # for the user
-    objection: str | None = None  # why no new run may begin with it
 
     @classmethod
     def of_batches(cls, make_batch: Callable[[int], Envs], spaces: Spaces, length: int) -> "Task":

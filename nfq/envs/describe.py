@@ -23,9 +23,16 @@ SHORTEST_SIDE = 8  # of an image, unless the observation holds no larger one
 Images = Literal["never", "if_it_is_one", "always"]
 
 
-def describe(observations: gym.Space, head: Head, history: int, images: Images = "never") -> Spaces:
+def describe(
+    observations: gym.Space,
+    head: Head,
+    history: int,
+    images: Images = "never",
+    is_stacked: bool = False,
+) -> Spaces:
+    """`is_stacked`: each array has a first axis of past steps."""
     if images == "always" or (images == "if_it_is_one" and _looks_like_image(observations)):
-        return _describe_images(observations, head, history)
+        return _describe_images(observations, head, history, is_stacked)
     found = list(leaves(observations, "observation"))
     width = sum(gs.flatdim(space) for _, space in found)
     if not 0 < width <= MAX_FEATURES:
@@ -74,7 +81,7 @@ def _looks_like_image(space: gym.Space) -> bool:
     return is_one and (_is_bytes(space) or gs.flatdim(space) > MAX_FEATURES)
 
 
-def _describe_images(space: gym.Space, head: Head, history: int) -> ImageSpaces:
+def _describe_images(space: gym.Space, head: Head, history: int, is_stacked: bool) -> ImageSpaces:
     found = list(leaves(space, "observation"))
     tables = [_camera(keys, leaf) for keys, leaf in found if _has_image_shape(leaf)]
     if not tables:
@@ -82,7 +89,8 @@ def _describe_images(space: gym.Space, head: Head, history: int) -> ImageSpaces:
             "net=cnn needs an image: a Box of [height, width], with channels before or after them "
             f"if it has any. The observation is {space!r:.200}. Leave out net=cnn."
         )
-    # A stack of a few readings has two axes too.
+    if is_stacked:  # a stack of readings has two axes too
+        tables = [x for x in tables if len(x.shape) > 2] or tables
     cameras = [x for x in tables if min(x.frames.height, x.frames.width) >= SHORTEST_SIDE]
     cameras = cameras or [x for x in tables if x.dtype == "uint8"] or tables
     height, width = np.max([(x.frames.height, x.frames.width) for x in cameras], 0).tolist()

@@ -15,6 +15,10 @@ from nfq.spaces.observations import Spaces
 Rule = Callable[[Any, Any, dict], Any]  # of the achieved goal, the desired one, and info
 
 
+class GoalsError(Exception):
+    """Why a goal environment's goals cannot be replaced."""
+
+
 class Goals(NamedTuple):
     """Its rules belong to an instance that is closed, and are given an empty info."""
 
@@ -42,20 +46,22 @@ class Goals(NamedTuple):
         return [gs.unflatten(self.space, row) for row in features]
 
 
-def find_goals(env: gym.Env, spaces: Spaces, first_obs: Any) -> Goals | str | None:
-    """None for another kind of environment. A text says why this one's goals cannot be replaced."""
+def find_goals(env: gym.Env, spaces: Spaces, first_obs: Any) -> Goals | None:
+    """None for another kind of environment."""
     whole, names = env.observation_space, ("achieved_goal", "desired_goal")
-    is_dict = isinstance(whole, gs.Dict) and all(name in whole.spaces for name in names)
-    if not (isinstance(whole, gs.Dict) and is_dict and env.has_wrapper_attr("compute_reward")):
+    if not (isinstance(whole, gs.Dict) and whole.keys() >= set(names)):
+        return None
+    if not env.has_wrapper_attr("compute_reward"):
         return None
     achieved, desired = (_features(whole, spaces, name) for name in names)
     if not len(achieved) == len(desired) == gs.flatdim(whole["desired_goal"]):
-        return "achieved_goal and desired_goal must have the same size, and be no images"
+        raise GoalsError("achieved_goal and desired_goal must have one size, and be no images")
     goal, compute_reward = first_obs["desired_goal"], env.get_wrapper_attr("compute_reward")
     try:
         reward_at_goal = np.float32(compute_reward(goal, goal, {})).item()
     except Exception as error:
-        return f"compute_reward must give one number with an empty info, but: {explain(error):.300}"
+        cause = f"{explain(error):.300}"
+        raise GoalsError(f"compute_reward failed with an empty info: {cause}") from None
     places = spaces.places_in_state(achieved), spaces.places_in_state(desired)
     return Goals(whole["desired_goal"], *places, compute_reward, _ending(env, goal), reward_at_goal)
 

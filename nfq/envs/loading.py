@@ -16,9 +16,10 @@ from nfq.envs.compiled_env import CompiledEnv, EnvDynamics
 from nfq.envs.describe import Images, describe
 from nfq.envs.dynamics import Dynamics
 from nfq.envs.global_random import GlobalRandom, keeping_callers_state
-from nfq.envs.goals import find_goals
+from nfq.envs.goals import GoalsError, find_goals
 from nfq.envs.instance import close_env
 from nfq.envs.making import env_maker
+from nfq.envs.nesting import wrappers
 from nfq.envs.registered import PaperEnv
 from nfq.envs.returned import Returned, read_reset
 from nfq.spaces.continuous import Continuous
@@ -50,6 +51,8 @@ def load_task(
         with keeping_callers_state(), GlobalRandom(0):
             env = make()
             try:
+                if not config.running_statistics:
+                    statistics.refuse_running(env)
                 is_plain = env_fn is None and not config.wrappers
                 task = _examine(env, make, config, is_plain, Asked(actions, needs_list), images)
             finally:
@@ -71,10 +74,6 @@ def _examine(
     env: gym.Env, make: EnvFn, config: EnvConfig, is_plain: bool, asked: Asked, images: Images
 ) -> Task:
     """`is_plain`: it is just as it was registered."""
-    actions = action_space(env)
-    levels = grid_levels(actions, config.levels)
-    head = describe_actions(actions, levels, asked)
-    spaces = describe(env.observation_space, head, config.history, images)
     first = _first_reset(env)
     info = first.info
     if config.lives and not isinstance(info.get(config.lives), numbers.Real):
@@ -86,12 +85,19 @@ def _examine(
     mask_method = None
     if not has_mask and config.mask_method and _gives_mask(env, config.mask_method):
         has_mask, mask_method = True, config.mask_method
-    if has_mask and isinstance(spaces.head, Continuous):
+    mask = env.get_wrapper_attr(mask_method)() if mask_method else info.get("action_mask")
+    levels = grid_levels(action_space(env), config.levels, mask)
+    head = describe_actions(action_space(env), levels, asked)
+    if has_mask and isinstance(head, Continuous):
         raise InputError("An action_mask needs discrete actions. Set actions=discrete.")
     if has_mask and isinstance(head, Factored):
-        mask = env.get_wrapper_attr(mask_method)() if mask_method else info["action_mask"]
         head = with_mask(head, asked, mask)
-        spaces = describe(env.observation_space, head, config.history, images)
+    spaces = describe(env.observation_space, head, config.history, images, _is_stacked(env))
+    goals, notes = None, [] if config.running_statistics else statistics.notes(env)
+    try:
+        goals = find_goals(env, spaces, first.obs)
+    except GoalsError as error:
+        notes.append(f"There is no hindsight replay: {error}.")
     spec = env.spec or env.unwrapped.spec
     threshold = _threshold(spec) if spec else None
     is_bare = is_plain and spec is not None and not spec.additional_wrappers
@@ -107,9 +113,16 @@ def _examine(
         dynamics=_dynamics(env, spaces, is_bare) if config.native and not has_mask else None,
         lives=config.lives,
         levels=int(levels),
-        goals=find_goals(env, spaces, first.obs),
-        notes=statistics.notes(env),
-        objection=statistics.objection(env),
+        goals=goals,
+        notes=notes,
+    )
+
+
+def _is_stacked(env: gym.Env) -> bool:
+    stack = gym.wrappers.FrameStackObservation
+    return any(
+        isinstance(wrapper, stack) and wrapper.observation_space == env.observation_space
+        for wrapper in wrappers(env)
     )
 
 

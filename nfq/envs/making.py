@@ -29,7 +29,7 @@ def env_maker(config: EnvConfig, env_fn: EnvFn | None) -> EnvFn:
             f"env_fn must be a function that makes a new environment, not {env_fn!r:.80}. "
             "Give env_fn=lambda: gymnasium.make(...), or the environment's class."
         )
-    return functools.partial(_make_wrapped, env_fn, wrappers)
+    return functools.partial(_make_wrapped, env_fn, wrappers, config.running_statistics)
 
 
 def _from_id(env_id: str, kwargs: dict[str, Any]) -> EnvFn:
@@ -44,7 +44,7 @@ def _from_id(env_id: str, kwargs: dict[str, Any]) -> EnvFn:
     return functools.partial(gym.make, gym.registry.get(name, name), **kwargs)
 
 
-def _make_wrapped(env_fn: EnvFn, wrappers: list[Wrapper]) -> gym.Env:
+def _make_wrapped(env_fn: EnvFn, wrappers: list[Wrapper], running_statistics: bool) -> gym.Env:
     env = _checked(env_fn(), "env_fn")
     for number, wrapper in enumerate(wrappers, 1):
         name = f"Wrapper {number} in the list"
@@ -53,7 +53,8 @@ def _make_wrapped(env_fn: EnvFn, wrappers: list[Wrapper]) -> gym.Env:
         except Exception as error:
             env.close()
             raise InputError(f"{name} failed: {explain(error):.600}") from error
-    keep_true_rewards(env)
+    if not running_statistics:
+        keep_true_rewards(env)
     return env
 
 

@@ -1,4 +1,4 @@
-"""The arrays inside a Gymnasium space's Dicts and Tuples."""
+"""What Gymnasium nests: arrays in Dicts and Tuples, and environments in wrappers."""
 
 from collections.abc import Iterator
 
@@ -23,3 +23,10 @@ def leaves(space: gym.Space, role: str) -> Iterator[tuple[Keys, gym.Space]]:
             "MultiDiscrete, MultiBinary, Tuple and Dict: convert it with a "
             f"gymnasium.{role.capitalize()}Wrapper."
         )
+
+
+def wrappers(env: gym.Env) -> Iterator[gym.Wrapper]:
+    """From the outermost in."""
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env

@@ -3,51 +3,48 @@
 Each instance would have its own, and none would be saved with the policy. nfq finds its own scales.
 """
 
-from collections.abc import Iterator
-
 import gymnasium as gym
+import numpy as np
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
+from nfq.base.errors import InputError
+from nfq.envs.nesting import wrappers
 
-def _wrappers(env: gym.Env) -> Iterator[gym.Wrapper]:
-    """From the outermost in."""
-    while isinstance(env, gym.Wrapper):
-        yield env
-        env = env.env
+REASON = "The wrapper's statistics would differ between instances, and would not be saved."
 
 
 def keep_true_rewards(env: gym.Env) -> None:
-    """NormalizeReward then divides by 1. One that its user has frozen is left as it is."""
-    for wrapper in _wrappers(env):
+    """One that its user has frozen is left as it is."""
+    for wrapper in wrappers(env):
         if isinstance(wrapper, NormalizeReward) and wrapper.update_running_mean:
-            wrapper.update_running_mean = False
-            wrapper.return_rms.var, wrapper.epsilon = wrapper.return_rms.var * 0 + 1, 0
+            wrapper.update_running_mean, wrapper.epsilon = False, 0
+            wrapper.return_rms.var = np.ones(())
 
 
-def _is_switched_off(wrapper: gym.Wrapper) -> bool:
-    return isinstance(wrapper, NormalizeReward) and not wrapper.epsilon
+def _divides_by_one(wrapper: gym.Wrapper) -> bool:
+    return isinstance(wrapper, NormalizeReward) and bool(
+        wrapper.return_rms.var + wrapper.epsilon == 1
+    )
 
 
 def notes(env: gym.Env) -> list[str]:
-    if not any(map(_is_switched_off, _wrappers(env))):
+    if not any(map(_divides_by_one, wrappers(env))):
         return []
     return ["NormalizeReward is switched off, since nfq scales rewards by itself."]
 
 
-def objection(env: gym.Env) -> str | None:
-    """Why no new run should begin with these wrappers."""
+def refuse_running(env: gym.Env) -> None:
+    """After `keep_true_rewards`."""
     changes_rewards = None
-    for wrapper in _wrappers(env):
+    for wrapper in wrappers(env):
         if isinstance(wrapper, NormalizeObservation) and wrapper.update_running_mean:
-            return (
-                "Leave out NormalizeObservation: nfq scales observations by itself, and saves the "
-                "scales with the policy. The wrapper's statistics would differ between instances."
+            raise InputError(
+                f"Leave out NormalizeObservation: nfq scales observations by itself. {REASON}"
             )
-        if changes_rewards and _is_switched_off(wrapper):
-            return (
+        if changes_rewards and _divides_by_one(wrapper):
+            raise InputError(
                 f"Leave out NormalizeReward, and the {changes_rewards} that follows it: nfq scales "
-                "rewards by itself. The wrapper's statistics would differ between instances."
+                f"rewards by itself. {REASON}"
             )
         if isinstance(wrapper, gym.RewardWrapper):
             changes_rewards = type(wrapper).__name__
-    return None

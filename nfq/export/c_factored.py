@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from nfq.export import c_listed
-from nfq.export.c_text import ACTIVATIONS, Parts, literal, table, units_weights
+from nfq.export.c_text import ACTIVATIONS, Sections, literal, table, units_weights
 from nfq.networks import spline
 from nfq.networks.autoregressive import Autoregressive
 from nfq.policy.policy import Policy
@@ -116,7 +116,7 @@ static inline ${action_type}${p}_act(const float *obs) {
 """)
 
 _USAGE = Template("""\
- *   ${p}_act(obs, ${mask_argument}action)  fills ${P}_ACTUATORS floats, the action's numbers
+ *   ${p}_act(obs, ${mask_argument}action)  fills ${P}_ACTUATORS floats, as ${p}_actuator_names
  *
  * obs holds ${P}_INPUTS floats, in the order of ${p}_input_names. ${p}_act returns 0, or -1 if one
  * of them is not a number.
@@ -124,11 +124,8 @@ _USAGE = Template("""\
 _MASK_USAGE = " * mask has a byte for each value of each choice, end to end. 0 bars that value.\n"
 
 _ACT = Template("""\
-static inline int ${p}_act(const float *obs, ${mask_parameter}float *action) {
-    float sums[${P}_WIDTH], parts[${P}_PARTS];
+static inline void ${p}_to_units(const float *parts, float *action) {
     const float *values = ${p}_values;
-    ${p}_network(obs, sums);
-    ${p}_walk(sums, $mask, 0, parts);
     for (int part = 0; part < ${P}_PARTS; part++) {
         float x = ${p}_middle[part] + ${p}_half_range[part] * parts[part];
         x = x > ${p}_high[part] ? ${p}_high[part] : x > ${p}_low[part] ? x : ${p}_low[part];
@@ -139,6 +136,13 @@ static inline int ${p}_act(const float *obs, ${mask_parameter}float *action) {
         }
         action[${p}_places[part]] = x;
     }
+}
+
+static inline int ${p}_act(const float *obs, ${mask_parameter}float *action) {
+    float sums[${P}_WIDTH], parts[${P}_PARTS];
+    ${p}_network(obs, sums);
+    ${p}_walk(sums, $mask, 0, parts);
+    ${p}_to_units(parts, action);
     return ${p}_are_numbers(obs, ${P}_INPUTS) ? 0 : -1;
 }
 """)
@@ -154,7 +158,7 @@ def mask_texts(has_mask: bool) -> dict[str, str]:
     }
 
 
-def factored_parts(policy: Policy, head: Factored, names: dict[str, str]) -> Parts:
+def factored_sections(policy: Policy, head: Factored, names: dict[str, str]) -> Sections:
     network, prefix = cast(Autoregressive, policy.network), names["p"]
     value, scorers, embeddings = network.later_layers(policy.params.weights[0])
     tables = table(f"const int {prefix}_sizes[]", [part.size for part in network.parts])
@@ -173,8 +177,8 @@ def factored_parts(policy: Policy, head: Factored, names: dict[str, str]) -> Par
         most_scores=max(spline.COEFFICIENTS, *(part.size for part in network.parts)),
         shrink=literal(float(network.shrink)),
     )
-    if head.listing and not policy.spaces.history:
-        actions, action_type = c_listed.actions_table(head.listing, names)
+    if listing := policy.spaces.listing:
+        actions, action_type = c_listed.actions_table(listing, names)
         tables += actions
         tables += table(
             f"const float {prefix}_value_layer[]", units_weights(value.matrix, value.bias)
@@ -182,17 +186,20 @@ def factored_parts(policy: Policy, head: Factored, names: dict[str, str]) -> Par
         constants = c_listed.value_constants(policy)
         functions += _LISTED.substitute(names | constants, action_type=action_type)
         usage = c_listed.USAGE.substitute(names)
-        return Parts(usage, f"ACTIONS {head.listing.width}", tables, functions)
+        return Sections(usage, f"ACTIONS {listing.width}", tables, functions)
 
     texts = names | mask_texts(head.has_mask)
     usage = _USAGE.substitute(texts) + (_MASK_USAGE if head.has_mask else "")
     tables += _units_tables(head, prefix)
-    return Parts(usage, f"ACTUATORS {len(head.places)}", tables, functions + _ACT.substitute(texts))
+    return Sections(
+        usage, f"ACTUATORS {len(head.places)}", tables, functions + _ACT.substitute(texts)
+    )
 
 
 def _units_tables(head: Factored, prefix: str) -> str:
     amounts, (low, high) = head.amounts, head.amounts.float32_bounds()
-    text = table(f"const int {prefix}_places[]", head.places)
+    text = table(f"const char *const {prefix}_actuator_names[]", head.form.names)
+    text += table(f"const int {prefix}_places[]", head.places)
     text += table(f"const int {prefix}_is_whole[]", head.form.is_whole[head.places].tolist())
     text += table(f"const float {prefix}_values[]", head.values.tolist() or [0.0])
     columns = {"low": low, "high": high, "middle": amounts.middle, "half_range": amounts.half_range}

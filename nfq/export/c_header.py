@@ -3,12 +3,12 @@
 from string import Template
 
 from nfq.base.errors import InputError
-from nfq.export.c_continuous import continuous_parts
-from nfq.export.c_factored import factored_parts
+from nfq.export.c_continuous import continuous_sections
+from nfq.export.c_factored import factored_sections
 from nfq.export.c_history import with_history
-from nfq.export.c_listed import listed_parts
-from nfq.export.c_plant import plant_parts
-from nfq.export.c_text import ACTIVATIONS, Parts, literal, table, units_weights
+from nfq.export.c_listed import listed_sections
+from nfq.export.c_plant import plant_sections
+from nfq.export.c_text import ACTIVATIONS, Sections, literal, table, units_weights
 from nfq.networks.arrays import NORM_EPSILON, TANH_FIT, TANH_LIMIT
 from nfq.networks.dense import DenseLayer
 from nfq.networks.network import Network, Params
@@ -108,15 +108,15 @@ def to_c(policy: Policy, prefix: str = "nfq") -> str:
             "Export it as ONNX, with --out FILE.onnx."
         )
     names = {"p": prefix, "P": prefix.upper()}
-    parts = _parts(policy, names)
+    sections = _sections(policy, names)
     tables = table(f"const char *const {prefix}_input_names[]", policy.spaces.feature_names())
     tables += table(f"const float {prefix}_tanh_fit[]", [*TANH_FIT[0], *TANH_FIT[1]])
     networks = [_network(prefix, "network", policy.network, policy.params)]
     if policy.guard:
         networks.append(_network(prefix, "guard", policy.guard.network, policy.guard.params))
     return _HEADER.substitute(
-        names | parts._asdict(),
-        tables=parts.tables + tables,
+        names | sections._asdict(),
+        tables=sections.tables + tables,
         inputs=policy.spaces.features,
         epsilon=literal(NORM_EPSILON),
         limit=literal(TANH_LIMIT),
@@ -124,14 +124,14 @@ def to_c(policy: Policy, prefix: str = "nfq") -> str:
     )
 
 
-def _parts(policy: Policy, names: dict[str, str]) -> Parts:
+def _sections(policy: Policy, names: dict[str, str]) -> Sections:
     if isinstance(policy, PlantPolicy):
-        return plant_parts(policy.controller, policy.verdict, names)
+        return plant_sections(policy.controller, policy.verdict, names)
     head = policy.spaces.head
     if isinstance(head, Continuous):
-        parts = continuous_parts(head, names)
+        sections = continuous_sections(head, names)
     elif isinstance(head, Factored):
-        parts = factored_parts(policy, head, names)
+        sections = factored_sections(policy, head, names)
     else:
-        parts = listed_parts(policy, head, names)
-    return with_history(parts, policy.spaces, names) if policy.spaces.history else parts
+        sections = listed_sections(policy, head, names)
+    return with_history(sections, policy.spaces, names) if policy.spaces.history else sections

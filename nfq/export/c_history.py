@@ -3,7 +3,7 @@
 from string import Template
 
 from nfq.export.c_factored import mask_texts
-from nfq.export.c_text import Parts
+from nfq.export.c_text import Sections
 from nfq.spaces.enumerated import Enumerated
 from nfq.spaces.factored import Factored
 from nfq.spaces.observations import Spaces
@@ -70,16 +70,25 @@ static inline int ${p}_step(${p}_state *state, const float *readings) {
 }
 """)
 
-_CONTINUOUS_TOOK = Template("""\
+_CONTINUOUS = Template("""\
 static inline void ${p}_took(${p}_state *state, const float *action) {
     for (int a = 0; a < ${P}_TAKEN; a++) {
         float half_range = ${p}_half_range[a];
         state->taken[a] = half_range > 0 ? (action[a] - ${p}_middle[a]) / half_range : 0;
     }
 }
+
+/* The history holds the network's outputs, from before any rounding. */
+static inline int ${p}_step(${p}_state *state, const float *readings, float *action) {
+    if (!${p}_are_numbers(readings, ${P}_READINGS)) return -1;
+    ${p}_observe(state, readings);
+    ${p}_network(state->obs, state->taken);
+    ${p}_to_units(state->taken, action);
+    return 0;
+}
 """)
 
-_FACTORED_TOOK = Template("""\
+_FACTORED = Template("""\
 static inline void ${p}_took(${p}_state *state, const float *action) {
     for (int part = 0, at = 0; part < ${P}_PARTS; part++) {
         float x = action[${p}_places[part]], half_range = ${p}_half_range[part];
@@ -90,30 +99,31 @@ static inline void ${p}_took(${p}_state *state, const float *action) {
                 state->taken[at] = x == ${p}_values[at];
     }
 }
-""")
 
-_ROW_STEP = Template("""
+/* The history holds the network's own amounts, from before any rounding. */
 static inline int ${p}_step(${p}_state *state, const float *readings,
                             ${mask_parameter}float *action) {
     if (!${p}_are_numbers(readings, ${P}_READINGS)) return -1;
     ${p}_observe(state, readings);
-    int status = ${p}_act(state->obs, ${mask_argument}action);
+    float sums[${P}_WIDTH], parts[${P}_PARTS];
+    ${p}_network(state->obs, sums);
+    ${p}_walk(sums, $mask, 0, parts);
+    ${p}_to_units(parts, action);
     ${p}_took(state, action);
-    return status;
+    for (int part = ${P}_CHOICES; part < ${P}_PARTS; part++)
+        state->taken[${P}_TAKEN - ${P}_PARTS + part] = parts[part];
+    return 0;
 }
 """)
 
 
-def with_history(parts: Parts, spaces: Spaces, names: dict[str, str]) -> Parts:
+def with_history(sections: Sections, spaces: Spaces, names: dict[str, str]) -> Sections:
     head = spaces.head
     texts = names | mask_texts(isinstance(head, Factored) and head.has_mask)
     functions = _STATE.substitute(texts, readings=spaces.width, taken=head.width)
-    if isinstance(head, Enumerated):
-        calls = _LISTED_CALLS
-        functions += _LISTED.substitute(texts)
-    else:
-        calls, took = _ROW_CALLS, _FACTORED_TOOK if isinstance(head, Factored) else _CONTINUOUS_TOOK
-        functions += took.substitute(texts) + _ROW_STEP.substitute(texts)
+    calls = _LISTED_CALLS if isinstance(head, Enumerated) else _ROW_CALLS
+    stepping = {"discrete": _LISTED, "continuous": _CONTINUOUS, "factored": _FACTORED}[head.kind]
+    functions += stepping.substitute(texts)
     steps = "one step" if spaces.history == 1 else f"{spaces.history} steps"
     usage = _USAGE.substitute(texts, history=steps, calls=calls.substitute(texts))
-    return parts._replace(usage=usage + parts.usage, functions=parts.functions + functions)
+    return sections._replace(usage=usage + sections.usage, functions=sections.functions + functions)

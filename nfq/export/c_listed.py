@@ -4,7 +4,7 @@ from string import Template
 
 import numpy as np
 
-from nfq.export.c_text import Parts, literal, table
+from nfq.export.c_text import Sections, literal, table
 from nfq.methods.q_learning import gap_scale
 from nfq.policy.guard import Guard
 from nfq.policy.policy import Policy
@@ -55,7 +55,7 @@ _GUARD = Template("""\
 """)
 
 
-def listed_parts(policy: Policy, head: Enumerated, names: dict[str, str]) -> Parts:
+def listed_sections(policy: Policy, head: Enumerated, names: dict[str, str]) -> Sections:
     guard = policy.guard
     tables, action_type = actions_table(head, names)
     functions = _FUNCTIONS.substitute(
@@ -64,7 +64,7 @@ def listed_parts(policy: Policy, head: Enumerated, names: dict[str, str]) -> Par
         allowed="!(chance[a] < least) && " if guard else "",
         action_type=action_type,
     )
-    return Parts(USAGE.substitute(names), f"ACTIONS {head.width}", tables, functions)
+    return Sections(USAGE.substitute(names), f"ACTIONS {head.width}", tables, functions)
 
 
 def actions_table(head: Enumerated, names: dict[str, str]) -> tuple[str, str]:

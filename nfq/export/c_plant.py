@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from nfq.export import c_regulator, c_window
-from nfq.export.c_text import Parts, literal, numbered_comment, table
+from nfq.export.c_text import Sections, literal, numbered_comment, table
 from nfq.policy.plant.controller import Controller
 from nfq.policy.plant.regulator import Regulator
 from nfq.policy.plant.window_controller import WindowController
@@ -80,7 +80,7 @@ static inline int ${p}_step(${p}_state *state, const float *readings, float *pos
 """)
 
 
-def plant_parts(controller: Controller, verdict: str | None, names: dict[str, str]) -> Parts:
+def plant_sections(controller: Controller, verdict: str | None, names: dict[str, str]) -> Sections:
     prefix, (low, high) = names["p"], controller.actuators.float32_bounds()
     tables = table(f"const char *const {prefix}_reading_names[]", controller.columns)
     tables += table(f"const char *const {prefix}_actuator_names[]", controller.actuators.names)
@@ -96,7 +96,7 @@ def plant_parts(controller: Controller, verdict: str | None, names: dict[str, st
         own = c_window.source(cast(WindowController, controller), names)
     when = f"every {controller.period:g} s" if controller.period else "for each row of the log"
     verdict = verdict if verdict in VERDICTS else "none"
-    return Parts(
+    return Sections(
         usage=_USAGE.substitute(names, when=when, verdict=VERDICTS[verdict]),
         outputs=f"ACTUATORS {controller.actuators.width}",
         tables=tables,

@@ -10,7 +10,7 @@ import numpy as np
 ACTIVATIONS = {None: 0, "relu": 1, "tanh": 2, "sigmoid": 3}
 
 
-class Parts(NamedTuple):
+class Sections(NamedTuple):
     """What a kind of policy adds to a header."""
 
     usage: str

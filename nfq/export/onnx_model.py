@@ -30,19 +30,19 @@ def to_onnx(policy: Policy) -> bytes:
     inputs = [port("obs", kinds.FLOAT, ["batch", policy.spaces.features])]
     if isinstance(head, Continuous):
         outputs = _actuators(node, policy, head)
-        described["actuators"] = head.names
+        described["actuators"] = (head.form or head).names
         described |= {"verdict": policy.verdict} if isinstance(policy, PlantPolicy) else {}
     elif isinstance(head, Enumerated):
         outputs = _choice(node, policy, head, add_network(node, policy.network, policy.params))
         described["actions"] = head.actions
-    elif head.listing and not policy.spaces.history:
-        outputs = _choice(node, policy, head.listing, FactoredNodes(node, policy, head).every_q())
-        described["actions"] = head.listing.actions
+    elif listing := policy.spaces.listing:
+        outputs = _choice(node, policy, listing, FactoredNodes(node, policy, head).every_q())
+        described["actions"] = listing.actions
     else:
         action = FactoredNodes(node, policy, head).best_action()
         node("Add", action, node.zero_or_nan(), name="action")
         outputs = [port("action", kinds.FLOAT, ["batch", len(head.places)])]
-        described["actuators"] = head.names
+        described["actuators"] = head.form.names
         if head.has_mask:
             inputs.append(port("mask", kinds.BOOL, ["batch", sum(head.sizes)]))
     graph = helper.make_graph(node.nodes, "nfq policy", inputs, outputs, node.constants)

@@ -142,12 +142,16 @@ class Policy:
         """[N, features] -> the best actions, in the form that rows hold them."""
         if self.guard:
             mask = self.guard.allowed(states, mask)
-        if mask.shape[-1] not in (0, self.spaces.head.width):  # it is for the combinations of parts
-            every_action = self.spaces.head.every_action()
-            values = self.value_of(states, every_action[None].repeat(len(states), 0))
-            return every_action[np.where(mask, values, -np.inf).argmax(1)]
+        if mask.shape[-1] not in (0, self.spaces.head.width):
+            return self.best_combination(states, mask)
         outputs = forward_one(self.network, self.params, states)
         return self.method.best(self.params.weights, outputs[None], mask[None])[0]
+
+    def best_combination(self, states: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """`choose`, for factored actions and a mask with an entry for each of `actions`."""
+        every_action = self.spaces.head.every_action()
+        values = self.value_of(states, every_action[None].repeat(len(states), 0))
+        return every_action[np.where(mask, values, -np.inf).argmax(1)]
 
     def value_of(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """[N]: the discounted return of one action in each state, as rows hold it."""

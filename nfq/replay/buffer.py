@@ -15,15 +15,15 @@ _SAVED_NAMES = "obs", "action", "reward", "next_obs", "discount", "mask", "next_
 
 
 def capacity_for(config: Config, kept: int) -> int:
-    steps, capacity = config.new_rows, config.buffer.capacity
+    steps, rows, capacity = config.collect.steps, config.new_rows, config.buffer.capacity
     if capacity is None:
-        return kept + (max(steps, RING_STEPS * steps // config.collect.steps) if steps else 0)
-    if capacity < kept + steps:
+        return kept + (max(rows, RING_STEPS * rows // steps) if steps else 0)
+    if capacity < kept + rows:
         others = f" and the {kept:,} rows that stay" if kept else ""
         others += " with their hindsight copies" if config.fit.hindsight else ""
         raise InputError(
-            f"buffer.capacity={capacity} must hold collect.steps={config.collect.steps}{others}. "
-            f"Set it to at least {kept + steps}."
+            f"buffer.capacity={capacity} must hold collect.steps={steps}{others}. "
+            f"Set it to at least {kept + rows}."
         )
     return capacity
 

@@ -15,6 +15,7 @@ from nfq.envs.base import Outcome
 from nfq.envs.describe import Images
 from nfq.envs.loading import load_task
 from nfq.envs.serial import SerialEnvs
+from nfq.policy.listed import as_listed, needs_listing
 from nfq.policy.policy import Policy
 from nfq.rollout.stepper import StepFault, Stepper
 from nfq.spaces.images import ImageSpaces
@@ -92,7 +93,10 @@ class Player(contextlib.AbstractContextManager["Player"]):
         takes_images = policy is not None and isinstance(policy.spaces, ImageSpaces)
         env = dataclasses.replace(env, native=False)
         images: Images = "always" if takes_images else "never"
-        self.task = task = load_task(env, None, actions, images, needs_list=True)
+        task = load_task(env, None, actions, images, needs_list=True)
+        if policy and needs_listing(policy, task.spaces.head):
+            policy, task = as_listed(policy), load_task(env, None, "discrete", images)
+        self.task = task
         self.seed, self.epsilon = seed, epsilon
         self.rng = seeding.generator(seed, seeding.Purpose.EXPLORE)
         self.envs = SerialEnvs(task)

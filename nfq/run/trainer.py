@@ -32,7 +32,7 @@ class Trainer(Loop):
         logs = config.data.path if dataset is None else dataset
         source: Source
         if logs is None:
-            source = SimulatorSource.load(config, env_fn, start, is_new=not _checkpoint)
+            source = SimulatorSource.load(config, env_fn, start)
         elif config.plant.track:
             from nfq.sources.plant.source import load_plant
 

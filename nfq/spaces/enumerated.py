@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -11,6 +11,8 @@ import numpy as np
 
 from nfq.base.archive import Json
 from nfq.base.errors import InputError
+from nfq.spaces import masks
+from nfq.spaces.form import Form, Piece
 from nfq.spaces.labels import label_index
 
 MOST_LISTED = 4096
@@ -25,6 +27,7 @@ class Enumerated:
     dtype: str | None = None  # set where the environment takes arrays
     keys: list[str | int] | None = None  # set where it takes a Dict, or with numbers a Tuple
     offered: list[Any] | None = None  # set where a plant's mask also covers unlogged actions
+    form: Form | None = None  # in place of `keys`, for a Dict or a Tuple of more than Discrete
 
     kind: ClassVar = "discrete"  # as the key `actions` says it
     chances: ClassVar = 1  # uniform numbers in a random action
@@ -35,12 +38,14 @@ class Enumerated:
             "action_dtype": self.dtype,
             "action_keys": self.keys,
             "offered_actions": self.offered,
-        }
+        } | ({"action_form": self.form.describe()} if self.form else {})
 
     @classmethod
     def read_from(cls, saved: Json) -> Self:
         names = "actions", "action_dtype", "action_keys", "offered_actions"
-        return cls(*(saved[name] for name in names))
+        actions, dtype, keys, offered = (saved[name] for name in names)
+        form = Form.read_from(saved["action_form"]) if "action_form" in saved else None
+        return cls(actions, dtype, keys, offered, form)
 
     @property
     def width(self) -> int:
@@ -61,20 +66,24 @@ class Enumerated:
     def decode(self, action: Any) -> Any:
         """From a row's action to the user's."""
         value = self.actions[action]
+        if self.form:
+            return self.form.build(np.array(value))
         if self.keys:
             is_tuple = isinstance(self.keys[0], int)
             return tuple(value) if is_tuple else dict(zip(self.keys, value, strict=True))
         return value if self.dtype is None else np.array(value, self.dtype)
 
     def decode_each(self, actions: np.ndarray) -> list[Any]:
-        if self.keys or self.dtype:
+        if self.keys or self.dtype or self.form:
             return [self.decode(action) for action in actions.tolist()]
         values = self.actions
         return [values[action] for action in actions.tolist()]
 
     def encode(self, value: object, name: str = "The action") -> int:
         """From the user's action to a row's."""
-        if self.keys and isinstance(value, Mapping):
+        if self.form and isinstance(value, Mapping | tuple):
+            value = self.form.flatten(value).tolist()
+        elif self.keys and isinstance(value, Mapping):
             value = [value[key] for key in self.keys]
         elif isinstance(value, np.ndarray):
             value = value.tolist()
@@ -114,18 +123,18 @@ class Enumerated:
         """An `action_mask` -> [width] bool. None allows all."""
         if mask is None:
             return np.ones(self.width, bool)
-        if self.offered and np.size(mask) == len(self.offered):
+        flat = masks.as_flat(mask)
+        if self.offered and len(flat) == len(self.offered):
             places = [label_index("An action", self.offered, action) for action in self.actions]
-            return np.ravel(mask)[places] != 0
+            return flat[places]
         sizes = [len(levels) for levels, _ in self._dimensions]
-        if isinstance(mask, list | tuple) and len(mask) and np.ndim(mask[0]):
-            if [np.size(part) for part in mask] == sizes:
-                return self._from_dimensions(mask)
-            if len({np.size(part) for part in mask}) > 1:
-                raise InputError(f"action_mask needs parts of the sizes {sizes}.")
-        flat = np.ravel(mask) != 0
+        by_choice = masks.end_to_end(mask, self._any_form, sizes)
+        if by_choice is not None and (len(sizes) > 1 or not len(flat)):
+            return self._from_dimensions(by_choice)
+        if not len(flat) and masks.is_nested(mask):
+            raise InputError(f"action_mask needs parts of the sizes {sizes}.")
         if len(sizes) > 1 and len(flat) == sum(sizes):  # laid end to end, as for sb3-contrib
-            allowed = self._from_dimensions(np.split(flat, np.cumsum(sizes)[:-1]))
+            allowed = self._from_dimensions(flat)
             is_other_form = np.ndim(mask) > 1 or (flat.any() and not allowed.any())
             if len(flat) == self.width and is_other_form and not flat.all():
                 raise InputError(
@@ -144,9 +153,18 @@ class Enumerated:
         columns = np.array(self.actions).reshape(self.width, -1).T
         return [np.unique(column, return_inverse=True) for column in columns]
 
-    def _from_dimensions(self, masks: Sequence[Any]) -> np.ndarray:
-        pairs = zip(masks, self._dimensions, strict=True)
-        return np.all([np.ravel(mask)[places] != 0 for mask, (_, places) in pairs], 0)
+    @functools.cached_property
+    def _any_form(self) -> Form:
+        if self.form or self.keys:
+            return self.form or Form([Piece([key], None, "int64") for key in self.keys or ()])
+        return Form([Piece([], list(np.shape(self.actions[0])), "int64")])
+
+    def _from_dimensions(self, end_to_end: np.ndarray) -> np.ndarray:
+        allowed, start = np.ones(self.width, bool), 0
+        for levels, places in self._dimensions:
+            allowed &= end_to_end[start + places]
+            start += len(levels)
+        return allowed
 
     def random(self, chance: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """An allowed action for each row of uniform numbers in [0, 1), of which it needs one."""

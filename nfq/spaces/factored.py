@@ -4,7 +4,6 @@ import functools
 import itertools
 import json
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from nfq.base.archive import Json
 from nfq.base.errors import InputError
+from nfq.spaces import masks
 from nfq.spaces.continuous import Continuous
 from nfq.spaces.enumerated import MOST_LISTED, Enumerated
 from nfq.spaces.form import Form
@@ -61,11 +61,6 @@ class Factored:
     def chances(self) -> int:
         return len(self.places)
 
-    @property
-    def names(self) -> list[str]:
-        """Of the numbers in the form's row."""
-        return [f"action_{at}" for at in range(len(self.places))]
-
     def empty_column(self, shape: tuple[int, ...]) -> np.ndarray:
         return np.zeros((*shape, len(self.places)), np.float32)
 
@@ -94,6 +89,8 @@ class Factored:
         return [self.form.build(row) for row in self.to_units(actions)]
 
     def encode(self, value: Any, name: str = "The action") -> np.ndarray:
+        if self.listing and isinstance(value, str | list):  # as a log spells it
+            return self.every_action()[self.listing.encode(value, name)]
         try:
             row = self.form.flatten(value).reshape(len(self.places))[self.places]
             pairs = zip(self.choices, row.tolist(), strict=False)
@@ -119,7 +116,7 @@ class Factored:
             return Enumerated(table.tolist(), None if pieces[0].shape is None else pieces[0].dtype)
         if all(piece.shape is None and len(piece.keys) == 1 for piece in pieces):
             return Enumerated(combinations, keys=[piece.keys[0] for piece in pieces])
-        return None
+        return Enumerated(combinations, form=self.form)
 
     def every_action(self) -> np.ndarray:
         """In the order of `listing`."""
@@ -138,7 +135,7 @@ class Factored:
         if self.form.is_whole.all() and not self.amounts.width:
             return {"action": np.array([json.dumps(row) for row in rows.astype(int).tolist()])}
         rows = np.where(self.form.is_whole, rows.round(), rows)
-        return dict(zip(self.names, rows.T, strict=True))
+        return {f"action_{at}": column for at, column in enumerate(rows.T)}
 
     def mask_columns(self, mask: np.ndarray) -> dict[str, np.ndarray]:
         if not self.listing:
@@ -164,41 +161,27 @@ class Factored:
     def feature_names(self) -> list[str]:
         return [f"action_{name}" for name in self._value_names()] + self.amounts.feature_names()
 
-    def is_for_combinations(self, mask: Any) -> bool:
-        """Whether a mask has an entry for each action of `listing`, and not for each value."""
-        if self.listing is None or mask is None or _is_in_parts(mask):
-            return False
-        return np.size(mask) == self.listing.width != self.width
-
     def read_mask(self, mask: Any) -> np.ndarray:
-        """An `action_mask` -> [width] bool. It allows nothing if a choice has no value left."""
-        allowed = np.ones(self.width, bool)
+        """An `action_mask` -> [width] bool. It allows nothing if a choice has no value left.
+
+        One that has an entry for each action of `listing` keeps that length.
+        """
+        allowed, sizes = np.ones(self.width, bool), [0] * len(self.places)
         if mask is None:
             return allowed
-        if self.is_for_combinations(mask):
-            return np.ravel(mask) != 0
-        try:
-            flat = self._flatten_mask(mask)
-        except (KeyError, IndexError, TypeError, ValueError):
-            flat = None
-        if flat is None or len(flat) != sum(self.sizes):
-            raise InputError(
-                f"action_mask needs a mask for each choice, of the sizes {self.sizes!r:.200}: "
-                f"end to end, or nested as the action is. It is {mask!r:.200}."
-            )
-        allowed[: len(flat)] = flat
-        return allowed & np.logical_or.reduceat(flat, self.starts).all()
-
-    def _flatten_mask(self, mask: Any) -> np.ndarray:
-        if not _is_in_parts(mask):
-            return np.ravel(mask) != 0
-        size_at = dict(zip(self.places, self.sizes, strict=False))
-        flags: list[bool] = []
-        for piece, span in zip(self.form.pieces, self.form.spans, strict=True):
-            sizes = [size_at[at] for at in range(span.start, span.stop) if at in size_at]
-            if sizes:
-                flags += _piece_mask(piece.find(mask), sizes)
-        return np.array(flags, bool)
+        for place, size in zip(self.places, self.sizes, strict=False):
+            sizes[place] = size
+        flat = masks.end_to_end(mask, self.form, sizes)
+        flat = masks.as_flat(mask) if flat is None else flat
+        if len(flat) == sum(self.sizes):
+            allowed[: len(flat)] = flat
+            return allowed & np.logical_or.reduceat(flat, self.starts).all()
+        if self.listing and len(flat) == self.listing.width:
+            return flat
+        raise InputError(
+            f"action_mask needs a mask for each choice, of the sizes {self.sizes!r:.200}: end to "
+            f"end, or nested as the action is. It is {mask!r:.200}."
+        )
 
     def random(self, chance: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """An allowed action for each row of uniform numbers in [0, 1)."""
@@ -262,20 +245,3 @@ class Factored:
         noisy = (best[:, amounts] + noise).clip(-1, 1)
         action[:, amounts] = np.where(chance[:, amounts] < 0, noisy, 2 * chance[:, amounts] - 1)
         return action, chance.max(1) < 0
-
-
-def _is_in_parts(mask: Any) -> bool:
-    if isinstance(mask, list | tuple):
-        return not all(np.isscalar(part) for part in mask)
-    return isinstance(mask, Mapping)
-
-
-def _piece_mask(mask: Any, sizes: list[int]) -> list[bool]:
-    """End to end, for choices of those sizes. As in Gymnasium, None allows all."""
-    if mask is None:
-        return [True] * sum(sizes)
-    if _is_in_parts(mask):
-        share = len(sizes) // len(mask)
-        groups = [sizes[at : at + share] for at in range(0, len(sizes), share)]
-        return [x for pair in zip(mask, groups, strict=True) for x in _piece_mask(*pair)]
-    return list(np.reshape(mask, sum(sizes)) != 0)

@@ -59,6 +59,15 @@ class Form:
         """For each number in the row."""
         return np.repeat([x.is_whole for x in self.pieces], [x.size for x in self.pieces])
 
+    @property
+    def names(self) -> list[str]:
+        """Of the numbers in the row."""
+        names = []
+        for piece in self.pieces:
+            stem = "_".join(map(str, ["action", *piece.keys]))
+            names += [f"{stem}_{at}" for at in range(piece.size)] if piece.shape else [stem]
+        return names
+
     def build(self, numbers: np.ndarray) -> Any:
         pairs = zip(self.pieces, self.spans, strict=True)
         return _nested([(piece.keys, piece.build(numbers[span])) for piece, span in pairs])

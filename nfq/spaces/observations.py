@@ -14,6 +14,8 @@ import numpy as np
 from nfq.base.archive import Json
 from nfq.base.errors import InputError
 from nfq.spaces.actions import Head, read_head
+from nfq.spaces.enumerated import Enumerated
+from nfq.spaces.factored import Factored
 from nfq.spaces.labels import in_column_order, label_index
 
 
@@ -82,6 +84,13 @@ class Spaces:
     def state_shape(self) -> tuple[int, ...]:
         """As a user's module takes the features."""
         return self.shape if self.shape and not self.history else (self.features,)
+
+    @property
+    def listing(self) -> Enumerated | None:
+        """The list of actions that a policy can stand for. A factored history has other inputs."""
+        if isinstance(self.head, Factored):
+            return None if self.history else self.head.listing
+        return self.head if isinstance(self.head, Enumerated) else None
 
     @property
     def values_in_observation(self) -> int:

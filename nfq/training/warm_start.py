@@ -11,6 +11,7 @@ from nfq.engines.fitter import Fitter
 from nfq.networks import arrays
 from nfq.networks.dense import DensePart
 from nfq.networks.network import Network
+from nfq.policy.listed import as_dense, needs_listing
 from nfq.policy.policy import Policy
 from nfq.spaces.actions import Head
 from nfq.spaces.continuous import Continuous
@@ -27,9 +28,12 @@ def start_from(policy: Policy | None, fitter: Fitter) -> list[str]:
     """Returns notes on what the policy does not cover."""
     if policy is None:
         return []
-    old, new, params = policy.network, fitter.network, policy.params
     notes: list[str] = []
     try:
+        if fitter.spaces.head.kind == "discrete" and needs_listing(policy, fitter.spaces.head):
+            policy = as_dense(policy)
+            notes.append("The policy of init_from is factored. A list can only begin near it.")
+        old, new, params = policy.network, fitter.network, policy.params
         if not (old.dense_parts() and new.dense_parts()):
             _copy_unchanged(policy, fitter)
             return notes
@@ -65,12 +69,12 @@ def start_from(policy: Policy | None, fitter: Fitter) -> list[str]:
 
 def _copy_unchanged(policy: Policy, fitter: Fitter) -> None:
     """For a network whose weights cannot be rearranged. The scales then stay as they are."""
-    if policy.network != fitter.network:
-        raise InputError(f"It has the network {policy.network}, but this run has {fitter.network}.")
     if policy.spaces.feature_names() != fitter.spaces.feature_names():
         raise InputError(f"With {UNCHANGEABLE}, the observations must be the same.")
     if not _has_same_actions(policy.spaces.head, fitter.spaces.head):
         raise InputError(f"With {UNCHANGEABLE}, the actions must be the same.")
+    if policy.network != fitter.network:
+        raise InputError(f"It has the network {policy.network}, but this run has {fitter.network}.")
     theirs = policy.params.unbounded()
     for mine, array in zip(fitter.learner.params, theirs, strict=True):
         mine[:] = array

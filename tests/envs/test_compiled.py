@@ -94,7 +94,7 @@ def test_compiled_episodes_know_which_actions_explored(actions):
         greedy = trainer.fitter.greedy(trainer.progress.last, 1)
         assert isinstance(greedy, CompiledGreedy)
         exploring = [Exploration(0.5 if actions == "discrete" else 0.2, 1)]
-        rows, follows, _ = trainer.source.envs.collector.collect(
+        rows, follows, *_ = trainer.source.envs.collector.collect(
             np.array([0]), greedy, 0, exploring
         )
     best = greedy(np.zeros(150, int), rows.obs[0], rows.mask[0])

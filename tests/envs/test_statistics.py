@@ -1,5 +1,7 @@
 """Gymnasium's wrappers that keep statistics or hide the bounds."""
 
+import re
+
 import gymnasium as gym
 import pytest
 from gymnasium.wrappers import NormalizeObservation
@@ -48,8 +50,10 @@ def test_frozen_statistics_are_a_fixed_wrapper_like_any_other():
 
 
 @pytest.mark.filterwarnings("ignore:4 running episodes could not be restored")
-def test_a_run_that_began_with_the_wrapper_goes_on(monkeypatch):
-    with monkeypatch.context() as earlier:
-        earlier.setattr("nfq.envs.statistics.objection", lambda env: None)
-        result = train(*PENDULUM, wrapped("NormalizeObservation"))
-    assert nfq.resume(result.run_dir, {"stop.iterations": 2}).summary["seeds"][0]["steps"] == 80
+def test_a_run_that_began_with_running_statistics_keeps_them():
+    words = wrapped("NormalizeObservation", "NormalizeReward"), "env.running_statistics=true"
+    run = train(*PENDULUM, *words).run_dir
+    saved = run / "config.yaml"
+    saved.write_text(re.sub(r" *running_statistics.*\n", "", saved.read_text()))
+    assert nfq.resume(run, {"stop.iterations": 2}).summary["seeds"][0]["steps"] == 80
+    assert "running_statistics: true" in saved.read_text()

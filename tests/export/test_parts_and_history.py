@@ -19,6 +19,7 @@ KINDS = {
     "mixed": [PARTS, "net.activation=tanh"],
     "nested": [PARTS, "env.kwargs.kind=nested", "net.hidden=[9]", "net.layer_norm=false"],
     "switches": [PARTS, "env.kwargs.kind=switches"],
+    "stuck": [PARTS, "env.kwargs.kind=stuck"],
     "boxes": [PARTS, "env.kwargs.kind=boxes"],
     "masks": [BARRED, "env.kwargs.form=flat"],
     "one amount": ["env.id=Pendulum-v1", "actions=factored", "env.kwargs.max_episode_steps=7"],
@@ -33,7 +34,7 @@ def restless_policy(*words):
     policy, config = result.policy(), nfq.load_config(*words)
     policy.params.weights[:] += np.random.default_rng(0).normal(0, 0.2, policy.params.weights.shape)
     policy.save("policy.npz")
-    return policy, gym.make(config.env.id, **config.env.kwargs)
+    return policy, gym.make(config.env.id, disable_env_checker=True, **config.env.kwargs)
 
 
 def compiled(cli, source):

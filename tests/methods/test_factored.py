@@ -66,7 +66,7 @@ def test_a_splines_peak_is_its_highest_point():
     assert_allclose(spline.peaks(coefficients)[1].max(1), at_peak, atol=1e-12)
 
 
-@pytest.mark.parametrize("kind", ACTIONS)
+@pytest.mark.parametrize("kind", [kind for kind in ACTIONS if kind != "stuck"])
 def test_every_action_is_in_the_space_and_is_read_back(kind):
     head, rng = head_of(ACTIONS[kind]), np.random.default_rng(0)
     chances = np.vstack([rng.random((20, head.chances)), np.zeros(head.chances)])
@@ -112,7 +112,7 @@ def test_the_engines_follow_the_reference(engine, case, monkeypatch):
         "fit.target": pick("average", "current"),
         "fit.value_range": 1,
     }
-    space = [*ACTIONS.values(), gs.MultiDiscrete([19, 1])][case % 7]
+    space = [*ACTIONS.values(), gs.MultiDiscrete([19, 1])][case % 8]
     problem, results = (pick(1, 17, 301), pick(False, True)), []
     for name in "reference", engine:
         fitter = random_fitter(space, settings | {"fit.engine": name}, *problem)
@@ -170,6 +170,41 @@ def test_a_list_stays_where_it_is_short_or_needed(words, kind):
     assert iterated("env.id=space_envs:Barred-v0", *ONCE, *words).config.actions == kind
 
 
+@pytest.mark.parametrize("actions", ["discrete", "factored"])
+def test_lists_and_parts_take_the_same_masks_and_actions(actions):
+    space = gs.Dict(a=gs.Discrete(2), b=gs.MultiDiscrete([2, 3]))
+    head, rng = describe_actions(space, 5, Asked(actions)), np.random.default_rng(0)
+    only = {"a": [0, 1], "b": ([1, 0], [0, 0, 1])}
+    for mask in only, ([0, 1], [1, 0], [0, 0, 1]), [0, 1, 1, 0, 0, 0, 1]:
+        assert str(head.decode(head.sample(rng, head.read_mask(mask)))) == str(
+            {"a": 1, "b": np.array([0, 2])}
+        )
+    assert head.read_mask({"a": None, "b": None}).all()
+    by_combination = np.arange(12).reshape(2, 2, 3) == 8
+    assert head.read_mask(by_combination.tolist()).argmax() == 8
+    for action in {"a": 1, "b": [0, 2]}, [1, 0, 2], "[1, 0, 2]":
+        assert_array_equal(head.encode(action), head.every_action()[8])
+
+
+@pytest.mark.learns
+def test_a_factored_run_starts_a_run_on_a_log_or_with_more_actions():
+    def dials(values):
+        env = space_envs.Parts()
+        env.action_space, env.pay = gs.MultiDiscrete([6, values]), lambda action: action[0] == 2
+        return gym.wrappers.TimeLimit(env, 5)
+
+    first = train("stop.steps=700", "fit.gamma=0", "fit.k=8", env_fn=lambda: dials(6))
+    log = {
+        "obs": np.zeros((36, 2)),
+        "action": np.array(first.policy().actions),
+        "reward": np.arange(36),
+    }
+    for given in {"env_fn": lambda: dials(7)}, {"dataset": log}:
+        with nfq.Trainer(config_of(f"init_from={first.run_dir}", "data.support=0"), **given) as run:
+            assert "factored" in " ".join(run.notes)
+            assert str(run.policy().act([0, 0])).startswith("[2")
+
+
 @pytest.mark.parametrize("kind", ["selectors", "named"])
 def test_what_could_be_listed_still_has_its_list(kind, cli):
     listed = iterated(*parts(kind), *ONCE, "actions=discrete").policy()
@@ -186,6 +221,12 @@ def test_what_could_be_listed_still_has_its_list(kind, cli):
     collect = "collect", "space_envs:Parts-v0", "--steps", 60, "--out", "log.csv"
     cli(*collect, "--policy", result.run_dir, "--epsilon", 0.5)
     assert "Verdict" in cli("score", result.run_dir, "log.csv")
+
+
+def test_a_factored_policy_plays_where_there_are_more_actions(cli, monkeypatch):
+    run = train(*parts("named"), *ONCE).run_dir
+    monkeypatch.setitem(ACTIONS, "named", gs.Dict(a=gs.Discrete(7, start=1), b=gs.Discrete(7)))
+    assert "mean" in cli("eval", run, "--episodes", 1).lower()
 
 
 @pytest.mark.parametrize("kind", ["switches", "nested", "boxes"])

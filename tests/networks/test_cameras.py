@@ -5,12 +5,15 @@ import numpy as np
 import onnxruntime
 import pytest
 import space_envs
+from gymnasium.spaces import Box
 from helpers import ONCE, QUICK, assert_same_checkpoint, config_of, iterated, train
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nfq
 from nfq.engines.fitter import Fitter
+from nfq.envs.describe import describe
 from nfq.networks.network import forward
+from nfq.spaces.enumerated import Enumerated
 
 SENSORS = "env.id=space_envs:Sensors-v0", "net=cnn"
 STACKED = "env.wrappers=[{_target_:gymnasium.wrappers.FrameStackObservation,stack_size:2}]"
@@ -80,6 +83,12 @@ def test_a_stack_of_colour_frames_is_one_image():
     words = "env.id=pixel_tasks:Catch-v0", "env.kwargs.layout=last", "net=cnn", STACKED, *ONCE
     frames = iterated(*words).fitter.network.frames
     assert (frames.stack, frames.channels_first) == (2, False)
+
+
+def test_a_stack_of_many_readings_is_no_camera():
+    parts = {"image": Box(0, 255, (8, 9, 9), np.uint8), "speeds": Box(-1, 1, (8, 10))}
+    spaces = describe(gym.spaces.Dict(parts), Enumerated([0]), 0, "always", is_stacked=True)
+    assert (len(spaces.cameras), spaces.readings.width) == (1, 80)
 
 
 def test_a_bad_reading_beside_an_image_is_named():

@@ -18,6 +18,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import plants
+from helpers import as_numbers
 
 import nfq
 from nfq.data import write_log
@@ -110,12 +111,6 @@ def observations_for(config, policy):
         low, high = policy.controller.covered
         return [(low + share * (high - low)).round(2).tolist() for share in (0.5, 0.52, 0.55)]
     return [[-0.5, "shut"], [0.5, "ajar"], [0.1, "shut"]]
-
-
-def as_numbers(policy, action):
-    """A Dict or a Tuple that is not one of a list becomes flat."""
-    form = getattr(policy.spaces.head, "form", None)
-    return form.flatten(action) if form and isinstance(action, dict | tuple) else np.asarray(action)
 
 
 def played(policy, observations, is_continuous):

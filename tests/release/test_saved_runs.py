@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import ROOT
+from helpers import ROOT, as_numbers
 from numpy.testing import assert_allclose
-from save_runs import as_numbers
 
 import nfq
 

@@ -38,6 +38,12 @@ def iterated(*words, **given):
     return trainer
 
 
+def as_numbers(policy, action):
+    """A Dict or a Tuple that is not one of a list becomes flat."""
+    form = getattr(policy.spaces.head, "form", None)
+    return form.flatten(action) if form and isinstance(action, dict | tuple) else np.asarray(action)
+
+
 def toy(name):
     return f"env.id=toy_envs:{name}-v0"
 

@@ -17,6 +17,7 @@ ACTIONS = {
         gear=gs.Box(-2, 2, (1,), np.int8),
         mode=gs.Discrete(3),
     ),
+    "stuck": gs.Tuple([gs.Discrete(3), gs.Box(np.float32([0, 1]), np.float32([1, 1]))]),
     "boxes": gs.Dict(arm=gs.Box(-1, 1, (2,)), grip=gs.Box(0, 1, (1,), np.float64)),
 }
 

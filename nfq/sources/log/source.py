@@ -40,8 +40,6 @@ def load_log(
     log = read_log(logs, config.data, actions)
     actions = "continuous" if log.actuators else actions
     tasks = load_tasks(config, env_fn, actions, "never", needs_list=True)
-    if tasks and not checkpoint:
-        tasks.check_can_begin()
     facts = tasks.facts() if tasks else Facts()
     if "factored" in (facts.actions, config.actions):
         raise InputError(
@@ -82,8 +80,7 @@ class LogAndSimulator(SimulatorSource):
     ) -> None:
         super().__init__(config, tasks, start)
         self.dataset, self.fingerprint = dataset, dataset.fingerprint
-        self.notes = dataset.notes
-        self.notes += tasks.training.notes
+        self.notes = [*dataset.notes, *self.notes]
         self.spaces, self.mask_width = dataset.spaces, dataset.mask_width
         self.kept_rows += dataset.count
 

@@ -24,8 +24,8 @@ UNEXPLAINED = (
 class Hindsight:
     def __init__(self, config: Config, goals: Goals) -> None:
         self.config, self.goals = config, goals
-        # Until a step shows otherwise, reaching a goal is taken to end the episode.
-        self.goes_on_at_goal = np.zeros(config.num_seeds, bool)
+        # Until a real step shows which it is. A goal that pays may be one to stay at.
+        self.goes_on_at_goal = np.full(config.num_seeds, goals.reward_at_goal > 0)
         self.explained = np.zeros((config.num_seeds, 2), np.int64)  # steps that were, and were not
 
     def state(self) -> Arrays:
@@ -73,9 +73,9 @@ class Hindsight:
         desired = rows.obs[:, goals.desired[-1]]
         reward = goals.apply(goals.compute_reward, achieved, desired)
         is_same = np.isclose(reward, rows.reward, rtol=ROUNDING, atol=ROUNDING)
-        self.goes_on_at_goal[position] |= (
-            is_same & ~ended & (reward >= goals.reward_at_goal)
-        ).any()
+        is_at_goal = is_same & (reward >= goals.reward_at_goal)
+        if is_at_goal.any():
+            self.goes_on_at_goal[position] = not ended[is_at_goal].all()
         self.explained[position] += is_same.sum(), (~is_same).sum()
         return is_same & (ended == self._ends(position, achieved, desired, reward))
 

@@ -17,6 +17,7 @@ from nfq.envs.base import EnvFn
 from nfq.envs.describe import Images
 from nfq.envs.dynamics import Dynamics, GoalDynamics
 from nfq.networks.network import Params
+from nfq.policy.listed import needs_listing
 from nfq.policy.policy import Policy
 from nfq.replay.rows import empty_rows
 from nfq.rollout.collect import Episode
@@ -42,24 +43,19 @@ class SimulatorSource(Source):
         threshold = tasks.evaluation.threshold if config.stop.reward is None else config.stop.reward
         self.threshold = math.inf if threshold is None else threshold
         self.notes, self.doubts = list(tasks.training.notes), []
-        goals, self.hindsight = tasks.training.goals, None
-        if isinstance(goals, str):
-            self.notes.append(f"There is no hindsight replay: {goals}.")
-        elif goals and config.fit.hindsight:
-            self.hindsight = Hindsight(config, goals)
+        goals = tasks.training.goals
+        self.hindsight = Hindsight(config, goals) if goals and config.fit.hindsight else None
 
     @classmethod
-    def load(
-        cls, config: Config, env_fn: EnvFn | None, start: Policy | None, is_new: bool
-    ) -> "SimulatorSource":
+    def load(cls, config: Config, env_fn: EnvFn | None, start: Policy | None) -> "SimulatorSource":
         images: Images = "always" if config.net.conv else "never"
         images = "if_it_is_one" if config.net.module else images
         actions = asked_actions(config, start)
         tasks = load_tasks(config, env_fn, actions, images, _needs_list(config, start))
+        if tasks and start and needs_listing(start, tasks.training.spaces.head):
+            tasks = load_tasks(config, env_fn, actions, images, needs_list=True)
         if tasks is None:
             raise InputError("A run needs an environment or a log.")
-        if is_new:
-            tasks.check_can_begin()
         return cls(resolve(config, tasks.facts()), tasks, start)
 
     @property
@@ -141,17 +137,20 @@ def _episode_metrics(ended: list[Episode]) -> Record:
 
 
 def asked_actions(config: Config, start: Policy | None) -> str:
-    """The key `actions`, which follows the policy of init_from unless that has a list."""
-    if config.actions == "auto" and start and start.spaces.head.kind != "discrete":
-        return start.spaces.head.kind
-    return config.actions
+    """The key `actions`, which follows the policy of init_from unless that could have a list."""
+    if config.actions != "auto" or not start or start.spaces.listing:
+        return config.actions
+    return start.spaces.head.kind
 
 
 def _needs_list(config: Config, start: Policy | None) -> bool:
     """Whether anything works only with listed actions, or with other inputs if they are not."""
     seeks_novelty = config.collect.novelty != "auto" and config.collect.novelty
-    is_own = config.net.paper or config.fit.method or config.net.hidden == []
-    return bool(start or seeks_novelty or is_own or config.fit.shorten or config.env.history)
+    is_own = config.net.paper or config.net.module or config.net.hidden == [] or config.fit.method
+    starts_listed = start and start.spaces.head.kind == "discrete"
+    return bool(
+        starts_listed or seeks_novelty or is_own or config.fit.shorten or config.env.history
+    )
 
 
 def add_hints(fitter: Fitter, dynamics: Dynamics | None) -> None:

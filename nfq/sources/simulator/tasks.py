@@ -1,5 +1,6 @@
 """The tasks that a config names, for training and for evaluation."""
 
+import functools
 from typing import NamedTuple
 
 from nfq.base.errors import InputError
@@ -9,7 +10,6 @@ from nfq.config.resolve import Facts
 from nfq.config.schema import EvalEnvConfig
 from nfq.envs.base import EnvFn, Task
 from nfq.envs.describe import Images
-from nfq.envs.goals import Goals
 from nfq.envs.loading import load_task
 from nfq.spaces.images import ImageSpaces
 
@@ -27,8 +27,7 @@ class Tasks(NamedTuple):
             has_action_mask=self.training.mask_width > 0,
             actions=spaces.head.kind,
             levels=self.training.levels,
-            has_goals=isinstance(self.training.goals, Goals),
-            goals_fault=self.training.goals if isinstance(self.training.goals, str) else None,
+            has_goals=self.training.goals is not None,
             threshold=self.evaluation.threshold,
             time_limit=self.evaluation.time_limit,
             is_image=isinstance(spaces, ImageSpaces),
@@ -37,18 +36,13 @@ class Tasks(NamedTuple):
             listed_actions=spaces.head.width if spaces.head.kind == "discrete" else 0,
         )
 
-    def check_can_begin(self) -> None:
-        """A run that has begun with them may go on."""
-        if objection := self.training.objection or self.evaluation.objection:
-            raise InputError(objection)
-
 
 def load_tasks(
     config: Config, env_fn: EnvFn | None, actions: str, images: Images, needs_list: bool
 ) -> Tasks | None:
-    kinds = actions, images, needs_list
+    load = functools.partial(load_task, actions=actions, images=images, needs_list=needs_list)
     has_env = env_fn is not None or config.env.id is not None
-    task = load_task(config.env, env_fn, *kinds) if has_env else None
+    task = load(config.env, env_fn) if has_env else None
     eval_env = evaluation_env(config)
     if config.eval.env == EvalEnvConfig():
         return Tasks(task, task) if task else None
@@ -56,7 +50,7 @@ def load_tasks(
         raise InputError("eval.env has no environment to change. Set eval.env.id or env.id.")
     if config.eval.env.id is None and env_fn and config.eval.env.kwargs:
         raise InputError("eval.env.kwargs cannot reach an env_fn. Set eval.env.id too.")
-    eval_task = load_task(eval_env, None if config.eval.env.id else env_fn, *kinds)
+    eval_task = load(eval_env, None if config.eval.env.id else env_fn)
     _check_alike(task or eval_task, eval_task)
     return Tasks(task or eval_task, eval_task)
 

@@ -40,6 +40,21 @@ def test_a_goal_that_does_not_end_an_episode_ends_no_copy(words):
     assert copies.discount.all()
 
 
+def test_a_goal_that_pays_is_not_taken_for_an_ending():
+    class Warm(space_envs.Bits):
+        def compute_reward(self, achieved, desired, info):
+            return np.exp(-np.abs(achieved - desired).sum())
+
+    _, copies = first_rows(env_fn=lambda: gym.wrappers.TimeLimit(Warm(30, ends=False), 10))
+    assert (copies.reward == 1).any()
+    assert copies.discount.all()
+
+
+@pytest.mark.parametrize("word", ["buffer.capacity=40", "collect.novelty=0.5", "fit.gamma=0"])
+def test_by_default_it_gives_way_to_other_keys(word):
+    assert iterated(BITS, *ONCE, word).config.fit.hindsight == 0
+
+
 def test_a_crash_keeps_its_own_goal_and_its_cost():
     class Fragile(space_envs.Bits):
         def step(self, action):

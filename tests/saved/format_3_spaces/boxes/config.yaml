@@ -11,6 +11,7 @@ env:
   single: false
   mask_method: action_masks
   lives: null
+  running_statistics: false
 net:
   hidden:
   - 6

@@ -10,6 +10,7 @@ env:
   single: false
   mask_method: action_masks
   lives: null
+  running_statistics: false
 net:
   hidden:
   - 6
@@ -38,7 +39,7 @@ fit:
   average: 0.97
   anneal_steps: 20000
   advantage: 0.7
-  n_step: 5
+  n_step: 3
   hint_rows: 0
   cuda_graph: false
   target: average
@@ -48,7 +49,7 @@ fit:
   huber: 0.0
   actor_rate: 1.0
   target_noise: 0.0
-  n_step_from: 0
+  n_step_from: 10000
   precision: float32
   method: null
   shorten: false
