@@ -1,5 +1,6 @@
 """Actions of several parts: their head, their network, the engines, and what is learned."""
 
+import dataclasses
 import itertools
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ from helpers import ONCE, QUICK, assert_same_checkpoint, config_of, iterated, tr
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import ENGINES, FAST_ENGINES, PLAIN, fit, random_rows
 from space_envs import ACTIONS
+from tapes import TapeRecorder
 
 import nfq
 from nfq.config import replace
@@ -133,6 +135,18 @@ def test_an_engine_acts_as_numpy_does_and_within_the_mask(engine, kind):
     found = fitter.greedy(params, 40)(live, obs, mask)
     assert_allclose(found, numpy_greedy(fitter.method, params, 40)(live, obs, mask), atol=1e-3)
     assert_array_equal(fitter.spaces.head.or_allowed(found, mask), found)
+
+
+def test_off_the_cpu_a_fit_never_reads_back_and_a_step_can_be_replayed():
+    settings, positions = (
+        {"fit.engine": "fused", "num_seeds": 2, "fit.batch_size": 32},
+        np.arange(2),
+    )
+    away, replayed, plain = (random_fitter(ACTIONS["nested"], settings, 40, True) for _ in range(3))
+    away.config = dataclasses.replace(away.config, device="meta")
+    assert away.engine.fit_on_device(away.job(positions, 0)).device.type == "meta"
+    replayed.engine.recorder = TapeRecorder()
+    assert_array_equal(fit(replayed), fit(plain))
 
 
 def test_a_random_choice_keeps_to_the_mask_and_leaves_the_later_parts_free():
