@@ -34,8 +34,11 @@ def main(argv: list[str]) -> None:
     inputs = policy.columns if is_plant and is_c else policy.spaces.feature_names()
     print(f"Wrote {out}. It takes float32 rows of: {', '.join(inputs):.300}")
     if policy.spaces.history and not is_plant:
-        keeper = f"{args.prefix}_step keeps that history" if is_c else "The caller must keep that"
-        print(f"A row also holds past steps. {keeper}: see Deploy in docs/experiments.md.")
+        keeper = f"{args.prefix}_step keeps them" if is_c else "The caller must keep them"
+        print(
+            f"A row also holds past steps, which policy.flatten does not advance. {keeper}: see "
+            "Deploy in docs/experiments.md."
+        )
     if is_plant and policy.verdict != "better":
         print(f"Warning: The verdict is {VERDICTS[policy.verdict or 'none']}.", file=sys.stderr)
     if is_plant and Path(args.run).expanduser().is_dir():

@@ -1,6 +1,5 @@
 """One seed's trained policy, as users call it."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,10 +22,6 @@ if TYPE_CHECKING:
     from nfq.policy.guard import Guard
 
 History = TypeVar("History")
-NO_HISTORY = (
-    "This policy has a history, which only act() advances, so flatten() gives every row as an "
-    "episode's first. Deploy in docs/experiments.md has a loop for an exported policy."
-)
 
 
 class _Step(NamedTuple):
@@ -48,7 +43,6 @@ class Policy:
     guard: "Guard | None" = None
     verdict: str | None = None  # where its run has judged it
     _history: Any = field(default=None, init=False)  # up to the last `act`, with its action
-    _lone_rows: int = field(default=0, init=False)  # from `flatten`, since the reset
 
     @property
     def network(self) -> Network:
@@ -69,7 +63,7 @@ class Policy:
         """`action` is where the actuators stand, which matters only to a plant's policy."""
         if action is not None:
             self.spaces.head.encode(action)
-        self._history, self._lone_rows = None, 0
+        self._history = None
 
     def act(self, obs: object, action_mask: object = None) -> Any:
         """The best action, among those that `action_mask` allows and the training log covers."""
@@ -118,11 +112,7 @@ class Policy:
         return float(self.value_of(self._state(self._history, obs), encoded)[0])
 
     def flatten(self, obs: object) -> np.ndarray:
-        """The float32 row that an exported policy takes for this observation."""
-        if self.spaces.history and self._history is None:
-            self._lone_rows += 1
-            if self._lone_rows == 2:
-                warnings.warn(NO_HISTORY, stacklevel=2)
+        """The float32 row that an exported policy takes. Only `act` advances its history."""
         return self._state(self._history, obs)[0].astype(np.float32)
 
     def save(self, path: AnyPath) -> None:

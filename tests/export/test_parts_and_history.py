@@ -136,9 +136,7 @@ def test_what_could_be_listed_is_exported_as_a_list(kind, cli):
         assert_allclose(found, q, atol=1e-4 * np.abs(q).max())
 
 
-def test_flattening_step_after_step_without_a_history_is_warned_of():
-    policy, env = restless_policy(toy("Delayed"), "env.history=1")
-    obs, _ = env.reset(seed=0)
-    policy.flatten(obs)
-    with pytest.warns(UserWarning, match="only act"):
-        policy.flatten(obs)
+def test_the_export_says_who_keeps_the_history(cli):
+    restless_policy(toy("Delayed"), "env.history=1")
+    assert "The caller must keep them" in cli("export", "policy.npz", "--out", "policy.onnx")
+    assert "nfq_step keeps them" in cli("export", "policy.npz", "--out", "policy.h")

@@ -15,7 +15,7 @@ from nfq.engines.fitter import Fitter
 from nfq.envs.making import env_maker
 from nfq.networks.convolutional import Convolution, Frames
 from nfq.networks.network import forward
-from nfq.replay.frames import FrameBuffer
+from nfq.replay.frames import FrameBuffer, Packing
 from nfq.replay.rows import Rows, empty_rows
 
 CATCH = "env.id=pixel_tasks:Catch-v0", "net=cnn"
@@ -213,8 +213,8 @@ def test_a_policy_checks_its_images_and_takes_batches():
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["net=cnn"], "needs one image"),
-        (["net=cnn", toy("Nested")], "needs one image"),
+        (["net=cnn"], "needs an image"),
+        (["net=cnn", toy("Offset")], "needs an image"),
         ([CATCH[0], "env.kwargs.zoom=30"], "set net=cnn"),
         ([*CATCH, "env.kwargs.zoom=200"], "ResizeObservation"),
         ([*CATCH, "net.conv=[[8,3]]"], "[filters,kernel,stride]"),
@@ -261,7 +261,8 @@ def test_a_ring_that_grows_for_one_seed_keeps_the_first_frames_of_the_others():
     rows = empty_rows((2, 8), 3, 0, dtype="uint8")
     rows.obs[:] = rows.next_obs[:] = 7
     rows.obs[1], rows.next_obs[1] = np.arange(48).reshape(2, 8, 3)  # 16 frames, in a ring of 9
-    buffer, both = FrameBuffer(2, 8, rows.at(0, 0), stack=1), np.arange(2)
+    packing = Packing(stack=1, pixels=rows.obs.shape[2], readings=0, dtype=rows.obs.dtype)
+    buffer, both = FrameBuffer(2, 8, rows.at(0, 0), packing), np.arange(2)
     buffer.add(both, buffer.as_stored(both, rows))
     stored = buffer.take(both, np.arange(8))
     assert_array_equal(stored.obs, rows.obs)

@@ -156,7 +156,7 @@ def test_the_search_goes_on_while_only_the_actions_have_costs():
 def test_a_row_of_several_steps_ends_before_an_exploring_action(cut):
     words = toy("Endless"), "collect.num_envs=1", f"fit.cut_returns={cut}"
     with nfq.Trainer(config_of(*words)) as trainer:
-        rows, follows, _ = trainer.source.envs.collector.collect(
+        rows, follows, *_ = trainer.source.envs.collector.collect(
             np.array([0]), lambda slots, *_: 0 * slots, 0, [Exploration(0.5, 1)]
         )
     assert rows.action.any()
