@@ -93,7 +93,7 @@ def _examine(
     if has_mask and isinstance(head, Factored):
         head = with_mask(head, asked, mask)
     spaces = describe(env.observation_space, head, config.history, images, _is_stacked(env))
-    goals, notes = None, [] if config.running_statistics else statistics.notes(env)
+    goals, notes = None, statistics.notes(env)
     try:
         goals = find_goals(env, spaces, first.obs)
     except GoalsError as error:

@@ -32,6 +32,8 @@ def end_to_end(mask: Any, form: Form, sizes: list[int]) -> np.ndarray | None:
     """
     if not is_nested(mask):
         return None
+    if not isinstance(mask, Mapping) and len(mask) > len(sizes):
+        return None  # such as a table of the combinations
     with contextlib.suppress(*MISFITS):
         flags = []
         for piece, span in zip(form.pieces, form.spans, strict=True):

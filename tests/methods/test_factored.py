@@ -200,6 +200,12 @@ def test_lists_and_parts_take_the_same_masks_and_actions(actions):
         assert_array_equal(head.encode(action), head.every_action()[8])
 
 
+@pytest.mark.parametrize("actions", ["discrete", "factored"])
+def test_a_table_of_combinations_is_not_taken_for_a_mask_of_each_choice(actions):
+    head = describe_actions(gs.Tuple([gs.Discrete(3)] * 2), 5, Asked(actions))
+    assert np.flatnonzero(head.read_mask(np.eye(3).tolist())).tolist() == [0, 4, 8]
+
+
 @pytest.mark.learns
 def test_a_factored_run_starts_a_run_on_a_log_or_with_more_actions():
     def dials(values):
