@@ -21,7 +21,6 @@ from measure import FIRST_EPISODE, spread, trained
 import nfq
 
 EPISODES = 100
-FACTORED = "actions=factored stop.solved=false"  # on a Box, to compare with the actor
 Act = Callable[[Any, dict], Any]  # from an observation and its info
 
 
@@ -52,10 +51,6 @@ CASES = {
     "Overdraft": Case(fixed(tasks.Overdraft), 30_000, "share"),
     "Hybrid": Case(fixed(tasks.Hybrid), 10_000, peer=None),
     "Gearbox": Case(fixed(tasks.Gearbox), 10_000, peer=None),
-    "Lander": Case(
-        lambda _: gym.make("LunarLanderContinuous-v3"), 40_000, "return", None, FACTORED
-    ),
-    "Pendulum": Case(lambda _: gym.make("Pendulum-v1"), 10_000, "return", None, FACTORED),
     "Camera": Case(fixed(tasks.Camera), 20_000, words="net=cnn"),
     "Fetch": Case(lambda _: gym.make("gymnasium_robotics:FetchReach-v4"), 20_000, "success", "SAC"),
     "Bits": Case(fixed(tasks.Bits), 50_000, "success", "DQN"),

@@ -25,7 +25,15 @@ def improve(model: CountedModel, expected: np.ndarray, chances: np.ndarray) -> O
     """
     habit = np.where(model.tries, model.tries + CHANCES_WEIGHT * chances.clip(0), 0)
     opinions = [_iterate(model, expected, habit, caution) for caution in CAUTIONS]
+    opinions.append(_stay(habit))  # a misleading prior can hold them all below the logger
     return max(opinions, key=lambda opinion: sure_gain(model, opinion.best))
+
+
+def _stay(habit: np.ndarray) -> Opinion:
+    """The logger's favourite action in each state."""
+    is_favourite = np.arange(habit.shape[1]) == habit.argmax(1)[:, None]
+    gain = np.where(is_favourite, 0, -np.inf)
+    return Opinion(gain, np.zeros(habit.shape), usual_actions(habit), caution=0)
 
 
 def _iterate(

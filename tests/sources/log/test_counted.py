@@ -10,6 +10,7 @@ from nfq.sources.log import counted, posterior
 from nfq.sources.log.counted_gain import counted_gain
 from nfq.sources.log.helper_fits import helper_config
 from nfq.sources.log.logged import Logged, log_spaces
+from nfq.sources.log.opinion import Opinion
 
 
 def logged(columns, gamma=GAMMA):
@@ -120,3 +121,11 @@ def test_a_loop_that_paid_by_luck_does_not_replace_a_sure_goal():
     reward = np.append([0.55, -0.25, 0.15], 1 + rng.normal(0, 0.3, 297))
     log = bandit(0 * action, 1 * action, reward, next_x=0 * action)
     assert best_actions(count(log | {"terminated": 1 - action}, gamma=0.99)).tolist() == [0]
+
+
+def test_the_loggers_habits_are_kept_where_every_improvement_is_worse(monkeypatch):
+    model = count(random_log(shares=(0.04, 0.06, 0.9)))
+    worst = np.eye(3)[exact_q().argmin(1)][model.states[:, 0].astype(int)]
+    misled = Opinion(worst, 0 * worst, worst > 0, caution=0)
+    monkeypatch.setattr(posterior, "_iterate", lambda *_: misled)
+    assert best_actions(model).tolist() == [2] * STATES
