@@ -22,9 +22,9 @@ def keep_true_rewards(env: gym.Env) -> None:
 
 
 def _divides_by_one(wrapper: gym.Wrapper) -> bool:
-    return isinstance(wrapper, NormalizeReward) and bool(
-        wrapper.return_rms.var + wrapper.epsilon == 1
-    )
+    if not isinstance(wrapper, NormalizeReward):
+        return False
+    return bool(wrapper.return_rms.var + wrapper.epsilon == 1)
 
 
 def notes(env: gym.Env) -> list[str]:

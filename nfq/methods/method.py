@@ -120,8 +120,10 @@ def numpy_greedy(method: Method, params: Params, width: int) -> Greedy:
     states = np.zeros((count, width, params.obs_mean.shape[1]), np.float32)
 
     def greedy(owners: np.ndarray, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        places, masks = np.divmod(owners, width), np.ones((count, width, mask.shape[-1]), bool)
+        places = np.divmod(owners, width)
+        masks = np.ones((count, width, mask.shape[-1]), bool)
         states[places], masks[places] = obs, mask
-        return method.best(params.weights, forward(method.network, params, states), masks)[places]
+        outputs = forward(method.network, params, states)
+        return method.best(params.weights, outputs, masks)[places]
 
     return greedy

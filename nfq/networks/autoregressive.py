@@ -65,7 +65,8 @@ class Autoregressive:
     def build(
         cls, config: Config, spaces: Spaces, sizes: list[int], amounts: int
     ) -> "Autoregressive":
-        net, (*hidden, width) = config.net, config.net.hidden
+        net = config.net
+        *hidden, width = net.hidden
         trunk = build_network(replace(net, hidden=hidden, shrink=1), spaces, width, "fan_in")
         options: dict[str, Any] = {"activation": net.activation, "layer_norm": net.layer_norm}
         value_layer = Dense(width, (), 1, initialisation=usual_initialisation(config), **options)
@@ -140,10 +141,8 @@ class Autoregressive:
 
     @classmethod
     def read_from(cls, saved: Json, trust: Trust) -> "Autoregressive":
-        trunk, value_layer = (
-            read_network(saved["trunk"], trust),
-            Dense.read_from(saved["value_layer"]),
-        )
+        trunk = read_network(saved["trunk"], trust)
+        value_layer = Dense.read_from(saved["value_layer"])
         return cls(trunk, value_layer, tuple(saved["sizes"]), saved["amounts"], saved["shrink"])
 
     def net_keys(self) -> Json:

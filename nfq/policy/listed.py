@@ -59,8 +59,6 @@ def as_dense(policy: Policy) -> Policy:
     hidden = *network.trunk.hidden, network.trunk.outputs
     dense = dataclasses.replace(network.trunk, hidden=hidden, outputs=len(every_action))
     weights = np.concatenate([weights[: network.trunk.size], last[:, :-1].ravel(), last[:, -1]])
-    method, params = (
-        QLearning(dense, policy.method.advantage),
-        policy.params._replace(weights=weights[None]),
-    )
+    method = QLearning(dense, policy.method.advantage)
+    params = policy.params._replace(weights=weights[None])
     return Policy(as_listed(policy).spaces, method, params, policy.gamma)

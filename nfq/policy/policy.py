@@ -222,9 +222,8 @@ def histories(
 
 def _as_array(actions: list[Any]) -> np.ndarray:
     """A Tuple whose parts differ in kind stays whole, as a Dict does."""
-    if not (isinstance(actions[0], tuple) and set(map(type, actions[0])) != {int}):
-        return np.array(actions)
-    return np.fromiter(actions, object, len(actions))
+    is_mixed = isinstance(actions[0], tuple) and set(map(type, actions[0])) != {int}
+    return np.fromiter(actions, object, len(actions)) if is_mixed else np.array(actions)
 
 
 def _pick(batch: Any, at: int) -> object:

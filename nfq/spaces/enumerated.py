@@ -155,8 +155,10 @@ class Enumerated:
 
     @functools.cached_property
     def _any_form(self) -> Form:
-        if self.form or self.keys:
-            return self.form or Form([Piece([key], None, "int64") for key in self.keys or ()])
+        if self.form:
+            return self.form
+        if self.keys:
+            return Form([Piece([key], None, "int64") for key in self.keys])
         return Form([Piece([], list(np.shape(self.actions[0])), "int64")])
 
     def _from_dimensions(self, end_to_end: np.ndarray) -> np.ndarray:

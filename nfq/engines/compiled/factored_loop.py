@@ -90,10 +90,8 @@ def _add_advantages(
     for at in range(1, len(parts.blocks)):
         block = parts.blocks[at]
         score(parts, block, weights, panel)
-        features, slopes = (
-            panel[block.features : block.highest],
-            deltas[block.scores : block.features],
-        )
+        features = panel[block.features : block.highest]
+        slopes = deltas[block.scores : block.features]
         clear(features)
         clear(slopes)
         for lane in range(len(rows)):
@@ -115,9 +113,12 @@ def _add_barred_deltas(
 ) -> f32:
     """Returns their loss. Only a barred score can lie above the highest allowed one."""
     loss, weight = f32(0), share * f32(BARRED_WEIGHT)
-    for at in range(1, len(parts.blocks) if mask.shape[1] else 0):
-        block = parts.blocks[at]
-        for unit in range(0 if block.is_amount else block.count):
+    if not mask.shape[1]:
+        return loss
+    for block in parts.blocks[1:]:
+        if block.is_amount:
+            continue
+        for unit in range(block.count):
             first = block.scores + unit * LANES
             for lane in range(len(rows)):
                 excess = parts.shrink * max(

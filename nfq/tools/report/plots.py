@@ -141,11 +141,8 @@ def policy_map(policy: Policy, dims: list[str] | None) -> bytes:
         name, action = label(head.names[0]), head.to_units(action)[:, 0]
         scale = {"cmap": colors, "vmin": head.low[0], "vmax": head.high[0]}
     elif isinstance(head, Factored):
-        name, action, scale = (
-            label(head.form.names[0]),
-            head.to_units(action)[:, 0],
-            {"cmap": colors},
-        )
+        name, action = label(head.form.names[0]), head.to_units(action)[:, 0]
+        scale = {"cmap": colors}
     else:
         name, count = "action", max(head.width, 2)
         scale = {"cmap": colors.resampled(count), "vmin": -0.5, "vmax": count - 0.5}
