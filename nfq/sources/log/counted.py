@@ -8,10 +8,11 @@ import numpy as np
 from nfq.base import seeding
 from nfq.config import Config
 from nfq.counts.graph import Graph
-from nfq.counts.grid import REPEATS, Grid, has_levels
+from nfq.counts.grid import REPEATS
 from nfq.counts.noise import steady_rewards
 from nfq.replay.scaling import horizon
 from nfq.sources.log import regression
+from nfq.sources.log.levels import without_noise
 from nfq.sources.log.logged import Logged, distinct
 
 MOST_STATES = 2000  # a guard's network could not tell more apart
@@ -32,12 +33,12 @@ class CountedModel:
     the model follows the logger. A state where nothing was tried leads on to an average one.
     """
 
-    def __init__(self, data: Logged, is_read: np.ndarray, gamma: float) -> None:
-        """`is_read` says which inputs tell the states apart."""
+    def __init__(self, data: Logged, before: np.ndarray, after: np.ndarray, gamma: float) -> None:
+        """`before` and `after` are each step's states, without the noise on their readings."""
         rows, self.actions = data.rows.at(0), data.spaces.head.width
         self.horizon = horizon(gamma)
         self.gamma = 1 - 1 / self.horizon
-        both = np.where(is_read, np.vstack([rows.obs, rows.next_obs]), rows.obs.mean(0))
+        both = np.vstack([before, after])
         firsts, cells = distinct(both)
         cell, next_cell = np.split(cells, 2)
         # With gamma 0 every row looks like an ending, which is all the same.
@@ -107,18 +108,16 @@ class CountedModel:
 
 
 def count(helper: Config, data: Logged, gamma: float) -> CountedModel | None:
-    """None unless the states recur, but for inputs that are shown to be only noise."""
+    """None unless the states recur, but for noise that is shown to decide nothing."""
     rows = data.rows.at(0)
-    is_read = has_levels(rows.obs)
-    if not is_read.all():
-        grid = Grid.fit(lambda at: (rows.obs[at], rows.next_obs[at]), rows.action)
-        if grid.gain[~is_read].any():
-            return None
-    states = len(distinct(rows.obs[:, is_read])[0])
-    if states > min(MOST_STATES, len(rows.obs) / REPEATS):
+    if (states := without_noise(rows)) is None:
         return None
-    model = CountedModel(data, is_read, gamma)
-    return model if is_read.all() or not _misses_something(helper, data, model) else None
+    before, after = states
+    if len(distinct(before)[0]) > min(MOST_STATES, len(before) / REPEATS):
+        return None
+    model = CountedModel(data, before, after, gamma)
+    is_exact = np.array_equal(before, rows.obs)
+    return model if is_exact or not _misses_something(helper, data, model) else None
 
 
 def _misses_something(helper: Config, data: Logged, model: CountedModel) -> bool:

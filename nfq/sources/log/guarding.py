@@ -19,6 +19,7 @@ SECOND_BEST = 0.2  # the output for a usual action, which decides where a mask b
 ITERATIONS, CHECK_EVERY = 60, 5
 MOST_CHECKED_STATES = 5000
 USUAL_REPEATS = 10  # of a counted state, so that rare ones can have fewer
+NOISY_COPIES = 10  # of each repeat
 # A policy may change from one state to the next, which the helpers' own network would blur.
 _SHARP = {"net.hidden": [64, 64], "net.layer_norm": True, "optimizer.lr": 0.01}
 
@@ -39,7 +40,7 @@ def make_guard(config: Config, data: Logged) -> Guard:
     behaviour = fit_behaviour(sharp, data, support=0, evidence=0)
     ensemble, sample = fit_ensemble(members_config(config), data, behaviour)
     model = counted.count(helper, data, config.fit.gamma)
-    lessons = _by_counts(model, ensemble) if model else _by_ensemble(data, sample, ensemble)
+    lessons = _by_counts(data, model, ensemble) if model else _by_ensemble(data, sample, ensemble)
     return teach(sharp, data.spaces, lessons)
 
 
@@ -50,7 +51,7 @@ def _by_ensemble(data: Logged, sample: np.ndarray, ensemble: Ensemble) -> Lesson
     return Lessons(rows.obs, rows.mask, opinion.is_usual, opinion.best, repeats)
 
 
-def _by_counts(model: counted.CountedModel, ensemble: Ensemble) -> Lessons:
+def _by_counts(data: Logged, model: counted.CountedModel, ensemble: Ensemble) -> Lessons:
     every_action = np.ones(model.tries.shape, bool)
     expected = ensemble.opinion(model.states, every_action).gain.astype(float)
     opinion = posterior.improve(model, expected, ensemble.chances(model.states))
@@ -59,7 +60,18 @@ def _by_counts(model: counted.CountedModel, ensemble: Ensemble) -> Lessons:
     share = np.maximum(model.visits / model.visits.sum(), occupancy / occupancy.sum())
     repeats = np.ceil(USUAL_REPEATS * np.sqrt(share * len(share))).astype(int)
     columns = model.states, every_action, opinion.is_usual, opinion.best, repeats
-    return Lessons(*(column[model.visits > 0] for column in columns))
+    lessons = Lessons(*(column[model.visits > 0] for column in columns))
+    noise = data.rows.obs[0] - model.states[model.graph.node_of_step]
+    return _with_noise(lessons, noise) if noise.any() else lessons
+
+
+def _with_noise(lessons: Lessons, noise: np.ndarray) -> Lessons:
+    """The guard will see readings, so it learns each state with the noise of many logged ones."""
+    rng = seeding.generator(0, seeding.Purpose.LOG, 7)
+    drawn = np.repeat(np.arange(len(lessons.states)), NOISY_COPIES * lessons.repeats)
+    copies = Lessons(*(column[drawn] for column in lessons))
+    readings = copies.states + rng.choice(noise, len(drawn))
+    return copies._replace(states=readings, repeats=np.ones(len(drawn), int))
 
 
 def teach(helper: Config, spaces: Spaces, lessons: Lessons) -> Guard:

@@ -9,6 +9,7 @@ from nfq.data import read_log
 from nfq.sources.log import counted, posterior
 from nfq.sources.log.counted_gain import counted_gain
 from nfq.sources.log.helper_fits import helper_config
+from nfq.sources.log.levels import nearest_levels
 from nfq.sources.log.logged import Logged, log_spaces
 from nfq.sources.log.opinion import Opinion
 
@@ -129,3 +130,36 @@ def test_the_loggers_habits_are_kept_where_every_improvement_is_worse(monkeypatc
     misled = Opinion(worst, 0 * worst, worst > 0, caution=0)
     monkeypatch.setattr(posterior, "_iterate", lambda *_: misled)
     assert best_actions(model).tolist() == [2] * STATES
+
+
+def test_noise_on_readings_with_levels_is_taken_off():
+    rng, log = np.random.default_rng(0), random_log()
+    exact = count(log)
+    blurred = {
+        name: log[name] + rng.normal(0, 0.1, len(log[name])) for name in ("wear", "next_wear")
+    }
+    model = count(log | blurred)
+    order, exact_order = np.argsort(model.states[:, 0]), np.argsort(exact.states[:, 0])
+    assert_allclose(model.states[order, 0], np.arange(STATES), atol=0.05)
+    assert model.tries[order].tolist() == exact.tries[exact_order].tolist()
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-9, 0), (1, 1e5)])
+def test_uneven_and_rare_levels_are_found_in_any_units(scale, offset):
+    rng = np.random.default_rng(0)
+    true = np.repeat([0, 1, 2, 7, 8], [50_000, 50_000, 2, 1, 300])
+    found = nearest_levels(offset + scale * (true + rng.normal(0, 0.1, len(true))))
+    assert np.rint((found - offset) / scale).tolist() == true.tolist()
+    assert len(np.unique(found)) == 5
+
+
+def test_a_state_that_moves_within_far_apart_ranges_is_not_taken_for_levels():
+    steps = np.arange(2000)
+    position = 100 * (steps // 500) + np.sin(steps / 7)
+    assert count({"x": position, "action": steps % 2, "reward": 0 * position}) is None
+
+
+def test_levels_that_run_together_are_not_counted():
+    rng, steps = np.random.default_rng(0), np.arange(2000)
+    reading = steps // 20 % 10 + rng.normal(0, 0.4, 2000)
+    assert count({"x": reading, "action": steps % 2, "reward": 0 * reading}) is None
