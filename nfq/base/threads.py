@@ -1,8 +1,11 @@
 """Threads for compiled code, which Python cannot interrupt."""
 
+import contextlib
+import contextvars
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import TypeVar
 
 from nfq.base.errors import NfqError
 
@@ -10,6 +13,8 @@ from nfq.base.errors import NfqError
 WORK_PER_CALL = 4_000_000_000
 # How long work that was told to stop is waited for. Windows takes signals only between waits.
 WAIT_SECONDS = 0.2
+
+Result = TypeVar("Result")
 
 
 def in_threads(
@@ -43,6 +48,26 @@ def in_threads(
             if stopping:
                 stopping.set()
             raise
+
+
+@contextlib.contextmanager
+def in_background(
+    work: Callable[[], Result], stopping: threading.Event
+) -> Iterator[Future[Result]]:
+    """It runs beside the `with` block, which waits for it. A signal or an error sets `stopping`."""
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            running = pool.submit(contextvars.copy_context().run, work)  # with NumPy's error state
+        except RuntimeError as error:
+            raise NfqError(f"Cannot run 2 threads: {error}. Set threads=1.") from None
+        try:
+            yield running
+            while not running.done():
+                wait([running], WAIT_SECONDS)
+        finally:
+            while not running.done():
+                stopping.set()  # again and again, since the work clears it as it begins
+                wait([running], WAIT_SECONDS)
 
 
 def in_daemon_threads(work: Callable[[int], None], count: int, stop: Callable[[], None]) -> None:

@@ -4,10 +4,12 @@ from typing import Any
 
 Recipe = dict[str, Any]  # by dotted key
 
-DISCRETE: Recipe = {"fit.batch_size": 128, "stop.steps": 100_000, "stop.iterations": 30}
+COMMON: Recipe = {"fit.batch_size": 128, "stop.steps": 100_000, "stop.iterations": 30}
+# Early on it is the number of gradient steps that counts, and hardly their rows.
+DISCRETE = COMMON | {"fit.batch_share": 1 / 32}
 # For a log whose only signal is the few rows where an episode fails. No new data corrects an
 # overfit to them, so the network is kept much smoother.
-SMOOTH = DISCRETE | {
+SMOOTH = COMMON | {
     "net.hidden": [32, 32],
     "net.activation": "tanh",
     "net.layer_norm": False,
@@ -18,7 +20,7 @@ SMOOTH = DISCRETE | {
     "fit.value_range": 0.25,
 }
 # Its actions are seldom tried twice, so it overfits sooner, and a row's later steps soon go stale.
-FACTORED = DISCRETE | {
+FACTORED = COMMON | {
     "optimizer.lr": 8e-3,
     "optimizer.weight_decay": 0.1,
     "fit.steps_per_target": 8,
@@ -28,7 +30,7 @@ FACTORED = DISCRETE | {
     "fit.n_step": 1,
     "collect.hold": 1,
 }
-CONTINUOUS = DISCRETE | {
+CONTINUOUS = COMMON | {
     "net.hidden": [128, 128],
     "net.shrink": 1.0,
     "optimizer.lr": 2e-3,
@@ -76,7 +78,7 @@ PLANT = CONTINUOUS | {
     "collect.random_steps": 0,
     "stop.steps": 60_000,
 }
-PIXELS = DISCRETE | {
+PIXELS = COMMON | {
     "net.hidden": [128],
     "fit.batch_share": 1 / 8,
     "fit.steps_per_target": 4,

@@ -8,7 +8,7 @@ from nfq.config import recipes
 from nfq.config.keys import declared, flatten, replace
 from nfq.config.prepare import does_collect
 from nfq.config.recipes import Recipe
-from nfq.config.schema import Config
+from nfq.config.schema import OVERLAP_AFTER, Config
 from nfq.config.section import Usual
 
 LEARNING_RATES = {"rmsprop": 1e-3, "rprop": 1e-2, "sgd": 0.25}
@@ -44,6 +44,7 @@ class Facts:
     horizon: int | None = None  # set for a plant, whose model is the environment
     levels: int | None = None  # the default of env.levels for this task
     has_goals: bool = False
+    steps_in_python: bool = False  # one environment after another
 
     @property
     def is_continuous(self) -> bool:
@@ -89,6 +90,7 @@ def resolve(config: Config, facts: Facts) -> Config:
         chosen["fit.advantage"] = 0.0
     chosen["collect.novelty"] = _novelty(config, facts, collects, hindsight)
     chosen["fit.hindsight"] = hindsight
+    chosen["collect.overlap"] = collects and _overlaps(config, facts, defaults | given)
     can_shorten = bool(chosen["collect.novelty"]) and not facts.is_continuous
     if config.fit.shorten is None:
         chosen["fit.shorten"] = can_shorten and "fit.gamma" not in given
@@ -177,6 +179,16 @@ def _following_other_keys(config: Config, facts: Facts, values: Recipe) -> Recip
     if has_head_start or config.collect.epsilon_steps == 0 or config.env.single:
         defaults["collect.random_steps"] = 0
     return defaults
+
+
+def _overlaps(config: Config, facts: Facts, values: Recipe) -> bool:
+    """Compiled steps take no time to speak of, and a fit on images needs every core."""
+    if config.collect.overlap is not None:
+        return config.collect.overlap
+    has_long_memory = (config.buffer.capacity or math.inf) >= OVERLAP_AFTER * values[
+        "collect.steps"
+    ]
+    return facts.steps_in_python and has_long_memory and not (facts.is_image or config.env.single)
 
 
 def _hindsight(config: Config, facts: Facts, steps: int) -> float:

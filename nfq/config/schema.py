@@ -14,6 +14,7 @@ from nfq.base.imports import importable_name
 from nfq.config.section import Section, UsualFloat, UsualInt, key
 
 LONGEST_HISTORY = 10**4
+OVERLAP_AFTER = 25  # iterations. By then a fit hardly misses the newest one's rows.
 
 
 @dataclass
@@ -210,6 +211,9 @@ class CollectConfig(Section):
     cut_runaways: bool = key(None, usual=False, older=False)
     """End a training episode whose [costs run away](continuous.md#unstable-plants), as a time limit
     would."""
+    overlap: bool = key(None, usual=False, older=False)
+    """After the first 25 iterations, [collect and check during the fit](algorithm.md#overlap). It
+    is on for a simulator in Python, unless it gives images or is a rig."""
 
 
 @dataclass
@@ -413,6 +417,10 @@ class Config(Section):
     def new_rows(self) -> int:
         """For each seed in an iteration: the steps, and their copies with other goals."""
         return round(self.collect.steps / (1 - float(self.fit.hindsight)))
+
+    def overlaps_after(self, iterations: int) -> bool:
+        """Whether the iteration that follows so many collects during its fit."""
+        return self.collect.overlap and iterations >= OVERLAP_AFTER
 
     @property
     def most_iterations(self) -> float:

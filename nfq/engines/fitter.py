@@ -1,7 +1,9 @@
 """A replay buffer, its scaling, each seed's network, and the engine that fits one to the other."""
 
+import contextlib
 import dataclasses
 import functools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from nfq.base import machine
 from nfq.base.archive import Arrays
 from nfq.base.errors import InputError
 from nfq.base.stopwatch import Stopwatch
+from nfq.base.threads import in_background
 from nfq.config import Config
 from nfq.engines.choice import Choice, choose, choose_acting
 from nfq.engines.job import Engine, Job, Learner, Setup, Statistics
@@ -90,6 +93,27 @@ class Fitter:
         self.rescale(positions)
         table = self.engine.fit(self.job(positions, iteration))
         return Statistics.of_table(table, self.method)
+
+    @contextlib.contextmanager
+    def fitting(self, positions: np.ndarray, iteration: int) -> Iterator[Callable[[], Statistics]]:
+        """`fit`, beside a `with` block that leaves the buffer and the learner alone.
+
+        It gives a function that returns the result afterwards. With one thread, or with an engine
+        that holds the interpreter's lock, that function does the work.
+        """
+        with self.watch("fit"):
+            self.rescale(positions)
+            job, engine = self.job(positions, iteration), self.engine
+
+        def work() -> Statistics:
+            with self.watch("fit"):
+                return Statistics.of_table(engine.fit(job), self.method)
+
+        if self.choice.threads == 1 or engine.stopping is None:
+            yield work
+        else:
+            with in_background(work, engine.stopping) as running:
+                yield running.result
 
     def rescale(self, positions: np.ndarray) -> None:
         """Bring the scales and the bounds up to date with the rows."""

@@ -1,6 +1,7 @@
 """What every engine is given, and what it gives back."""
 
 import math
+import threading
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -171,6 +172,10 @@ class Job:
 
 
 class Engine(Protocol):
+    @property
+    def stopping(self) -> threading.Event | None:
+        """Ends a fit early. Only an engine that has one can fit in the background."""
+
     def __init__(self, setup: Setup) -> None: ...
 
     @staticmethod

@@ -58,6 +58,8 @@ class Scales(NamedTuple):
 
 
 class TorchEngine:
+    stopping = None
+
     def __init__(self, setup: Setup) -> None:
         self.config, self.method, self.learner = setup.config, setup.method, setup.learner
         self.network, self.threads = setup.method.network, setup.threads

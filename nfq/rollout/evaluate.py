@@ -1,6 +1,7 @@
 """Plays whole episodes. Each one counts once, so short ones are not favoured."""
 
 import itertools
+from collections.abc import Generator
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,9 @@ class Episodes(NamedTuple):
     def join(self, more: "Episodes") -> "Episodes":
         return Episodes(*map(np.hstack, zip(self, more, strict=True)))
 
+    def of_policy(self, at: int) -> "Episodes":
+        return Episodes(*(column[at, None] for column in self))
+
     @property
     def episodes(self) -> np.ndarray:
         return np.count_nonzero(self.lengths, 1)
@@ -53,10 +57,28 @@ class Episodes(NamedTuple):
         return np.sqrt(self.mean(deviations**2) / self.episodes)
 
 
+# Episodes under way. Each `next` plays a little, and gives the number of steps that it took.
+Playing = Generator[int, None, Episodes]
+
+
 @keeping_callers_state()
+def to_the_end(playing: Playing) -> Episodes:
+    try:
+        while True:
+            next(playing)
+    except StopIteration as end:
+        played: Episodes = end.value
+        return played
+
+
 def play_episodes(
-    stepper: Stepper, greedy: Greedy | None, seeds: np.ndarray, counts: np.ndarray, max_steps: int
-) -> Episodes:
+    stepper: Stepper,
+    greedy: Greedy | None,
+    seeds: np.ndarray,
+    counts: np.ndarray,
+    max_steps: int,
+    pause_every: int | None = None,
+) -> Playing:
     """Policy p plays the episodes of seeds[p, :counts[p]]. With no `greedy`, at random."""
     played = Episodes.zeros(seeds.size)
     wanted = np.flatnonzero(np.arange(seeds.shape[1]) < counts[:, None])
@@ -67,8 +89,10 @@ def play_episodes(
         try:
             stepper.start(indices, seeds.ravel()[wave])
             while len(indices):
-                left = max_steps - stepper.lengths[indices]
-                is_over = stepper.play(acting, indices, wave[indices], left)
+                before = stepper.lengths[indices]
+                limits = np.minimum(max_steps - before, pause_every or max_steps)
+                is_over = stepper.play(acting, indices, wave[indices], limits)
+                yield int((stepper.lengths[indices] - before).sum())
                 played.capped[wave[indices]] = ~is_over
                 indices = indices[~is_over & (stepper.lengths[indices] < max_steps)]
         except StepFault as fault:

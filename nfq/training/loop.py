@@ -5,13 +5,14 @@ its value is `config.seed` plus that.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Self, cast
 
 import numpy as np
 
 from nfq.base.errors import InputError
 from nfq.engines.fitter import Fitter
+from nfq.engines.job import Statistics
 from nfq.methods.choice import build_method
 from nfq.policy.policy import Policy
 from nfq.replay.buffer import capacity_for
@@ -19,7 +20,7 @@ from nfq.training import warm_start
 from nfq.training.diagnosis import fit_metrics, has_diverged
 from nfq.training.progress import Progress
 from nfq.training.records import Metrics, Record
-from nfq.training.source import Source
+from nfq.training.source import Experience, Source
 
 
 class Loop:
@@ -34,6 +35,7 @@ class Loop:
         self.progress = Progress(self.fitter.averaged, self.config.collect.steps)
         self.evaluator = source.open(self.fitter, self.progress)
         self.watch = self.fitter.watch
+        self.hold_signals: Callable[[], None] = lambda: None  # until the iteration is saved
 
     def iterate(self) -> list[Record]:
         """One iteration. Returns a record of metrics for each seed that took part."""
@@ -42,35 +44,58 @@ class Loop:
             return []
         self.progress.final = None
         seconds_before = dict(self.watch.seconds)
+        overlaps = self.config.overlaps_after(self._iteration(positions))
         with self._at_work():
-            collected = self.collect(positions)
-            fitted = self.fit(positions)
-            evaluated = self.evaluate(positions)
+            phases = self._overlapped(positions) if overlaps else self._in_turn(positions)
         times = self._times(seconds_before)
-        return [self._record(p, collected, fitted, evaluated) | times for p in positions.tolist()]
+        return [self._record(position, *phases) | times for position in positions.tolist()]
 
-    def collect(self, positions: np.ndarray) -> Metrics:
-        """Act, and put the new rows into the replay buffer."""
+    def _in_turn(self, positions: np.ndarray) -> list[Metrics]:
+        collected = self.store(positions, self.collect(positions))
+        fitted = self.adopt(positions, self.fit(positions))
+        evaluated = self.evaluate(positions)
+        return [collected, fitted, evaluated]
+
+    def _overlapped(self, positions: np.ndarray) -> list[Metrics]:
+        """The fit takes the rows that are already there, while the policy before it acts."""
+        with self.fitter.fitting(positions, self._iteration(positions)) as result:
+            experience = self.collect(positions)
+            with self.watch("eval"):
+                self.evaluator.play_on(len(positions) * self.config.collect.steps)
+        fitted = self.adopt(positions, result())
+        evaluated = self.evaluate(positions)
+        self.hold_signals()  # the new rows may replace some that this fit would need at a resume
+        return [self.store(positions, experience), fitted, evaluated]
+
+    def collect(self, positions: np.ndarray) -> Experience | None:
+        """Act with the last policies."""
         with self.watch("collect"):
-            experience = self.source.collect(positions)
-            if experience is None:
-                return {}
+            return self.source.collect(positions)
+
+    def store(self, positions: np.ndarray, experience: Experience | None) -> Metrics:
+        """Put the new rows into the replay buffer."""
+        if experience is None:
+            return {}
+        with self.watch("collect"):
             self.fitter.add(positions, experience.rows, experience.follows)
             self.source.review(positions, experience)
         return experience.metrics
 
-    def fit(self, positions: np.ndarray) -> Metrics:
+    def fit(self, positions: np.ndarray) -> Statistics:
         """Fit to fit.k target networks in turn, as in `methods/q_learning.py`."""
-        fitter, progress = self.fitter, self.progress
-        iteration = int(progress.iterations[positions[0]])
+        iteration = self._iteration(positions)
         with self.watch("fit"):
             if self.config.init_from and iteration == 0:
-                warm_start.rescale_keeping_values(fitter, positions)
-            found = fitter.fit(positions, iteration)
-            diverged = progress.diverged[positions] = has_diverged(fitter, positions, found)
-            progress.last.put(positions[~diverged], fitter.averaged)  # the others keep theirs
-            progress.iterations[positions] += 1
-            return fit_metrics(fitter, positions, found, diverged)
+                warm_start.rescale_keeping_values(self.fitter, positions)
+            return self.fitter.fit(positions, iteration)
+
+    def adopt(self, positions: np.ndarray, found: Statistics) -> Metrics:
+        """The fitted networks become the last policies, unless they have diverged."""
+        fitter, progress = self.fitter, self.progress
+        diverged = progress.diverged[positions] = has_diverged(fitter, positions, found)
+        progress.last.put(positions[~diverged], fitter.averaged)
+        progress.iterations[positions] += 1
+        return fit_metrics(fitter, positions, found, diverged)
 
     def evaluate(self, positions: np.ndarray) -> Metrics:
         """Check the policies that are due."""
@@ -78,7 +103,8 @@ class Loop:
         if every is None:
             # Checks come irregularly, so a record without one repeats the latest scores.
             latest = self.progress.latest_checks(positions)
-            return latest | self._check(sound[self.evaluator.affords_check(sound)])
+            with self.watch("eval"):
+                return latest | self.evaluator.check_within_budget(sound)
         return self._check(sound[self.progress.iterations[sound] % every == 0]) if every else {}
 
     def finish(self) -> list[Record]:
@@ -109,6 +135,10 @@ class Loop:
 
     def __exit__(self, *_: object) -> None:
         self.source.close()
+
+    def _iteration(self, positions: np.ndarray) -> int:
+        """How many those seeds have done."""
+        return int(self.progress.iterations[positions[0]])
 
     def _next_positions(self) -> np.ndarray:
         if self.watch.seconds["total"] >= 60 * (self.config.stop.minutes or np.inf):

@@ -25,6 +25,13 @@ class FinalReturns(NamedTuple):
     capped: np.ndarray  # the share that was cut at eval.max_steps
 
 
+class Snapshots(NamedTuple):
+    """A policy of each seed."""
+
+    params: Params
+    iterations: np.ndarray  # [P], after which each was taken
+
+
 class Progress:
     def __init__(self, params: Params, steps_per_iteration: int) -> None:
         count = len(params.weights)
@@ -64,6 +71,10 @@ class Progress:
         return self.iterations * self.steps_per_iteration
 
     @property
+    def latest(self) -> Snapshots:
+        return Snapshots(self.last, self.iterations)
+
+    @property
     def solved(self) -> np.ndarray:
         return self.solved_at >= 0
 
@@ -92,17 +103,22 @@ class Progress:
         return [f"{name} {statistics.median(scores):.4g}"] if scores else []
 
     def record(
-        self, positions: np.ndarray, scores: np.ndarray, has_just_solved: np.ndarray | bool = False
+        self,
+        positions: np.ndarray,
+        scores: np.ndarray,
+        has_just_solved: np.ndarray | bool = False,
+        earlier: Snapshots | None = None,
     ) -> None:
-        """Score the last policies. A tie goes to the later one, which has seen more data."""
+        """Score the last policies, or earlier ones. A tie goes to the one that has seen more."""
+        policies, iterations = earlier or self.latest
         self.last_score[positions] = scores
-        self.evaluated[positions] = self.iterations[positions]
+        self.evaluated[positions] = iterations[positions]
         before = self.best_score[positions]
         has_risen = (scores > before) | np.isnan(before) | has_just_solved
         self.since_better[positions] = np.where(has_risen, 0, self.since_better[positions] + 1)
         better = positions[has_risen | (scores == before)]
         self.best_score[better] = self.last_score[better]
-        self.best.put(better, self.last)
+        self.best.put(better, policies)
 
     def params(self, position: int, which: str) -> Params:
         """A copy of one seed's "best" or "last" parameters."""

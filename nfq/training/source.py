@@ -30,12 +30,16 @@ class Evaluator(Protocol):
 
     warnings: list[str]  # for the user
 
-    def affords_check(self, positions: np.ndarray) -> np.ndarray:
-        """Whether each seed's budget allows a check. It is asked only if eval.every is None."""
-        return np.ones(len(positions), bool)
-
     def check(self, positions: np.ndarray) -> Metrics:
         """Score the last policies."""
+
+    def check_within_budget(self, positions: np.ndarray) -> Metrics:
+        """It takes the place of `check` if eval.every is None, and may leave some for later."""
+        return self.check(positions) if len(positions) else {}
+
+    def play_on(self, steps: int) -> None:
+        """Go on with the checks that were left for later, while a fit runs."""
+        return
 
     def finish(self) -> None:
         """Measure what the run ends with."""

@@ -146,13 +146,13 @@ class Pair:
         return np.eye(self.task.actions)[choice]
 
 
-def _stochastic_task(number: int, rng: np.random.Generator) -> Task:
+def _stochastic_task(number: int, rng: np.random.Generator, blur: float) -> Task:
     kinds = TUNED if number >= small_tasks.FIRST_FOR_TUNING else TUNED + PUT_ASIDE
     while True:
         task = kinds[number % len(kinds)](rng)
         if any(len(events) > 1 for events in task.events.values()):
             break
-    task = small_tasks.with_some_form(task, rng)
+    task = replace(task, jitter=blur) if blur else small_tasks.with_some_form(task, rng)
     if task.name.startswith("garnet") and task.form != "labels":  # its states have no order
         return replace(task, name="garnet, labels", form="labels", jitter=0, static=0)
     return task
@@ -166,18 +166,18 @@ def _habits(task: Task, rng: np.random.Generator) -> np.ndarray:
     return np.eye(task.actions)[guess.argmax(1)]
 
 
-def draw(number: int) -> Pair:
-    """The numbers for tuning never give a kind that was put aside."""
+def draw(number: int, blur: float = 0) -> Pair:
+    """The numbers for tuning never give a kind that was put aside. `blur` sets the jitter."""
     rng = np.random.default_rng([number, 1])
     while True:
-        pair = _any_pair(number, rng)
+        pair = _any_pair(number, rng, blur)
         # Where neither differs from a constant action, the log has found no reward to learn from.
         if any(abs(pair.task.grade(x)) > NOTHING for x in (pair.logger, pair.counted_policy())):
             return pair
 
 
-def _any_pair(number: int, rng: np.random.Generator) -> Pair:
-    task = _stochastic_task(number, rng)
+def _any_pair(number: int, rng: np.random.Generator, blur: float) -> Pair:
+    task = _stochastic_task(number, rng, blur)
     habits, errors, count = _habits(task, rng), rng.choice(ERRORS), rng.choice(ROWS)
     habit, place = habits.argmax(1), {state: at for at, state in enumerate(task.states)}
     env, rows, episode = small_tasks.Env(task), [], 0

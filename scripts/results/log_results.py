@@ -1,6 +1,6 @@
 """The defaults on generated pairs of a task and its log, as in docs/results.md.
 
-usage: python scripts/results/log_results.py FILE.jsonl FIRST COUNT [KEY=VALUE ...]
+usage: python scripts/results/log_results.py FILE.jsonl FIRST COUNT [blurred] [KEY=VALUE ...]
 It adds to the file, and prints the table for all that the file holds. Tune on numbers from 500.
 """
 
@@ -19,6 +19,7 @@ import nfq
 from nfq.run import scoring
 
 CLOSE, WORSE, GAINING = 0.05, 0.02, 0.2
+BLUR = 0.3  # of the distance between two states, whose readings then run together
 
 
 class OrElse:
@@ -45,9 +46,9 @@ def learn(pair: log_pairs.Pair, *words: str) -> tuple[nfq.Config, nfq.Policy]:
 
 
 def measure(number: int, *words: str) -> dict:
-    pair, start = log_pairs.draw(number), time.process_time()
-    task = pair.task
-    config, policy = learn(pair, f"seed={number}", *words)
+    pair = log_pairs.draw(number, BLUR if "blurred" in words else 0)
+    task, start = pair.task, time.process_time()
+    config, policy = learn(pair, f"seed={number}", *(word for word in words if word != "blurred"))
     seconds = time.process_time() - start
     shares = task.shares(OrElse(policy, pair.columns["action"]))
     return {

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nfq
 from nfq.replay.rows import empty_rows, join_steps
-from nfq.rollout.evaluate import Episodes, play_episodes
+from nfq.rollout.evaluate import Episodes, play_episodes, to_the_end
 from nfq.rollout.exploration import Exploration
 from nfq.spaces.enumerated import Enumerated
 
@@ -43,13 +43,15 @@ def test_a_value_that_does_not_fit_is_named_and_the_run_is_kept(fault, field, va
 
 def test_each_evaluation_episode_counts_once():
     with nfq.Trainer(config_of(toy("ShortOrLong"))) as trainer:
-        played = play_episodes(
+        playing = play_episodes(
             trainer.source.envs.stepper,
             lambda slots, *_: 0 * slots,
             np.array([[0, 1]]),
             np.array([2]),
             1000,
+            pause_every=7,
         )
+        played = to_the_end(playing)
     assert played.lengths.mean() == played.returns.mean() == 51
 
 

@@ -9,26 +9,21 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import ONCE, QUICK, assert_same_checkpoint, config_of, finish, start, toy, train
+from helpers import (
+    ONCE,
+    QUICK,
+    assert_same_run,
+    config_of,
+    finish,
+    start,
+    toy,
+    train,
+)
 from machine_task import random_log
 from problems import ENGINES
 
 import nfq
 from nfq.run import folder
-
-
-def learning(run):
-    """The metrics, less the times."""
-    return [
-        {tag: x for tag, x in record.items() if "time" not in tag and tag != "seconds"}
-        for record in folder.read_metrics(run)
-    ]
-
-
-def assert_same_run(run, other):
-    assert_same_checkpoint(run, other)
-    assert learning(run) == learning(other)
-    assert folder.read_summary(run)["seeds"] == folder.read_summary(other)["seeds"]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import nfq
 from nfq.base import archive
 from nfq.config import replace, yaml_files
 from nfq.config.keys import all_keys
+from nfq.run import folder
 
 ROOT = Path(__file__).parents[2]
 QUICK = "fit.k=2", "fit.steps_per_target=4", "collect.steps=40", "eval.episodes=2"
@@ -71,3 +72,17 @@ def assert_same_checkpoint(run, other):
     assert first.keys() == second.keys()
     for name, array in first.items():
         np.testing.assert_array_equal(second[name], array, err_msg=name)
+
+
+def learning(run):
+    """The metrics, less the times."""
+    return [
+        {tag: x for tag, x in record.items() if "time" not in tag and tag != "seconds"}
+        for record in folder.read_metrics(run)
+    ]
+
+
+def assert_same_run(run, other):
+    assert_same_checkpoint(run, other)
+    assert learning(run) == learning(other)
+    assert folder.read_summary(run)["seeds"] == folder.read_summary(other)["seeds"]

@@ -55,7 +55,8 @@ class CompiledEngine:
 
     @staticmethod
     def useful_threads(config: Config, network: Network, batch_size: int) -> int:
-        return config.num_seeds * threads_for_one_seed(network, batch_size)
+        for_simulator = int(config.collect.overlap)
+        return config.num_seeds * threads_for_one_seed(network, batch_size) + for_simulator
 
     @staticmethod
     def greedy(method: Method, params: Params, width: int) -> Greedy:
@@ -65,11 +66,7 @@ class CompiledEngine:
 
     def fit(self, job: Job) -> np.ndarray:
         statistics = np.zeros((len(job.positions), self.columns), f32)
-        threads = len(self.scratch)
-        # The split of a seed's rows decides the order of its sums. It depends on the config
-        # alone, so that a seed's result does not change when others finish.
-        threads_per_seed = max(threads // self.config.num_seeds, 1)
-        group_size = min(threads_per_seed, threads_for_one_seed(self.network, job.batch_size))
+        threads, group_size = len(self.scratch), self._group_size(job)
         waiting = enumerate(job.positions.tolist())
 
         def lead_group(group: int) -> None:
@@ -82,6 +79,17 @@ class CompiledEngine:
         self.stopping.clear()
         in_threads(lead_group, min(threads // group_size, len(job.positions)), self.stopping)
         return statistics
+
+    def _group_size(self, job: Job) -> int:
+        """How many threads share a seed's rows, which decides the order of its sums.
+
+        It depends on the config alone, so that a seed's result does not change when others finish.
+        """
+        threads, useful = len(self.scratch), threads_for_one_seed(self.network, job.batch_size)
+        # Two halves of a minibatch gain less from a core than the simulator beside them does.
+        if self.config.overlaps_after(job.iteration) and useful <= 2:
+            threads -= 1
+        return min(max(threads // self.config.num_seeds, 1), useful)
 
     def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
         rows = self.buffer.of_seed(position)

@@ -96,6 +96,7 @@ class PlantModel(SimulatorSource):
         super().open(fitter, progress)
         evaluator = _PlantEvaluator(self.config, progress, self.envs, self.threshold)
         evaluator.has_law = isinstance(self.plant.controller, Regulator)
+        self.evaluator = evaluator
         return evaluator
 
     def policy(self, params: Params) -> PlantPolicy:

@@ -5,6 +5,7 @@ figures at the end. Each has a small allowance beside, so that a short run is ev
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,22 @@ Plan = Callable[[Episodes], np.ndarray]
 
 def exactly(episodes: int) -> Plan:
     return lambda played: episodes - played.episodes
+
+
+class CheckSize(NamedTuple):
+    """For each seed."""
+
+    episodes: np.ndarray  # that are wanted
+    steps: np.ndarray  # that they may take
+
+    def plan(self, max_steps: int) -> Plan:
+        def plan(played: Episodes) -> np.ndarray:
+            # No more start at once than could all run to the cap.
+            affordable = (self.steps - played.steps) // max_steps
+            counts = np.minimum(self.episodes - played.episodes, affordable)
+            return np.maximum(counts, np.where(played.episodes == 0, 1, 0))
+
+        return plan
 
 
 class EvalBudget:
@@ -66,18 +83,13 @@ class EvalBudget:
     def check_plan(self, positions: np.ndarray) -> Plan:
         if not self.adapts_episodes:
             return exactly(self.eval.episodes)
+        return self.check_size(positions).plan(self.max_steps)
+
+    def check_size(self, positions: np.ndarray) -> CheckSize:
         left = self._left(positions)
         length = np.maximum(self.progress.last_length[positions], 1)
         wanted = (left // (CHECKS_AHEAD * length)).astype(int)
-        wanted = wanted.clip(self._fewest_episodes(positions), self.eval.episodes)
-
-        def plan(played: Episodes) -> np.ndarray:
-            # No more start at once than could all run to the cap.
-            affordable = (left - played.steps) // self.max_steps
-            counts = np.minimum(wanted - played.episodes, affordable)
-            return np.maximum(counts, np.where(played.episodes == 0, 1, 0))
-
-        return plan
+        return CheckSize(wanted.clip(self._fewest_episodes(positions), self.eval.episodes), left)
 
     def closing_steps(self) -> np.ndarray:
         """[P], in one share."""

@@ -1,18 +1,15 @@
 """The figures that a run ends with, and whether they beat policies that have learned nothing."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from nfq.base.seeding import Purpose
 from nfq.rollout.evaluate import Episodes
 from nfq.sources.simulator import constants, shortfalls
-from nfq.sources.simulator.budget import EvalBudget, Plan
+from nfq.sources.simulator.budget import EvalBudget
 from nfq.sources.simulator.constants import Constants
 from nfq.sources.simulator.environments import Environments, Players
+from nfq.sources.simulator.solve_test import Play
 from nfq.training.progress import FinalReturns
-
-Play = Callable[[Players, np.ndarray, Purpose, Plan], Episodes]
 
 
 class Closing:

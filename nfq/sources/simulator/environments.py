@@ -11,7 +11,7 @@ from nfq.envs.base import ActionSubset, Envs, Task
 from nfq.envs.opening import is_batched, open_envs
 from nfq.networks.network import Params
 from nfq.rollout.collect import Collector
-from nfq.rollout.evaluate import Episodes, play_episodes
+from nfq.rollout.evaluate import Playing, play_episodes
 from nfq.rollout.stepper import Stepper
 from nfq.sources.simulator.constants import Constants
 from nfq.sources.simulator.tasks import Tasks
@@ -78,7 +78,9 @@ class Environments:
         native, threads = cast("NativeEnvs", envs), self.fitter.choice.threads
         return CompiledStepper(native, self.fitter.spaces, slots, threads)
 
-    def play(self, policies: Players, seeds: np.ndarray, counts: np.ndarray) -> Episodes:
+    def play(
+        self, policies: Players, seeds: np.ndarray, counts: np.ndarray, pause_every: int | None
+    ) -> Playing:
         """Policy p plays the episodes of seeds[p, :counts[p]]."""
         greedy = None
         if isinstance(policies, Constants):
@@ -86,7 +88,7 @@ class Environments:
         elif policies:
             greedy = self.fitter.greedy(policies, seeds.shape[1])
             greedy = self.guard.restrict(greedy) if self.guard else greedy
-        return play_episodes(self.stepper, greedy, seeds, counts, self.max_steps)
+        return play_episodes(self.stepper, greedy, seeds, counts, self.max_steps, pause_every)
 
     def highest_returns(self) -> np.ndarray:
         """[P], the most that the rewards seen in training allow an evaluation episode."""

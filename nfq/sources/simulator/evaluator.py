@@ -2,24 +2,23 @@
 
 import math
 import statistics
+from collections.abc import Callable
 
 import numpy as np
 
 from nfq.base import seeding
 from nfq.base.seeding import Purpose
 from nfq.config import Config
-from nfq.rollout.evaluate import Episodes
-from nfq.sources.simulator.budget import EvalBudget, Plan, exactly
+from nfq.rollout.evaluate import Episodes, Playing, to_the_end
+from nfq.sources.simulator.budget import EvalBudget, Plan
 from nfq.sources.simulator.closing import Closing
+from nfq.sources.simulator.deferred import DeferredChecks
 from nfq.sources.simulator.environments import Environments, Players
-from nfq.training.progress import FinalReturns, Progress
+from nfq.sources.simulator.solve_test import SolveTest
+from nfq.training.progress import FinalReturns, Progress, Snapshots
 from nfq.training.records import Metrics, Returns, finite
 
-SOLVE_EPISODES = 100
-SOLVE_WAVE = 25  # of them are played at once
-# Of many policies just below the threshold, one soon passes by luck. So a pass by less than two
-# standard errors must be repeated, up to this many tests in all.
-SOLVE_TESTS = 4
+PAUSE_EVERY = 25  # steps of a deferred check's episodes
 
 
 class EpisodeEvaluator:
@@ -28,6 +27,8 @@ class EpisodeEvaluator:
     ) -> None:
         self.config, self.progress, self.envs, self.threshold = config, progress, envs, threshold
         self.budget = EvalBudget(config, progress, envs.max_steps, threshold < np.inf)
+        self.deferred = DeferredChecks(progress, envs.max_steps, self._start_deferred)
+        self.solve_test = SolveTest(envs, progress, threshold, self.play)
         self.warnings: list[str] = []
 
     def play(
@@ -39,18 +40,51 @@ class EpisodeEvaluator:
         first_episode: int = 0,
     ) -> Episodes:
         """`policies` holds one for every seed. With None, the actions are random."""
+        self.deferred.free_environments()
+        iterations = self.progress.iterations
+        playing = self._start(policies, iterations, positions, purpose, plan, first_episode)
+        played = to_the_end(playing)
+        self.progress.eval_steps[positions] += played.steps
+        return played
+
+    def _start(
+        self,
+        policies: Players,
+        iterations: np.ndarray,
+        positions: np.ndarray,
+        purpose: Purpose,
+        plan: Plan,
+        first_episode: int = 0,
+        pause_every: int | None = None,
+    ) -> Playing:
         seeds = self.config.seed + positions[:, None]
-        iterations = self.progress.iterations[positions, None]
         players = policies and policies.take(positions)
         played = Episodes.zeros(len(positions), 0)
         while (counts := plan(played)).any():
             numbers = first_episode + played.episodes[:, None] + np.arange(counts.max())
-            keys = seeding.episode_seeds(seeds, purpose, iterations, numbers)
-            played = played.join(self.envs.play(players, keys, counts))
-        self.progress.eval_steps[positions] += played.steps
+            keys = seeding.episode_seeds(seeds, purpose, iterations[positions, None], numbers)
+            played = played.join((yield from self.envs.play(players, keys, counts, pause_every)))
         return played
 
-    def affords_check(self, positions: np.ndarray) -> np.ndarray:
+    def _start_deferred(self, snapshots: Snapshots, positions: np.ndarray, plan: Plan) -> Playing:
+        return self._start(*snapshots, positions, Purpose.CHECK_EPISODE, plan, 0, PAUSE_EVERY)
+
+    def play_on(self, steps: int) -> None:
+        self.deferred.play_on(steps)
+
+    def check_within_budget(self, positions: np.ndarray) -> Metrics:
+        progress, deferred = self.progress, self.deferred
+        metrics, passed = self._settle(positions[deferred.is_due(positions)])
+        # Only the last policy can solve, so it takes over from the one that passed.
+        metrics |= self._judge(passed, self._check_in_full)
+        free = np.setdiff1d(positions[~deferred.is_pending(positions)], passed)
+        due = free[self._affords_check(free)]
+        if len(due) and self._defers(int(progress.iterations[due[0]])):
+            deferred.add(due, self.budget.check_size(due))
+            return metrics
+        return metrics | self.check(due)
+
+    def _affords_check(self, positions: np.ndarray) -> np.ndarray:
         progress, is_due = self.progress, self.budget.affords_check(positions)
         if self.envs.is_mid_episode:  # training must see whole episodes too
             evaluated = progress.evaluated[positions]
@@ -58,82 +92,72 @@ class EpisodeEvaluator:
             is_due &= (evaluated == 0) | (waited >= self.envs.max_steps)
         return is_due
 
+    def _defers(self, iterations: int) -> bool:
+        """A rig does one thing at a time, and checks of a fixed size are on a user's schedule."""
+        is_free = self.budget.adapts_episodes and not self.config.env.single
+        return is_free and self.config.overlaps_after(iterations)
+
+    def _settle(self, positions: np.ndarray) -> tuple[Metrics, np.ndarray]:
+        """Scores their deferred checks. Also returns the unsolved seeds that passed."""
+        progress, metrics, has_passed = self.progress, Metrics(), np.zeros(len(positions), bool)
+        for at, position in enumerate(positions.tolist()):
+            played = self.deferred.take(position)
+            progress.eval_steps[position] += played.steps.item()
+            progress.check_steps[position] += played.steps.item()
+            metrics |= _metrics(positions[at, None], played)
+            has_passed[at] = self.solve_test.lead(played).item() >= 0
+        progress.record(
+            positions, self._scores(positions, metrics), earlier=self.deferred.snapshots
+        )
+        return metrics, positions[has_passed & ~progress.solved[positions]]
+
     def check(self, positions: np.ndarray) -> Metrics:
+        """A deferred check of the same policy gives way to it, and an earlier one counts first."""
+        deferred, iterations = self.deferred, self.progress.iterations[positions]
+        deferred.drop(positions[deferred.snapshots.iterations[positions] == iterations])
+        self._settle(positions[deferred.is_pending(positions)])
+        return self._judge(positions, self._check)
+
+    def _judge(self, positions: np.ndarray, play: Callable[[np.ndarray], Metrics]) -> Metrics:
+        """Scores the last policies by what `play` finds."""
+        if not len(positions):
+            return {}
         progress, was_solved = self.progress, self.progress.solved[positions]
         with self.envs.evaluating():
-            metrics = self._check(positions)
+            metrics = play(positions)
+        scores = self._scores(positions, metrics)
+        progress.record(positions, scores, progress.solved[positions] & ~was_solved)
+        return metrics
+
+    def _scores(self, positions: np.ndarray, metrics: Metrics) -> np.ndarray:
+        """It also notes what else the metrics show, and completes them."""
         for position, found in metrics.items():
-            progress.last_length[position] = found["eval/mean_ep_length"]
-            found["eval/steps"] = int(progress.eval_steps[position])
+            self.progress.last_length[position] = found["eval/mean_ep_length"]
+            found["eval/steps"] = int(self.progress.eval_steps[position])
         cut = f"Evaluation episodes are being cut at eval.max_steps={self.envs.max_steps}."
         if any("eval/capped" in found for found in metrics.values()) and cut not in self.warnings:
             self.warnings.append(cut)
-        scores = [metrics[position]["eval/mean_reward"] for position in positions.tolist()]
-        progress.record(positions, np.array(scores), progress.solved[positions] & ~was_solved)
-        return metrics
+        return np.array([metrics[position]["eval/mean_reward"] for position in positions.tolist()])
 
     def _check(self, positions: np.ndarray) -> Metrics:
-        progress, episodes = self.progress, self.config.eval.episodes
-        plan = self.budget.check_plan(positions)
+        progress, plan = self.progress, self.budget.check_plan(positions)
         played = self.play(progress.last, positions, Purpose.CHECK_EPISODE, plan)
         progress.check_steps[positions] += played.steps
-        metrics, steps_before = _metrics(positions, played), progress.eval_steps[positions]
+        has_passed = (self.solve_test.lead(played) >= 0) & ~progress.solved[positions]
+        is_full = played.episodes == self.config.eval.episodes
+        short, passed = positions[has_passed & ~is_full], positions[has_passed & is_full]
+        return _metrics(positions, played) | self._confirm(short, passed)
 
-        has_passed = (self._lead(played) >= 0) & ~progress.solved[positions]
-        passed = positions[has_passed & (played.episodes == episodes)]
-        # A pass on fewer episodes must be repeated in full, before the costly test is played.
-        if len(short := positions[has_passed & (played.episodes < episodes)]):
-            plan = exactly(episodes)
-            played = self.play(progress.last, short, Purpose.CHECK_EPISODE, plan, episodes)
-            metrics |= _metrics(short, played)
-            passed = np.union1d(passed, short[self._lead(played) >= 0])
-        metrics |= self._solve_test(passed)
-        self.budget.charge_tests(positions, progress.eval_steps[positions] - steps_before)
+    def _check_in_full(self, positions: np.ndarray) -> Metrics:
+        return self._confirm(short=positions, passed=positions[:0])
+
+    def _confirm(self, short: np.ndarray, passed: np.ndarray) -> Metrics:
+        positions, metrics = np.union1d(short, passed), Metrics()
+        steps_before = self.progress.eval_steps[positions]
+        for tested, played in self.solve_test.run(short, passed):
+            metrics |= _metrics(tested, played)
+        self.budget.charge_tests(positions, self.progress.eval_steps[positions] - steps_before)
         return metrics
-
-    def _solve_test(self, positions: np.ndarray) -> Metrics:
-        metrics: Metrics = {}
-        for test in range(SOLVE_TESTS):
-            if not len(positions):
-                break
-            played = self.play(
-                self.progress.last,
-                positions,
-                Purpose.CONFIRM_EPISODE,
-                self._while_it_can_pass(positions),
-                first_episode=test * SOLVE_EPISODES,
-            )
-            metrics |= _metrics(positions, played)
-            lead = np.where(played.episodes == SOLVE_EPISODES, self._lead(played), -np.inf)
-            is_last_test = test == SOLVE_TESTS - 1
-            margin = 0 if is_last_test else 2 * played.standard_error(self._judged(played))
-            is_solved = lead >= margin
-            solved = positions[is_solved]
-            self.progress.solved_at[solved] = self.progress.steps[solved]
-            positions = positions[(lead >= 0) & ~is_solved]
-        return metrics
-
-    def _while_it_can_pass(self, positions: np.ndarray) -> Plan:
-        """A test fails early if it is well behind, or if the highest returns could not save it."""
-        highest, threshold = self.envs.highest_returns()[positions], self.threshold
-
-        def plan(played: Episodes) -> np.ndarray:
-            if not played.episodes.any():
-                return np.full(len(positions), SOLVE_WAVE)
-            returns, left = self._judged(played), SOLVE_EPISODES - played.episodes
-            seen = np.where(played.lengths > 0, returns, -np.inf).max(1, initial=-np.inf)
-            can_pass = returns.sum(1) + left * np.fmax(highest, seen) >= SOLVE_EPISODES * threshold
-            can_pass &= self._lead(played) >= -2 * played.standard_error(returns)
-            return np.where(can_pass, np.minimum(left, SOLVE_WAVE), 0)
-
-        return plan
-
-    def _judged(self, played: Episodes) -> np.ndarray:
-        """The returns that the threshold is meant for."""
-        return played.unwrapped_returns if self.config.stop.reward is None else played.returns
-
-    def _lead(self, played: Episodes) -> np.ndarray:
-        return played.mean(self._judged(played)) - self.threshold
 
     def finish(self) -> None:
         with self.envs.evaluating():

@@ -112,17 +112,19 @@ class SimulatorSource(Source):
     def gamma(self, position: int) -> float:
         return float(self.survey.gamma[position]) if self.survey else self.config.fit.gamma
 
+    def _state(self) -> Arrays:
+        arrays = self.hindsight.state() if self.hindsight else {}
+        return arrays | (self.evaluator.deferred.state() if self.config.collect.overlap else {})
+
     def save(self) -> tuple[Json, Arrays]:
         arrays = self.envs.collector.save() if self.envs.collector else {}
-        if self.hindsight:
-            arrays |= {name: array.copy() for name, array in self.hindsight.state().items()}
+        arrays |= {name: array.copy() for name, array in self._state().items()}
         return {}, arrays | (self.survey.save() if self.survey else {})
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> int:
         if self.survey:
             self.survey.restore(saved)
-        if self.hindsight:
-            archive.copy_into(self.hindsight.state(), saved)
+        archive.copy_into(self._state(), saved)
         return self.envs.collector.restore(saved, self.rounding) if self.envs.collector else 0
 
 

@@ -28,6 +28,7 @@ class Tasks(NamedTuple):
             actions=spaces.head.kind,
             levels=self.training.levels,
             has_goals=self.training.goals is not None,
+            steps_in_python=not (self.training.dynamics or self.training.make_batch),
             threshold=self.evaluation.threshold,
             time_limit=self.evaluation.time_limit,
             is_image=isinstance(spaces, ImageSpaces),

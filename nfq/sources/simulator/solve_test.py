@@ -1,0 +1,84 @@
+"""Whether a policy has solved its task: a mean over 100 fresh episodes reaches the threshold."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+from nfq.base.seeding import Purpose
+from nfq.rollout.evaluate import Episodes
+from nfq.sources.simulator.budget import Plan, exactly
+from nfq.sources.simulator.environments import Environments, Players
+from nfq.training.progress import Progress
+
+SOLVE_EPISODES = 100
+SOLVE_WAVE = 25  # of them are played at once
+# Of many policies just below the threshold, one soon passes by luck. So a pass by less than two
+# standard errors must be repeated, up to this many tests in all.
+SOLVE_TESTS = 4
+
+
+class Play(Protocol):
+    def __call__(
+        self,
+        policies: Players,
+        positions: np.ndarray,
+        purpose: Purpose,
+        plan: Plan,
+        first_episode: int = 0,
+    ) -> Episodes: ...
+
+
+class SolveTest:
+    def __init__(
+        self, envs: Environments, progress: Progress, threshold: float, play: Play
+    ) -> None:
+        self.envs, self.progress, self.threshold, self.play = envs, progress, threshold, play
+        self.config = envs.config
+
+    def lead(self, played: Episodes) -> np.ndarray:
+        """Of each policy's mean, over the threshold."""
+        return played.mean(self._judged(played)) - self.threshold
+
+    def run(self, short: np.ndarray, passed: np.ndarray) -> Iterator[tuple[np.ndarray, Episodes]]:
+        """For the last policies of seeds that have passed a short check, or a full one.
+
+        It yields who has played what, and notes in the progress who has solved.
+        """
+        progress, episodes = self.progress, self.config.eval.episodes
+        if len(short):  # a full check comes before the costly test
+            plan = exactly(episodes)
+            played = self.play(progress.last, short, Purpose.CHECK_EPISODE, plan, episodes)
+            yield short, played
+            passed = np.union1d(passed, short[self.lead(played) >= 0])
+        for test in range(SOLVE_TESTS):
+            if not len(passed):
+                return
+            plan, first = self._while_it_can_pass(passed), test * SOLVE_EPISODES
+            played = self.play(progress.last, passed, Purpose.CONFIRM_EPISODE, plan, first)
+            yield passed, played
+            lead = np.where(played.episodes == SOLVE_EPISODES, self.lead(played), -np.inf)
+            is_last_test = test == SOLVE_TESTS - 1
+            margin = 0 if is_last_test else 2 * played.standard_error(self._judged(played))
+            is_solved = lead >= margin
+            progress.solved_at[passed[is_solved]] = progress.steps[passed[is_solved]]
+            passed = passed[(lead >= 0) & ~is_solved]
+
+    def _while_it_can_pass(self, positions: np.ndarray) -> Plan:
+        """A test fails early if it is well behind, or if the highest returns could not save it."""
+        highest, threshold = self.envs.highest_returns()[positions], self.threshold
+
+        def plan(played: Episodes) -> np.ndarray:
+            if not played.episodes.any():
+                return np.full(len(positions), SOLVE_WAVE)
+            returns, left = self._judged(played), SOLVE_EPISODES - played.episodes
+            seen = np.where(played.lengths > 0, returns, -np.inf).max(1, initial=-np.inf)
+            can_pass = returns.sum(1) + left * np.fmax(highest, seen) >= SOLVE_EPISODES * threshold
+            can_pass &= self.lead(played) >= -2 * played.standard_error(returns)
+            return np.where(can_pass, np.minimum(left, SOLVE_WAVE), 0)
+
+        return plan
+
+    def _judged(self, played: Episodes) -> np.ndarray:
+        """The returns that the threshold is meant for."""
+        return played.unwrapped_returns if self.config.stop.reward is None else played.returns
