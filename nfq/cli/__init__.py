@@ -33,7 +33,7 @@ def describe_failure(error: BaseException) -> str:
 def program() -> int:
     """`main`, for a process that does nothing else."""
     # Searching the imported modules for garbage, as they load and at exit, is a sixth of a run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # for a name that is not in its encoding
     try:
