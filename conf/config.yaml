@@ -17,7 +17,7 @@ stop:
   steps: null  # 100,000 if no budget is given
 data:
   path: null
-actions: auto  # or discrete, continuous
+actions: auto  # or discrete, continuous, factored
 seed: 0
 num_seeds: 1
 device: cpu

@@ -5,8 +5,6 @@ caller, and each caller's caller. This file, `kernel_indexing.py` and `kernel_ca
 private names, which is why pyproject.toml bounds its version.
 """
 
-import contextlib
-import gc
 from typing import Any
 
 from llvmlite import binding as llvm
@@ -17,6 +15,7 @@ from numba.core.typed_passes import NativeLowering, NopythonRewrites
 from numba.core.untyped_passes import InlineClosureLikes
 
 from nfq.base.kernel_indexing import LeanLowering
+from nfq.base.machine import no_garbage_collection
 
 UNUSED_STEPS = InlineClosureLikes, NopythonRewrites  # kernels have no closures or array arithmetic
 ENVIRONMENT = "_ZN08NumbaEnv"  # how the name of a variable begins that Numba sets for a function
@@ -65,10 +64,7 @@ class EntryCompiler(Compiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__name__)
         self.state.library.enable_object_caching()
-        with contextlib.ExitStack() as undo:
-            if gc.isenabled():  # it would search the compiler's objects again and again
-                gc.disable()
-                undo.callback(gc.enable)
+        with no_garbage_collection():  # it would search the compiler's objects again and again
             return super().compile_extra(function)
 
 

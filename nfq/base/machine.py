@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import math
 import os
 import sys
@@ -92,6 +93,15 @@ def _thread_pools() -> "ThreadpoolController":
 def one_blas_thread() -> Iterator[None]:
     """For a NumPy product just before a fit. BLAS's idle threads would spin on the fit's cores."""
     with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@contextlib.contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        if gc.isenabled():
+            gc.disable()
+            undo.callback(gc.enable)
         yield
 
 

@@ -29,6 +29,20 @@ class Purpose(enum.IntEnum):
     GOALS = 14
 
 
+class LogStream(enum.IntEnum):
+    """Tells apart the streams of `Purpose.LOG`. No run has both a guard and a plant."""
+
+    BEHAVIOUR = 1
+    SCORE = 2
+    ENSEMBLE = 3
+    FORETELLING = 4
+    GUARD = 5
+    FRESH_ESTIMATE = 6
+    NOISY_LESSONS = 7
+    PLANT_MEMBERS = 3
+    PLANT_TUNING = 4
+
+
 def generator(seed: int, purpose: Purpose, counter: int = 0) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(int(seed), spawn_key=(purpose, counter)))
 

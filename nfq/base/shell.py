@@ -1,8 +1,10 @@
 """Commands for the user to paste."""
 
+import json
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 from nfq.base import machine
@@ -37,3 +39,16 @@ def _quote_for_windows(text: str) -> str:
         return f'"{text}"'
     doubled = _SINGLE_QUOTE.sub(r"\g<0>\g<0>", text)
     return f"'{doubled}'"
+
+
+def mapping(key: str, values: Mapping[str, object]) -> str:
+    """The word that sets a key to a whole mapping."""
+    pairs = (f"{_spelt(name)}:{_spelt(value)}" for name, value in values.items())
+    return quote(f"{key}={{{','.join(pairs)}}}")
+
+
+def _spelt(value: object) -> str:
+    """As on the command line."""
+    if isinstance(value, str) and re.fullmatch(r"[A-Za-z]\w*", value):
+        return value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nfq.base import shell
-from nfq.config import Config
 from nfq.run import folder
 from nfq.training.records import Summary
 
@@ -79,15 +78,14 @@ def print_outcome(result: "Result") -> None:
         lines.append(f"Score:    {command('nfq', 'score', run, *map(str, paths))}")
     print("\n".join(lines), flush=True)
     if config.data.path and not has_env:
-        _print_score(result, config)
+        _print_score(result)
 
 
-def _print_score(result: "Result", config: Config) -> None:
+def _print_score(result: "Result") -> None:
     """That of `nfq score`, on the training log."""
     from nfq.run import scoring
 
-    scored = result._scores.get(folder.best_seed(result.summary))
-    scored = scored or scoring.score(config, result.policy(), config.data.path)
+    scored = result._scores[folder.best_seed(result.summary)]
     print(scoring.in_words(scored), flush=True)
     for warning in scored["warnings"]:
         if warning not in scored["notes"]:

@@ -20,7 +20,7 @@ from nfq.base.errors import InputError, NfqError
 from nfq.base.imports import require
 from nfq.cli import describe_failure
 from nfq.cli.outcome import command, print_outcome
-from nfq.config import Config, compose, quoting
+from nfq.config import compose, quoting
 from nfq.run import folder
 
 # A launcher -> its plugin, and the extra that installs it.
@@ -162,13 +162,6 @@ def _unchecked_help() -> Iterator[None]:
         yield
 
 
-def _take_module_of_start(config: Config) -> None:
-    """As in every command, a run's folder is trusted."""
-    start = config.init_from
-    if start and not config.net.module and (Path(start).expanduser() / folder.CONFIG).is_file():
-        config.net.module = folder.read_config(start).net.module
-
-
 def _run_alone(composed: DictConfig, given: list[str]) -> None:
     from nfq.run.start import train
 
@@ -176,7 +169,7 @@ def _run_alone(composed: DictConfig, given: list[str]) -> None:
     hydras_folder = HydraConfig.get().run.dir
     if config.run_dir is None and hydras_folder != ".":
         config.run_dir = hydras_folder
-    _take_module_of_start(config)
+    folder.take_code_of_start(config)
     print_outcome(train(config, verbose=True))
 
 
@@ -189,7 +182,7 @@ def _run_in_sweep(composed: DictConfig, given: list[str], swept: list[str]) -> N
     try:
         config = compose.to_config(composed, given)
         config.run_dir = str(run)
-        _take_module_of_start(config)
+        folder.take_code_of_start(config)
         if context.runtime.choices["hydra/launcher"] in ("joblib", "submitit_local"):
             # The jobs already fill the cores.
             config.threads = config.threads or 1

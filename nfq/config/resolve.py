@@ -8,7 +8,7 @@ from nfq.config import recipes
 from nfq.config.keys import declared, flatten, replace
 from nfq.config.prepare import does_collect
 from nfq.config.recipes import Recipe
-from nfq.config.schema import OVERLAP_AFTER, Config
+from nfq.config.schema import OVERLAP_AFTER, RING_STEPS, Config
 from nfq.config.section import Usual
 
 LEARNING_RATES = {"rmsprop": 1e-3, "rprop": 1e-2, "sgd": 0.25}
@@ -185,7 +185,7 @@ def _overlaps(config: Config, facts: Facts, values: Recipe) -> bool:
     """Compiled steps take no time to speak of, and a fit on images needs every core."""
     if config.collect.overlap is not None:
         return config.collect.overlap
-    has_long_memory = (config.buffer.capacity or math.inf) >= OVERLAP_AFTER * values[
+    has_long_memory = (config.buffer.capacity or RING_STEPS) >= OVERLAP_AFTER * values[
         "collect.steps"
     ]
     return facts.steps_in_python and has_long_memory and not (facts.is_image or config.env.single)

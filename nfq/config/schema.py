@@ -14,6 +14,7 @@ from nfq.base.imports import importable_name
 from nfq.config.section import Section, UsualFloat, UsualInt, key
 
 LONGEST_HISTORY = 10**4
+RING_STEPS = 100_000  # whose rows a buffer holds by default
 OVERLAP_AFTER = 25  # iterations. By then a fit hardly misses the newest one's rows.
 
 
@@ -213,7 +214,7 @@ class CollectConfig(Section):
     would."""
     overlap: bool = key(None, usual=False, older=False)
     """After the first 25 iterations, [collect and check during the fit](algorithm.md#overlap). It
-    is on for a simulator in Python, unless it gives images or is a rig."""
+    is on for a simulator in Python, but not with images, a rig or a short buffer."""
 
 
 @dataclass
@@ -290,7 +291,7 @@ class DataConfig(Section):
     history: int = key(0, at_least=0, at_most=LONGEST_HISTORY)
     """The same setting as `env.history`."""
     holdout: float = key(0.1, at_least=0, below=1)
-    """The share of episodes kept out of training, to choose the policy with no environment."""
+    """The share of episodes that the run's network does not train on, for its estimates."""
     support: float = key(UsualFloat(0.3), at_least=0, at_most=1)
     """If set, [the guard](logs.md#a-guard-by-shares) bars actions that the log tried less than this
     share as often as its likeliest one in similar states. 0 is no guard at all."""

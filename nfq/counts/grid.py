@@ -30,7 +30,7 @@ class Grid(NamedTuple):
         sample = _sample(len(action))
         before, after = (obs.astype(float) for obs in states(sample))
         surprise = after - after[_neighbours(before, action[sample])]
-        is_noise = _is_blind_guess(surprise, after) & _is_blind_guess(after - before, after)
+        is_noise = is_blind_guess(surprise, after) & is_blind_guess(after - before, after)
 
         span = np.ptp(after, axis=0)
         is_levelled = has_levels(after)
@@ -57,7 +57,7 @@ class Grid(NamedTuple):
 def may_be_exact(states: States, count: int) -> bool:
     """Whether the grid of so many steps could be. This spares the search for neighbours."""
     before, after = (obs.astype(float) for obs in states(_sample(count)))
-    return bool((has_levels(after) | _is_blind_guess(after - before, after)).all())
+    return bool((has_levels(after) | is_blind_guess(after - before, after)).all())
 
 
 def _sample(count: int) -> np.ndarray:
@@ -87,7 +87,7 @@ def _neighbours(obs: np.ndarray, action: np.ndarray) -> np.ndarray:
     return nearest
 
 
-def _is_blind_guess(errors: np.ndarray, values: np.ndarray) -> np.ndarray:
+def is_blind_guess(errors: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each reading, whether the errors are like the differences of unrelated values."""
     is_restless = (errors != 0).mean(0) > RESTLESS
     squared, blind = np.square(errors).mean(0), 2 * values.var(0)

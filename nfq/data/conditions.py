@@ -1,6 +1,5 @@
 """data.where, and the quality flags that call for it."""
 
-import json
 import re
 from typing import Any
 
@@ -59,8 +58,7 @@ def note_poor_quality(table: Table, config: DataConfig, notation: Notation, repo
                 wanted[name], is_poor = condition, is_poor | ~is_good
     if not wanted:
         return
-    pairs = (f"{_spelt(name)}:{_spelt(x)}" for name, x in (config.where | wanted).items())
-    settings = shell.quote(f"data.where={{{','.join(pairs)}}}")
+    settings = shell.mapping("data.where", config.where | wanted)
     if config.tag and config.missing == "refuse":
         settings += " data.missing=drop"
     report.notes.append(
@@ -83,10 +81,3 @@ def _good_marks(
         is_good = notation.parse(column).is_between(GOOD_CODES[0], GOOD_CODES[1])
         return GOOD_CODES, is_good.fill_null(False).to_numpy()
     return None
-
-
-def _spelt(value: object) -> str:
-    """As on the command line."""
-    if isinstance(value, str) and re.fullmatch(r"[A-Za-z]\w*", value):
-        return value
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -9,12 +9,14 @@ from nfq.data.cells import Label, Values
 from nfq.data.log import Report
 from nfq.spaces.labels import spelling_key
 
+BLOCK = 8192  # rows
 
-def matrix(columns: list[np.ndarray], block: int = 8192) -> np.ndarray:
+
+def matrix(columns: list[np.ndarray]) -> np.ndarray:
     """np.stack along axis 1, in blocks of rows that stay in the cache."""
     matrix = np.empty((len(columns[0]), len(columns)), np.float32)
-    for start in range(0, len(matrix), block):
-        rows = slice(start, start + block)
+    for start in range(0, len(matrix), BLOCK):
+        rows = slice(start, start + BLOCK)
         np.stack([column[rows] for column in columns], axis=1, out=matrix[rows])
     return matrix
 

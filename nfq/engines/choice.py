@@ -68,7 +68,8 @@ def choose_acting(config: Config, network: Network, choice: Choice) -> Acting:
     parts = network.dense_parts()
     is_small = bool(parts) and parts[0].shape.size <= LARGEST_FOR_KERNELS
     on_cpu = config.device == "cpu"
-    if choice.name == "compiled" or (not on_cpu and is_small and can_act(network)):
+    kernels_can_act = is_small and can_act(network) and not config.fit.method
+    if choice.name == "compiled" or (not on_cpu and kernels_can_act):
         return Acting(_compiled(network).greedy)
     if on_cpu and parts:  # the kernels would take longer to load than they save
         return Acting(numpy_greedy)

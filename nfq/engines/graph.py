@@ -1,12 +1,12 @@
 """Replays a function's GPU work as a CUDA graph: one launch in place of a hundred."""
 
 import contextlib
-import gc
 from collections.abc import Callable
 
 import torch
 
 from nfq.base.errors import InputError, explain
+from nfq.base.machine import no_garbage_collection
 
 # It changes tensors that were made beforehand, in the same way at each call, and keeps no others.
 Work = Callable[[], None]
@@ -25,9 +25,7 @@ class Recorder:
         pool = self.latest.pool() if self.latest else None
         try:
             with torch.cuda.stream(self.stream), contextlib.ExitStack() as undo:
-                if gc.isenabled():  # freeing another graph would end the capture
-                    gc.disable()
-                    undo.callback(gc.enable)
+                undo.enter_context(no_garbage_collection())  # freeing a graph ends the capture
                 graph.capture_begin(pool, capture_error_mode="thread_local")
                 undo.callback(graph.capture_end)
                 work()

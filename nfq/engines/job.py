@@ -166,6 +166,10 @@ class Job:
         if recency == 1:
             return rng.integers(self.size, size=shape, dtype=np.int32)
         ages = (self.size * rng.random(shape) ** recency).astype(np.int32)
+        return self._rows_of_age(ages)
+
+    def _rows_of_age(self, ages: np.ndarray) -> np.ndarray:
+        """Age 0 is the ring's newest row. The kept rows come after its oldest."""
         ring = self.size - self.kept
         in_ring = self.kept + (self.newest - self.kept - ages) % max(ring, 1)
         return np.where(ages < ring, in_ring, self.size - 1 - ages)

@@ -1,1 +1,1 @@
-"""Environments. This is the only package that imports Gymnasium."""
+"""Gymnasium environments, the built-in tasks, and batches of either."""

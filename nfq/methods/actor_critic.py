@@ -37,7 +37,7 @@ class Extras(NamedTuple, Generic[Column]):
     target_noise: Column  # with it, an action is worth little if its neighbours are
     actor_noise: Column  # a critic's slope at one point is rough, and its mean over many is not
     sensitivity: Column  # the unit of the actor's penalties
-    is_wary: Column
+    is_pessimistic: Column
 
 
 @dataclass
@@ -51,14 +51,15 @@ class ActorCritic:
     # The actor's loss adds this much of half the squared input of its tanh. A saturated tanh passes
     # on no gradient, so without it an action can stick at a bound.
     saturation_cost: float = 0.01
-    is_always_wary: bool = True
+    is_always_pessimistic: bool = True
 
     def target(self, frozen: Frozen, batch: Batch) -> "Tensor":
-        """If wary, by the lower critic: an actor seeks out their errors (Fujimoto et al., 2018)."""
+        """An actor seeks out a critic's errors, hence the lower of two (Fujimoto et al., 2018)."""
         extras = Extras(*batch.extras)
         next_action = self.network.apply(frozen.target, batch.next_obs) + extras.target_noise
         first, second = self._critics(frozen.target, batch.next_obs, next_action.clamp(-1, 1))
-        next_value = first.minimum(second).where(extras.is_wary, (first + second) / 2)
+        lower, mean = first.minimum(second), (first + second) / 2
+        next_value = lower.where(extras.is_pessimistic, mean)  # and elsewhere the mean
         return batch.reward + batch.discount * next_value.clamp(*batch.value_bounds)
 
     def losses(self, weights: "Tensor", batch: Batch, target: "Tensor") -> Iterator[Loss]:
@@ -99,12 +100,14 @@ class ActorCritic:
         # The same draws serve a whole iteration, so their mean would pull the actor aside.
         centred = normal - normal[:, ::2].mean(1, keepdims=True)
         discounts = (context.buffer.of_seed(position).discount for position in context.positions)
-        is_wary = np.array([self.is_always_wary or not discount.all() for discount in discounts])
+        is_pessimistic = np.array(
+            [self.is_always_pessimistic or not discount.all() for discount in discounts]
+        )
         return Extras(
             target_noise=np.float32(2 * self.target_noise) * normal,  # an action's range is 2
             actor_noise=np.float32(2 * self.actor_noise) * centred,
             sensitivity=self._sensitivity(context)[:, None].repeat(context.batch_size, 1),
-            is_wary=is_wary[:, None].repeat(context.batch_size, 1),
+            is_pessimistic=is_pessimistic[:, None].repeat(context.batch_size, 1),
         )
 
     def _sensitivity(self, context: FitContext) -> np.ndarray:
@@ -152,7 +155,7 @@ class ActorCritic:
             actor_rate=fit.actor_rate,
             actor_noise=fit.actor_noise,
             saturation_cost=fit.saturation,
-            is_always_wary=fit.pessimism == "always",
+            is_always_pessimistic=fit.pessimism == "always",
         )
 
     @classmethod

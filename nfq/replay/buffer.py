@@ -8,10 +8,10 @@ import numpy as np
 from nfq.base.archive import Arrays
 from nfq.base.errors import InputError
 from nfq.config import Config
+from nfq.config.schema import RING_STEPS
 from nfq.replay.rows import Rows
 
-RING_STEPS = 100_000
-_SAVED_NAMES = "obs", "action", "reward", "next_obs", "discount", "mask", "next_mask"
+SAVED_NAMES = "obs", "action", "reward", "next_obs", "discount", "mask", "next_mask"
 
 
 def capacity_for(config: Config, kept: int) -> int:
@@ -65,7 +65,7 @@ class Buffer:
         """Views [P, N] of the ring, as far as any seed has filled it, by their names in files."""
         fullest = int(self.added.argmax())
         rows = self.rows.at(slice(None), slice(self.kept, self.size(fullest)))
-        return {f"rows/{name}": column for name, column in zip(_SAVED_NAMES, rows, strict=True)}
+        return {f"rows/{name}": column for name, column in zip(SAVED_NAMES, rows, strict=True)}
 
     def slots(self, start: int, end: int) -> np.ndarray:
         """Where the rows numbered start to end lie."""

@@ -19,6 +19,7 @@ from nfq.spaces.observations import Spaces
 LONGEST_HORIZON = 1000  # stands in for 1 / (1 - gamma) as gamma reaches 1
 PIXELS_SAMPLED = 2**18  # of each new batch of rows
 READINGS_WEIGHT = 1024  # beside images, they together count as so many inputs
+HORIZONS = 5  # leave out under 1% of a value
 
 
 def horizon(gamma: float) -> float:

@@ -92,11 +92,13 @@ class Collector:
                 raise self._error(fault, steps_so_far + turns * num_envs) from None
             taken = stepper.lengths[indices] - lengths_before
             done[live] += taken
+            last_rows = at + taken - 1
             if self.runaways:
-                first, latest = rollout.rows.reward[at], rollout.rows.reward[at + taken - 1]
-                self.runaways.start(indices[lengths_before == 0], first[lengths_before == 0])
-                is_over |= self.runaways.judge(indices, latest, stepper.lengths[indices], is_over)
-            follows[(at + taken - 1)[is_over]] = False
+                reward, is_new = rollout.rows.reward, lengths_before == 0
+                self.runaways.start(indices[is_new], reward[at[is_new]])
+                lengths = stepper.lengths[indices]
+                is_over |= self.runaways.judge(indices, reward[last_rows], lengths, is_over)
+            follows[last_rows[is_over]] = False
             for index in indices[is_over].tolist():
                 ended[index // num_envs].append(self._end_episode(index))
 

@@ -4,6 +4,7 @@ A *run* is one environment's steps until its episode ends or it reaches its limi
 seed share a panel, and a finished one gives its place there to the next.
 """
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -114,10 +115,10 @@ class CompiledStepper(Stepper):
         )
         total = work * max(int(limits.sum()), LANES * len(firsts) * int(limits.max()))
         threads = min(self.threads, len(firsts), total // WORK_PER_THREAD + 1)
-        ends = [*(part[0] for part in np.array_split(firsts, threads)), count]
+        spans = _split_by_seed(firsts, count, threads)
 
         def play(thread: int) -> None:
-            mine = Runs._make(column[ends[thread] : ends[thread + 1]] for column in runs)
+            mine = Runs._make(column[spans[thread]] for column in runs)
             memory = greedy.new_panel(), np.zeros(LANES, np.int32), greedy.new_actions(LANES)
             shared = self.envs.batch, greedy.shape, greedy.stack, storage
             _play(*shared, self.spaces.width, self.spaces.head.width, mine, *memory)
@@ -144,6 +145,12 @@ class CompiledStepper(Stepper):
             mask=np.zeros((0, 0), bool),
             is_greedy=rollout.is_greedy,
         )
+
+
+def _split_by_seed(firsts: np.ndarray, count: int, threads: int) -> list[slice]:
+    """Each thread's runs. `firsts` are the places of each seed's first one."""
+    starts = [seeds[0] for seeds in np.array_split(firsts, threads)]
+    return [slice(start, end) for start, end in itertools.pairwise([*starts, count])]
 
 
 @inlined

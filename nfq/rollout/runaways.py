@@ -27,6 +27,7 @@ class Runaways:
         self.num_envs, count = num_envs, num_seeds * num_envs
         self.has_gains = np.zeros(num_seeds, bool)  # a task with a reward above 0 is left alone
         self.easing = np.zeros(num_seeds)  # the logarithm of a factor on its limits
+        self.factor_before = np.zeros(num_seeds)  # as this round began
         # The rest is by environment, so that the order of their steps does not matter.
         self.starts = np.zeros((count, 2))  # the number of first steps, and their total cost
         self.worst = np.zeros(count)  # the highest cost at a cut
@@ -73,7 +74,8 @@ class Runaways:
             self.easing.clip(0, out=self.easing)
         usual_cost, factor = self._limits()
         too_far: list[int] = []
-        for at in np.flatnonzero(((factor < self.factor_before) & ~self.has_gains)[positions]):
+        has_just_run_away = (factor < self.factor_before) & ~self.has_gains
+        for at in np.flatnonzero(has_just_run_away[positions]):
             near = np.flatnonzero(rows.reward[at] >= -TIGHT * usual_cost[positions[at]])
             if len(near):
                 for column in rows:

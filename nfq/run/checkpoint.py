@@ -81,7 +81,7 @@ class Checkpoint(NamedTuple):
         meta, arrays = loop.source.save()
         meta |= {"seconds": dict(loop.watch.seconds), "metrics_size": metrics_size}
         meta |= {"threshold": loop.source.threshold, "log": loop.source.fingerprint}
-        state, buffer = loop.fitter.state() | loop.progress.state(), loop.fitter.buffer
+        state, buffer = loop.state(), loop.fitter.buffer
         arrays |= {name: array.copy() for name, array in state.items()} | buffer.ring()
         frames = []
         if isinstance(buffer, FrameBuffer):
@@ -122,7 +122,7 @@ def _restore(
     if meta["format"] == 1:
         arrays = dict(arrays)
         _upgrade_format_1(arrays, loop.spaces.head.width)
-    archive.copy_into(loop.fitter.state() | loop.progress.state(), arrays)
+    archive.copy_into(loop.state(), arrays)
     archive.copy_into(loop.fitter.buffer.ring(), arrays)  # the state says how many rows there are
     if frame_files:
         frame_files.read(meta["frames"])

@@ -32,7 +32,8 @@ class Display:
             return
         print(f"Training: {self._description()}", flush=True)
         if self.trainer.finished:
-            print("This run has finished. To go on, raise stop.steps, or set stop.solved=false.")
+            budget = "stop.steps" if self.trainer.config.collect.steps else "stop.iterations"
+            print(f"This run has finished. To go on, raise {budget}, or set stop.solved=false.")
         if self.trainer.could_be_continuous:
             choices = count(self.trainer.spaces.head.width, "fixed action")
             print(f"It chooses among {choices}. For any value between them: actions=continuous")

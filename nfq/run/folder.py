@@ -16,25 +16,27 @@ from nfq.config import Config, saved
 from nfq.networks.module_source import ModuleFn, Trust
 from nfq.policy.file import read_policy
 from nfq.policy.policy import Policy
+from nfq.training.progress import check_which
 from nfq.training.records import Record, SeedSummary, Summary
 
 CONFIG, METRICS, SUMMARY = "config.yaml", "metrics.jsonl", "summary.json"
 CHECKPOINT, TRACE, LOCK = "checkpoint.npz", "trace.json", ".lock"
 FRAMES = "frames"
+RUNS = Path("runs")
 
 
 def seed_dir(run: Path, seed: int) -> Path:
     return run / f"seed_{seed}"
 
 
-def new_folder(label: str, parent: Path = Path("runs")) -> Path:
+def new_folder(label: str) -> Path:
     """Make a folder that no other process has, even one started in the same second."""
     label = "".join(c if c.isalnum() or c in "-_" else "_" for c in label)[:60]
     name, attempt = f"{time.strftime('%Y%m%d-%H%M%S')}_{label}", 1
-    with files.writing(parent):
-        parent.mkdir(parents=True, exist_ok=True)
+    with files.writing(RUNS):
+        RUNS.mkdir(parents=True, exist_ok=True)
         while True:
-            folder = parent / (name if attempt == 1 else f"{name}_{attempt}")
+            folder = RUNS / (name if attempt == 1 else f"{name}_{attempt}")
             try:
                 folder.mkdir()
             except FileExistsError:
@@ -115,8 +117,7 @@ def load_policy(
 
 
 def policy_path(run_dir: AnyPath, seed: int | None = None, which: str = "best") -> Path:
-    if which not in ("best", "last"):
-        raise InputError(f'which must be "best" or "last", not {which!r}.')
+    check_which(which)
     if Path(run_dir).expanduser().is_file():
         return Path(run_dir).expanduser()
     summary = read_summary(run_dir)
@@ -131,6 +132,14 @@ def policy_path(run_dir: AnyPath, seed: int | None = None, which: str = "best") 
 def load_for_command(run: AnyPath, seed: int | None = None, which: str = "best") -> Policy:
     """A run's folder is trusted, since its env.id is imported too. A policy's file is not."""
     return load_policy(run, seed, which, trust_code=Path(run).expanduser().is_dir())
+
+
+def take_code_of_start(config: Config) -> None:
+    """For a command, which trusts the folder of init_from as it does any run's."""
+    if config.init_from and (Path(config.init_from).expanduser() / CONFIG).is_file():
+        start = read_config(config.init_from)
+        config.net.module = config.net.module or start.net.module
+        config.fit.method = config.fit.method or start.fit.method
 
 
 @contextlib.contextmanager

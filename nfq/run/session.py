@@ -115,7 +115,6 @@ class Session:
         self.checkpoint = Checkpoint.of(trainer, self.curves.size)
         saved_at, iterations = time.monotonic(), 0
         with Signals() as signals, self.display, self._saving_on_failure():
-            trainer.hold_signals = signals.hold
             if self.curves.size != self.metrics_size:
                 self.display.warn(f"{self.curves.path} has lost lines, so the curves have a gap.")
                 self._save_checkpoint()

@@ -45,10 +45,6 @@ class Signals:
             self.is_allowed = False
             raise Interrupted(number)
 
-    def hold(self) -> None:
-        """For the rest of an `allowed` block."""
-        self.is_allowed = False
-
     @contextlib.contextmanager
     def allowed(self) -> Iterator[None]:
         self.is_allowed = True

@@ -1,7 +1,6 @@
 """The loop as users make it: from a config, whose source and first policy it loads."""
 
 from pathlib import Path
-from typing import cast
 
 from nfq.config import Config
 from nfq.config.prepare import prepare
@@ -45,8 +44,8 @@ class Trainer(Loop):
 
         network = self.fitter.network
         self.config.net.conv = network.net_keys().get("conv", self.config.net.conv)  # for auto
-        weights = self.progress.last.weights[0]
-        if config.net.module and cast(ModuleLayer, network.plain_layers(weights)[0]).has_dropout:
+        first_layer = config.net.module and network.plain_layers(self.progress.last.weights[0])[0]
+        if isinstance(first_layer, ModuleLayer) and first_layer.has_dropout:
             self.notes.append("The module runs in eval mode, so its dropout does nothing.")
         self.could_be_continuous = config.actions == "auto" and self.spaces.head.is_discretised
 

@@ -15,6 +15,7 @@ from nfq.base.imports import require
 from nfq.config import Config, replace, yaml_files
 from nfq.config.compose import keys_of, load_config
 from nfq.config.keys import as_text, flatten, nest
+from nfq.run import folder
 from nfq.run.trainer import Trainer
 from nfq.tools.search_space import Space, Span, default_space
 
@@ -24,6 +25,7 @@ TRIAL_STEPS = 10_000
 
 def trial_config(fixed: list[str], params: dict[str, Any]) -> Config:
     config = load_config(*fixed, *(f"{key}={value}" for key, value in params.items()))
+    folder.take_code_of_start(config)
     if not (config.stop.steps or config.stop.iterations or config.stop.minutes):
         config.stop.steps = TRIAL_STEPS
     return config
@@ -84,12 +86,13 @@ class Search:
 
     def __init__(self, fixed: list[str], swept: Space, directory: Path, database: Any) -> None:
         self.optuna = optuna = require("optuna", "tune")
-        self.fixed, self.directory = fixed, directory
+        self.directory = directory
         self.base = trial_config(fixed, {})
         with Trainer(self.base) as trainer:
             start = flatten(trainer.config.to_dict())
         defaults = default_space(start, [*keys_of(fixed), *swept], swept)
         self.space = swept | defaults
+        self.fixed = [*fixed, *_kept_words(start, defaults, swept)]
         pruner = optuna.pruners.PercentilePruner(60, n_startup_trials=4, n_warmup_steps=4)
         self.study = optuna.create_study(
             storage=database,
@@ -183,6 +186,15 @@ class Search:
         text = f"# @package _global_\n# {comment}\n{yaml_files.dump(preset)}"
         files.write_text(self.directory / PRESET, text)
         return self.directory / PRESET
+
+
+def _kept_words(start: dict[str, Any], searched: Space, swept: Space) -> list[str]:
+    """Setting either of two keys would change the default of another."""
+    followers = {"fit.gamma": "fit.shorten", "fit.n_step": "fit.n_step_from"}
+    if "collect.novelty" in swept:  # fit.shorten needs its counts
+        del followers["fit.gamma"]
+    kept = [follower for key, follower in followers.items() if key in searched]
+    return [f"{key}={as_text(start[key])}" for key in kept if start[key] and key not in swept]
 
 
 def words(settings: dict[str, Any]) -> str:

@@ -5,11 +5,12 @@ its value is `config.seed` plus that.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Self, cast
 
 import numpy as np
 
+from nfq.base.archive import Arrays
 from nfq.base.errors import InputError
 from nfq.engines.fitter import Fitter
 from nfq.engines.job import Statistics
@@ -21,6 +22,7 @@ from nfq.training.diagnosis import fit_metrics, has_diverged
 from nfq.training.progress import Progress
 from nfq.training.records import Metrics, Record
 from nfq.training.source import Experience, Source
+from nfq.training.waiting import WaitingRows
 
 
 class Loop:
@@ -35,7 +37,7 @@ class Loop:
         self.progress = Progress(self.fitter.averaged, self.config.collect.steps)
         self.evaluator = source.open(self.fitter, self.progress)
         self.watch = self.fitter.watch
-        self.hold_signals: Callable[[], None] = lambda: None  # until the iteration is saved
+        self.waiting = WaitingRows(self.fitter) if self.config.collect.overlap else None
 
     def iterate(self) -> list[Record]:
         """One iteration. Returns a record of metrics for each seed that took part."""
@@ -44,9 +46,11 @@ class Loop:
             return []
         self.progress.final = None
         seconds_before = dict(self.watch.seconds)
-        overlaps = self.config.overlaps_after(self._iteration(positions))
         with self._at_work():
-            phases = self._overlapped(positions) if overlaps else self._in_turn(positions)
+            if self.waiting and self.config.overlaps_after(self._iteration(positions)):
+                phases = self._overlapped(positions, self.waiting)
+            else:
+                phases = self._in_turn(positions)
         times = self._times(seconds_before)
         return [self._record(position, *phases) | times for position in positions.tolist()]
 
@@ -56,16 +60,19 @@ class Loop:
         evaluated = self.evaluate(positions)
         return [collected, fitted, evaluated]
 
-    def _overlapped(self, positions: np.ndarray) -> list[Metrics]:
+    def _overlapped(self, positions: np.ndarray, waiting: WaitingRows) -> list[Metrics]:
         """The fit takes the rows that are already there, while the policy before it acts."""
-        with self.fitter.fitting(positions, self._iteration(positions)) as result:
-            experience = self.collect(positions)
+        iteration = self._iteration(positions)
+        if self.config.overlaps_after(iteration - 1):
+            self.store(positions, waiting.take(positions))
+        with self.fitter.fitting(positions, iteration) as result:
+            experience = cast(Experience, self.collect(positions))
+            waiting.put(positions, experience)
             with self.watch("eval"):
                 self.evaluator.play_on(len(positions) * self.config.collect.steps)
         fitted = self.adopt(positions, result())
         evaluated = self.evaluate(positions)
-        self.hold_signals()  # the new rows may replace some that this fit would need at a resume
-        return [self.store(positions, experience), fitted, evaluated]
+        return [experience.metrics, fitted, evaluated]
 
     def collect(self, positions: np.ndarray) -> Experience | None:
         """Act with the last policies."""
@@ -115,6 +122,11 @@ class Loop:
             with self.watch("eval"):
                 self.evaluator.finish()
         return [self._record(position, evaluated) for position in positions.tolist()]
+
+    def state(self) -> Arrays:
+        """All that changes, but for the buffer's rows and the source."""
+        waiting = self.waiting.state() if self.waiting else {}
+        return self.fitter.state() | self.progress.state() | waiting
 
     @property
     def finished(self) -> bool:

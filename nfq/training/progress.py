@@ -122,8 +122,12 @@ class Progress:
 
     def params(self, position: int, which: str) -> Params:
         """A copy of one seed's "best" or "last" parameters."""
-        if which not in ("best", "last"):
-            raise InputError(f'which must be "best" or "last", not {which!r}.')
+        check_which(which)
         has_best = self.evaluated[position] > 0
         stack = self.best if which == "best" and has_best else self.last
         return stack.take(np.array([position]))
+
+
+def check_which(which: str) -> None:
+    if which not in ("best", "last"):
+        raise InputError(f'which must be "best" or "last", not {which!r}.')

@@ -36,6 +36,7 @@ Record = TypedDict(
         "eval/estimated_return": float,
         "eval/bellman_error": float,
         "eval_from": int,
+        "eval_policy": int,
         "time/fps": float,
     },
     total=False,

@@ -51,7 +51,7 @@ def start_from(policy: Policy | None, fitter: Fitter) -> list[str]:
         others = np.arange(policy.spaces.features, layers[0].shape[1])  # actions, and the bias
         if part.takes_actuators:  # they go in this run's order
             others[:-1] = others[actions]
-        layers[0] = _reordered(layers[0].T, [*inputs, *others], fill=0).T
+        layers[0] = _reordered_columns(layers[0], [*inputs, *others])
         if part.has_output_for_each_action:
             layers[-1] = _restated(layers[-1], actions, was.shape.shrink, part.shape.shrink)
         for (matrix, bias), layer in zip(mine, layers, strict=True):
@@ -100,6 +100,11 @@ def _with_layers(
 def _reordered(rows: np.ndarray, places: Sequence[int], fill: np.ndarray | float) -> np.ndarray:
     """`fill` goes where a place is NEW."""
     return np.concatenate([rows, np.broadcast_to(fill, rows[:1].shape)])[list(places)]
+
+
+def _reordered_columns(layer: np.ndarray, places: Sequence[int]) -> np.ndarray:
+    """A NEW input gets weights of 0."""
+    return _reordered(layer.T, places, fill=0).T
 
 
 def _restated(layer: np.ndarray, actions: list[int], old: float, new: float) -> np.ndarray:

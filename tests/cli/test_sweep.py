@@ -52,6 +52,7 @@ def test_tuning_resumes_confirms_and_writes_a_preset(cli):
     preset = Path("it's 100%/best.yaml")
     config = nfq.load_config(f"preset={preset}")
     assert config.fit.k == 2
+    assert config.fit.shorten  # as it is where fit.gamma is not set
     assert config.optimizer.lr == yaml.safe_load(preset.read_text())["optimizer"]["lr"]
     assert "began with fit.gamma" in cli(*words, "fit.gamma=0.5", status=2)
 
@@ -100,3 +101,4 @@ def test_the_winners_preset_keeps_continuous_actions(cli):
     words = "env.id=Pendulum-v1", "actions=continuous", *ONCE
     cli("tune", *words, "tune.trials=1", "tune.confirm_seeds=1", "run_dir=search")
     assert nfq.load_config("preset=search/best.yaml").actions == "continuous"
+    assert nfq.load_config("preset=search/best.yaml").fit.n_step_from == 3000  # as untuned

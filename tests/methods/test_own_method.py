@@ -9,11 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ONCE, ROOT, train
+from helpers import ONCE, ROOT, config_of, train
 from numpy.testing import assert_allclose
 from problems import PLAIN, fit, make_fitter, random_fitter
 
 import nfq
+from nfq.config import replace
+from nfq.engines.choice import choose_acting
 from nfq.replay.rows import empty_rows
 
 TOUR = (ROOT / "docs" / "code.md").read_text(encoding="utf-8")
@@ -56,6 +58,15 @@ def test_its_policy_imports_it_only_where_that_is_asked_for(cli):
     cli("eval", "run", "--episodes", 1)
     cli("export", "run", "--out", "x.h")
     train(f"fit.method={DOUBLE_Q}", *ONCE, "init_from=run")
+    cli("train", *ONCE, "init_from=run")
+    cli("tune", *ONCE, "init_from=run", "num_seeds=1", "tune.trials=1", "tune.confirm_seeds=1")
+
+
+def test_on_a_gpu_it_still_acts_by_its_own_rule():
+    with nfq.Trainer(config_of(f"fit.method={DOUBLE_Q}")) as trainer:
+        fitter = trainer.fitter
+    on_gpu = replace(fitter.config, {"device": "cuda"})
+    assert "torch_greedy" in repr(choose_acting(on_gpu, fitter.network, fitter.choice))
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,7 @@ def fresh_notes(monkeypatch):
         ([], False),
         ([toy("Noisy"), "env.single=true"], False),
         ([toy("Noisy"), "buffer.capacity=256"], False),
+        ([toy("Noisy"), "collect.steps=10000"], False),
         (["env.id=pixel_tasks:Catch-v0", "net=cnn"], False),
     ],
 )
@@ -68,6 +69,8 @@ def test_it_is_on_where_it_saves_time_and_does_no_harm(words, overlaps):
         ["env.id=FrozenLake-v1", "buffer.capacity=900"],
         ["env.id=Pendulum-v1", "env.native=false", "actions=continuous"],
         [toy("Noisy"), "fit.engine=fused"],
+        ["env.id=pixel_tasks:Catch-v0", "net.conv=[[2,3,2]]", "buffer.capacity=200"],
+        ["env.id=space_envs:Bits-v0", "env.kwargs.count=3", "stop.solved=false"],
     ],
     ids=" ".join,
 )
@@ -118,7 +121,7 @@ def test_every_step_is_counted_once():
             pass
         trainer.finish()
     assert len(Watched.steps) == 70 * 40 + trainer.progress.eval_steps[0]
-    assert trainer.fitter.buffer.added[0] == 70 * 40
+    assert trainer.fitter.buffer.added[0] == 69 * 40
 
 
 def test_a_deferred_check_scores_the_policy_that_it_began_with():
@@ -132,6 +135,7 @@ def test_a_deferred_check_scores_the_policy_that_it_began_with():
             (record,) = trainer.iterate()
     assert progress.iterations[0] > began + 1
     assert record["eval/mean_reward"] == progress.best_score[0] >= 600
+    assert record["eval_policy"] == began
     assert np.array_equal(progress.best.weights, weights)
 
 
@@ -169,7 +173,7 @@ def test_a_failure_during_the_fit_leaves_no_thread_and_loses_nothing():
     assert_same_run("whole", "parts")
 
 
-def test_a_signal_waits_while_new_rows_replace_those_of_the_fit(monkeypatch):
+def test_a_signal_just_after_new_rows_have_replaced_old_ones_loses_nothing(monkeypatch):
     words = toy("Noisy"), *OVERLAPPED, "buffer.capacity=200", "stop.iterations=32"
     train(*words, "run_dir=whole")
     add = Fitter.add

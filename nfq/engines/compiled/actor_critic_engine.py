@@ -29,7 +29,7 @@ class ActorCriticEngine(CompiledEngine):
             actor_size=network.actor.size,
             critic_size=network.critic_size,
             sensitivity=f32(0),
-            is_wary=True,
+            is_pessimistic=True,
             saturation_cost=f32(method.saturation_cost),
             cloning_weight=f32(method.cloning_weight),
             huber_threshold=f32(method.huber_threshold),
@@ -60,7 +60,7 @@ class ActorCriticEngine(CompiledEngine):
     def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
         extras = Extras(*(extra[position] for extra in job.extras))
         nets = self.nets._replace(
-            sensitivity=extras.sensitivity[0], is_wary=bool(extras.is_wary[0])
+            sensitivity=extras.sensitivity[0], is_pessimistic=bool(extras.is_pessimistic[0])
         )
         noises = extras.target_noise, extras.actor_noise
         rule, shared = self._rule(job, position, range(job.steps)), self._shared(job, len(members))

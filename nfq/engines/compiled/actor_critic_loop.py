@@ -14,6 +14,7 @@ from nfq.engines.compiled.layers import (
     Scratch,
     Shape,
     backward,
+    clear,
     forward,
     input_deltas,
     load,
@@ -45,7 +46,7 @@ class Nets(NamedTuple):
     actor_size: int
     critic_size: int
     sensitivity: f32
-    is_wary: bool
+    is_pessimistic: bool
     saturation_cost: f32
     cloning_weight: f32
     huber_threshold: f32
@@ -106,7 +107,7 @@ def _value_next_states(
         for critic in range(2):
             forward(nets.critic, weights[nets.actor_size + critic * nets.critic_size :], panel)
             for lane in range(len(part)):
-                if critic == 1 and not nets.is_wary:
+                if critic == 1 and not nets.is_pessimistic:
                     values[lane] = (values[lane] + q[lane]) / 2
                 elif critic == 0 or q[lane] < values[lane]:
                     values[lane] = q[lane]
@@ -264,8 +265,7 @@ def fit(
             )
         if is_new_target:
             freeze(followed, shared, thread)
-        for i in range(len(gradient)):
-            gradient[i] = 0
+        clear(gradient)
         totals[Q_MEAN], totals[Q_MIN], totals[Q_MAX] = 0, np.inf, -np.inf
         totals[LOSS], totals[ACTOR_LOSS] = 0, 0
         for first in range(0, len(rows), tile):

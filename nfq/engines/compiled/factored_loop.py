@@ -6,14 +6,13 @@ import numpy as np
 from numpy import float32 as f32
 
 from nfq.base.jit import Bools, Floats, Ints, entry, kernel
-from nfq.engines.compiled.layers import ZERO, Scratch, Shape, backward, forward, load
+from nfq.engines.compiled.layers import ZERO, Scratch, Shape, backward, clear, forward, load
 from nfq.engines.compiled.parts import (
     Parts,
     add_features,
     back_to_sums,
     begin,
     best,
-    clear,
     embed,
     score,
 )

@@ -75,10 +75,19 @@ def aligned_zeros(size: int) -> Floats:
 
 def new_panels(network: Dense, count: int) -> Floats:
     kept = sum(width + 1 for width in network.hidden) if network.layer_norm else 0
-    size = (sum(network.widths) + kept + 3) * LANES
+    return panels_of_size((sum(network.widths) + kept + 3) * LANES, count)
+
+
+def panels_of_size(size: int, count: int) -> Floats:
     panels = aligned_zeros(count * size).reshape(count, size)
     panels[:, -LANES:] = 1
     return panels
+
+
+@kernel
+def clear(units: Floats) -> None:
+    for i in range(len(units)):
+        units[i] = 0
 
 
 @kernel
@@ -160,16 +169,25 @@ def forward(shape: Shape, weights: Floats, panel: Floats) -> None:
 
 
 @kernel
+def add_layers_gradient(
+    grad: Floats, d: Floats, outs: int, x: Floats, ins: int, scratch: Scratch, panels: int
+) -> None:
+    """Of its weights and then its biases, from a tile's deltas d and inputs x."""
+    stride, ones = scratch.activations.shape[1], scratch.activations[0, -LANES:]
+    add_outer(grad, d, outs, x, ins, stride, panels, scratch.turned)
+    add_dots(grad[outs * ins :], ones, ONE, ZERO, d, outs, stride, panels, ZERO)
+
+
+@kernel
 def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, panels: int) -> None:
     """Add to grad, given a tile's activations h and the deltas d at its outputs.
 
     With an empty grad, it only takes the deltas back to the first layer's outputs.
     """
     widths, h, d = shape.widths, scratch.activations, scratch.deltas
-    stride, ones = h.shape[1], h[0, -LANES:]
     out = shape.outputs  # where this layer's outputs begin in a panel; its inputs begin at x
     end = len(weights)
-    kept, is_relu = stride + SPARE, shape.activation == RELU
+    kept, is_relu = h.shape[1] + SPARE, shape.activation == RELU
     for p in range(panels):
         _shrink(d[p, out:], widths[-1], shape.shrink)
         if shape.sigmoid_output:
@@ -180,8 +198,7 @@ def backward(shape: Shape, weights: Floats, grad: Floats, scratch: Scratch, pane
         x = out - fan_in * LANES
         if len(grad):
             deltas, inputs = d[0, out:], h[0, x:]
-            add_outer(grad[start:], deltas, fan_out, inputs, fan_in, stride, panels, scratch.turned)
-            add_dots(grad[end - fan_out :], ones, ONE, ZERO, deltas, fan_out, stride, panels, ZERO)
+            add_layers_gradient(grad[start:], deltas, fan_out, inputs, fan_in, scratch, panels)
         if layer > 1:
             matrix = weights[start:]
             kept -= (fan_in + 1) * LANES

@@ -12,16 +12,15 @@ import numpy as np
 from numpy import float32 as f32
 
 from nfq.base.jit import Bools, Floats, inlined, kernel
-from nfq.engines.compiled.gradients import add_dots, add_outer
 from nfq.engines.compiled.layer_norm import normalise, normalise_backward
 from nfq.engines.compiled.layers import (
     NO,
-    ONE,
     RELU,
-    ZERO,
     Scratch,
     activate,
-    aligned_zeros,
+    add_layers_gradient,
+    clear,
+    panels_of_size,
     times_derivative,
 )
 from nfq.engines.compiled.products import multiply, multiply_back
@@ -30,13 +29,14 @@ from nfq.engines.compiled.vectors import LANES
 from nfq.networks.autoregressive import Autoregressive, Part
 from nfq.networks.spline import LEAST_BEND, SEGMENTS
 
-# After those of a `Part`: where its two layers begin in the weights (-1 for no embedding), and
-# where its pieces begin in a panel.
+# After those of a `Part`: where its two layers begin in the weights, and where its
+# pieces begin in a panel.
 FIELDS = (
     *("count", "start", "is_amount", "scorer", "embedding"),
     *("hidden", "kept", "scores", "features", "highest"),
 )
 Block = np.record
+NO_EMBEDDING = -1
 
 
 class Parts(NamedTuple):
@@ -52,9 +52,11 @@ class Parts(NamedTuple):
         last, parts = network.value_layer, [Part(1, 0, is_amount=False), *network.parts]
         sizes = (layer.size for layer in network.layers[:-1])
         starts = list(itertools.accumulate(sizes, initial=network.trunk.size))
-        embeddings = [-1, *starts[len(parts) :], -1]
+        scorers, embeddings = starts[: len(parts)], starts[len(parts) :]
+        # Nothing follows from what the value, or the last part, has taken.
+        embeddings = [NO_EMBEDDING, *embeddings, NO_EMBEDDING]
         blocks, end = [], 2 * last.inputs * LANES
-        for part, scorer, embedding in zip(parts, starts, embeddings, strict=False):
+        for part, scorer, embedding in zip(parts, scorers, embeddings, strict=True):
             units = last.inputs, last.inputs + 1, part.size, part.size, 1
             *places, end = itertools.accumulate((x * LANES for x in units), initial=end)
             blocks.append((*part, scorer, embedding, *places))
@@ -65,9 +67,7 @@ class Parts(NamedTuple):
         )
 
     def new_panels(self, count: int) -> Floats:
-        panels = aligned_zeros(count * self.panel_size).reshape(count, self.panel_size)
-        panels[:, -LANES:] = 1
-        return panels
+        return panels_of_size(self.panel_size, count)
 
 
 @kernel
@@ -134,30 +134,15 @@ def add_features(block: Block, out: Floats, lane: int, taken: f32, factor: f32) 
 
 
 @kernel
-def clear(units: Floats) -> None:
-    for i in range(len(units)):
-        units[i] = 0
-
-
-@kernel
 def embed(parts: Parts, block: Block, weights: Floats, panel: Floats) -> None:
     """Add what the block has taken to the running sums."""
-    if block.embedding < 0:
+    if block.embedding == NO_EMBEDDING:
         return
     matrix, spare = weights[block.embedding :], panel[parts.width * LANES :]
     bias = matrix[block.count * parts.width :]
     multiply(parts.width, spare, matrix, bias, panel[block.features :], block.count, NO)
     for i in range(parts.width * LANES):
         panel[i] += spare[i]
-
-
-@kernel
-def _add_layers_gradient(
-    grad: Floats, d: Floats, outs: int, x: Floats, ins: int, scratch: Scratch, panels: int
-) -> None:
-    stride, ones = scratch.activations.shape[1], scratch.activations[0, -LANES:]
-    add_outer(grad, d, outs, x, ins, stride, panels, scratch.turned)
-    add_dots(grad[outs * ins :], ones, ONE, ZERO, d, outs, stride, panels, ZERO)
 
 
 @kernel
@@ -171,13 +156,13 @@ def back_to_sums(
         clear(d[p, : width * LANES])
     for at in range(len(parts.blocks) - 1, -1, -1):
         block = parts.blocks[at]
-        if block.embedding >= 0:  # the sums' deltas are so far those of the later parts
+        if block.embedding != NO_EMBEDDING:  # the sums' deltas are so far the later parts'
             features = h[0, block.features :]
             grads = grad[block.embedding :]
-            _add_layers_gradient(grads, d[0], width, features, block.count, scratch, panels)
+            add_layers_gradient(grads, d[0], width, features, block.count, scratch, panels)
         at_scores, hidden = d[0, block.scores :], h[0, block.hidden :]
         grads = grad[block.scorer :]
-        _add_layers_gradient(grads, at_scores, block.count, hidden, width, scratch, panels)
+        add_layers_gradient(grads, at_scores, block.count, hidden, width, scratch, panels)
         for p in range(panels):
             deltas, hidden = d[p, block.hidden : block.kept], h[p, block.hidden : block.kept]
             matrix, at_scores = weights[block.scorer :], d[p, block.scores :]

@@ -13,6 +13,7 @@ from nfq.engines.compiled.layers import (
     Shape,
     backward,
     best,
+    clear,
     forward,
     input_deltas,
     load,
@@ -203,8 +204,7 @@ def fit(
                 thread,
                 scratch,
             )
-        for i in range(len(gradient)):
-            gradient[i] = 0
+        clear(gradient)
         rows, next_values = my_part(batches[at], shared, thread), shared.next_values[thread]
         _add_gradient(
             shape,

@@ -1,4 +1,4 @@
-"""What both k-loops share: the target, and the step that a seed's threads take together."""
+"""What the k-loops share: the target, and the step that a seed's threads take together."""
 
 import math
 import sys
@@ -103,7 +103,7 @@ class Shared(NamedTuple):
     """The memory shared by the threads that work on one seed."""
 
     gradients: Floats  # [threads, size]
-    target_weights: Floats  # [size], for an actor and critics
+    target_weights: Floats  # [size], where a k-loop keeps a copy of the target network
     next_values: Floats  # [threads, rows]: by the row's number, or for critics by its place
     valued_for: Ints  # [threads, rows], the target network that each of those came from
     totals: Floats  # [threads, columns of `Statistics.of_table`]

@@ -48,9 +48,10 @@ class PlantPolicy(Policy):
     @property
     def alarm(self) -> str | None:
         """Why the caller should fall back to another controller. It stays until `reset`."""
-        watch, alarm = self._history and self._history.watch, self.controller.alarm
-        has_risen = watch and watch.cause[0] != QUIET
-        return alarm.reasons[watch.cause[0]] if alarm and has_risen else None
+        watch = self._history.watch if self._history else None
+        if not (watch and self.controller.alarm) or watch.cause[0] == QUIET:
+            return None
+        return self.controller.alarm.reasons[watch.cause[0]]
 
     def reset(self, action: object = None) -> None:
         """`action` is where the actuators stand. Without it, it is their mean in training."""

@@ -20,7 +20,7 @@ def fit_behaviour(helper: Config, data: Logged, support: float, evidence: int) -
     """
     actions = data.spaces.head.width
     obs, taken = data.rows.obs[0], data.rows.action[0]
-    rng = seeding.generator(0, seeding.Purpose.LOG, 1)
+    rng = seeding.generator(0, seeding.Purpose.LOG, seeding.LogStream.BEHAVIOUR)
     checked, fitted = regression.split(rng, len(obs))
     row, action = regression.pairs(len(fitted), actions, rng)
     parts = obs[fitted[row]], action, taken[fitted[row]] == action

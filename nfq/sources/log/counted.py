@@ -10,15 +10,15 @@ from nfq.config import Config
 from nfq.counts.graph import Graph
 from nfq.counts.grid import REPEATS
 from nfq.counts.noise import steady_rewards
-from nfq.replay.scaling import horizon
-from nfq.sources.log import regression
-from nfq.sources.log.levels import without_noise
+from nfq.replay.scaling import HORIZONS, horizon
+from nfq.sources.log import levels, regression
 from nfq.sources.log.logged import Logged, distinct
+from nfq.spaces.observations import Spaces
 
 MOST_STATES = 2000  # a guard's network could not tell more apart
 PRIOR_STEPS = 3  # the weight of a wider group's variance, in that of a narrower one
 OUTLIER = 3  # standard deviations
-HORIZONS = 5  # of sweeps, which leave out under 1% of a value
+ROUNDING = 1e-9
 
 
 class Outcomes(NamedTuple):
@@ -110,14 +110,14 @@ class CountedModel:
 def count(helper: Config, data: Logged, gamma: float) -> CountedModel | None:
     """None unless the states recur, but for noise that is shown to decide nothing."""
     rows = data.rows.at(0)
-    if (states := without_noise(rows)) is None:
-        return None
-    before, after = states
-    if len(distinct(before)[0]) > min(MOST_STATES, len(before) / REPEATS):
-        return None
-    model = CountedModel(data, before, after, gamma)
-    is_exact = np.array_equal(before, rows.obs)
-    return model if is_exact or not _misses_something(helper, data, model) else None
+    for is_noisy in levels.noisy_readings(rows.obs):
+        if (states := levels.without_noise(rows, is_noisy)) is None:
+            return None
+        before, after = states
+        if len(distinct(before)[0]) <= min(MOST_STATES, len(before) / REPEATS):
+            model = CountedModel(data, before, after, gamma)
+            return None if is_noisy.any() and _misses_something(helper, data, model) else model
+    return None
 
 
 def _misses_something(helper: Config, data: Logged, model: CountedModel) -> bool:
@@ -134,7 +134,11 @@ def _misses_something(helper: Config, data: Logged, model: CountedModel) -> bool
         return figures - np.bincount(pair, figures)[pair] / np.bincount(pair)[pair]
 
     surprise = centred(outcome)
+    if surprise.std() <= ROUNDING * np.abs(outcome).max():
+        return False
     limit = OUTLIER * surprise.std()
     surprise = centred(surprise.clip(-limit, limit))
-    rng = seeding.generator(0, seeding.Purpose.LOG, 4)
-    return regression.can_foretell(helper, data, surprise, rng)
+    rng = seeding.generator(0, seeding.Purpose.LOG, seeding.LogStream.FORETELLING)
+    inputs = levels.beside_noise(model.states[graph.node_of_step], rows.obs)
+    spaces = Spaces(list(map(str, range(inputs.shape[1]))), {}, data.spaces.head)
+    return regression.can_foretell(helper, spaces, inputs, rows.action, surprise, rng)

@@ -58,7 +58,7 @@ class Ensemble:
 
 def fit_ensemble(config: Config, data: Logged, behaviour: Guard) -> tuple[Ensemble, np.ndarray]:
     """`config` has a seed for each member. It comes with a weighted sample of row numbers."""
-    rng = seeding.generator(0, seeding.Purpose.LOG, 3)
+    rng = seeding.generator(0, seeding.Purpose.LOG, seeding.LogStream.ENSEMBLE)
     logged = data.rows.at(0)
     chances = forward_one(behaviour.network, behaviour.params, logged.obs)
     chance = of_each(chances, logged.action)[:, 0]

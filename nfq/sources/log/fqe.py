@@ -12,7 +12,7 @@ from nfq.config import Config, replace
 from nfq.networks.network import forward
 from nfq.policy.policy import Policy
 from nfq.replay.rows import Rows, join_steps
-from nfq.replay.scaling import horizon
+from nfq.replay.scaling import HORIZONS, horizon
 from nfq.sources.log.helper_fits import iterate, make_fitter
 from nfq.sources.log.logged import Logged
 from nfq.spaces.enumerated import Enumerated
@@ -31,8 +31,8 @@ def start_values(
     """
     is_listed = isinstance(data.spaces.head, Enumerated)
     task = (_with_one_allowed if is_listed else _with_action_as_input)(policy, data)
-    # Each set of targets looks a step further. Five horizons leave out under 1% of the value.
-    k = math.ceil(max(5 * horizon(policy.gamma), 600) / ITERATIONS)
+    # Each set of targets looks a step further.
+    k = math.ceil(max(HORIZONS * horizon(policy.gamma), 600) / ITERATIONS)
     changes = {"seed": seed, "fit.gamma": policy.gamma, "fit.k": k, "fit.steps_per_target": 8}
     fitter = make_fitter(
         replace(helper, changes), task.spaces, task.rows.at(0, samples), task.steps

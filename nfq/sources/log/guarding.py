@@ -67,7 +67,7 @@ def _by_counts(data: Logged, model: counted.CountedModel, ensemble: Ensemble) ->
 
 def _with_noise(lessons: Lessons, noise: np.ndarray) -> Lessons:
     """The guard will see readings, so it learns each state with the noise of many logged ones."""
-    rng = seeding.generator(0, seeding.Purpose.LOG, 7)
+    rng = seeding.generator(0, seeding.Purpose.LOG, seeding.LogStream.NOISY_LESSONS)
     drawn = np.repeat(np.arange(len(lessons.states)), NOISY_COPIES * lessons.repeats)
     copies = Lessons(*(column[drawn] for column in lessons))
     readings = copies.states + rng.choice(noise, len(drawn))
@@ -79,7 +79,7 @@ def teach(helper: Config, spaces: Spaces, lessons: Lessons) -> Guard:
     is_best = lessons.best[:, None] == np.arange(spaces.head.width)
     outputs = np.maximum(is_best, SECOND_BEST * lessons.is_usual)
     drawn = np.repeat(np.arange(len(lessons.states)), lessons.repeats)
-    rng = seeding.generator(0, seeding.Purpose.LOG, 5)
+    rng = seeding.generator(0, seeding.Purpose.LOG, seeding.LogStream.GUARD)
     row, action = regression.pairs(len(drawn), spaces.head.width, rng)
     is_allowed = lessons.mask[drawn[row], action]
     state, action = drawn[row[is_allowed]], action[is_allowed]

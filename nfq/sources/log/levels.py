@@ -1,33 +1,58 @@
 """Finds the states of a log whose readings have a few levels, also where noise lies on those."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from nfq.counts.grid import REPEATS, Grid, has_levels
+from nfq.counts.grid import REPEATS, Grid, has_levels, is_blind_guess
 from nfq.replay.rows import Rows
 
 BINS = 1000
 SEPARATION = 6  # between two levels, in standard deviations of the noise
+OUTLIERS = 0.05  # the most of a noise's values that may lie far out in its tails
+FEW_ROWS = 400  # in which noise that was rounded no longer repeats its values
 
 
-def without_noise(rows: Rows[np.ndarray]) -> tuple[np.ndarray, np.ndarray] | None:
-    """The states before and after each step, or None if anything predicts what was left out.
+def noisy_readings(obs: np.ndarray) -> Iterator[np.ndarray]:
+    """[features]: those that seldom repeat a value, and then also those that may be rounded."""
+    seldom_repeats = ~has_levels(obs)
+    yield seldom_repeats
+    may_be_rounded = ~has_levels(obs[:: len(obs) // FEW_ROWS + 1])
+    if (may_be_rounded & ~seldom_repeats).any():
+        yield seldom_repeats | may_be_rounded
 
-    A reading that is nothing but noise has one level.
-    """
-    is_noisy = ~has_levels(rows.obs)
+
+def without_noise(rows: Rows[np.ndarray], is_noisy: np.ndarray) -> list[np.ndarray] | None:
+    """The states before and after each step, or None if anything predicts what was left out."""
     if not is_noisy.any():
-        return rows.obs, rows.next_obs
-    readings = np.vstack([rows.obs, rows.next_obs])
-    levels = readings.copy()
+        return [rows.obs, rows.next_obs]
+    is_only_noise = Grid.fit(lambda at: (rows.obs[at], rows.next_obs[at]), rows.action).gain == 0
+    found = {}
     for column in np.flatnonzero(is_noisy):
-        levels[:, column] = nearest_levels(readings[:, column])
-    noise = (readings - levels)[:, is_noisy]
-    before, after = np.split(np.hstack([levels, noise]), 2)
-    grid = Grid.fit(lambda at: (before[at], after[at]), rows.action)
-    if grid.gain[len(is_noisy) :].any():
-        return None
-    states, next_states = np.split(levels, 2)
-    return states, next_states
+        readings = np.stack([rows.obs[:, column], rows.next_obs[:, column]])
+        levels = nearest_levels(readings.ravel()).reshape(readings.shape)
+        if is_only_noise[column] and np.mean(levels != np.median(levels)) < OUTLIERS:
+            levels[:] = readings.mean()
+        noise, next_noise = readings - levels
+        if not is_blind_guess(next_noise - noise, next_noise):
+            return None
+        found[column] = levels
+    states, next_states = rows.obs.copy(), rows.next_obs.copy()
+    for column, levels in found.items():
+        states[:, column], next_states[:, column] = levels
+
+    def taken_apart(at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return beside_noise(states[at], rows.obs[at]), beside_noise(
+            next_states[at], rows.next_obs[at]
+        )
+
+    is_predicted = np.split(Grid.fit(taken_apart, rows.action).gain, 2)[1] > 0
+    return None if is_predicted[is_noisy].any() else [states, next_states]
+
+
+def beside_noise(states: np.ndarray, readings: np.ndarray) -> np.ndarray:
+    """[N, 2 * features]. The noise has columns of its own, so that each is scaled by itself."""
+    return np.hstack([states, readings - states])
 
 
 def nearest_levels(values: np.ndarray) -> np.ndarray:

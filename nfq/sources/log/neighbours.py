@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from nfq.policy.policy import Policy
-from nfq.replay.scaling import horizon
+from nfq.replay.scaling import HORIZONS, horizon
 from nfq.sources.log.logged import Logged, distinct
 from nfq.spaces.enumerated import Enumerated
 
@@ -65,7 +65,7 @@ def _start_values(
         share = weight / np.bincount(cell_of_row, weight)[cell_of_row]
         rewards = np.bincount(cell_of_row, share * rows.reward[mine])
         discounts, values = share * rows.discount[mine], rewards
-        for _ in range(math.ceil(5 * horizon(gamma))):
+        for _ in range(math.ceil(HORIZONS * horizon(gamma))):
             following = at_queries(values)[: len(mine)]
             values, old = rewards + np.bincount(cell_of_row, discounts * following), values
             if np.abs(values - old).max() <= 1e-5 * np.abs(values).max():

@@ -8,7 +8,6 @@ from nfq.config import Config, replace
 from nfq.networks.network import Network, Params, forward_one
 from nfq.replay.rows import empty_rows
 from nfq.sources.log.helper_fits import iterate, make_fitter
-from nfq.sources.log.logged import Logged
 from nfq.spaces.observations import Spaces
 
 MOST_ROWS = 1_000_000
@@ -58,16 +57,20 @@ def is_gain(gains: np.ndarray, standard_errors: float) -> bool:
 
 
 def can_foretell(
-    helper: Config, data: Logged, surprise: np.ndarray, rng: np.random.Generator
+    helper: Config,
+    spaces: Spaces,
+    obs: np.ndarray,
+    action: np.ndarray,
+    surprise: np.ndarray,
+    rng: np.random.Generator,
 ) -> bool:
     """Whether a row's state and action say anything about a figure whose mean is 0."""
     if not surprise.any():
         return False
-    obs, action = data.rows.obs[0], data.rows.action[0]
     target = surprise / np.abs(surprise).max()
     checked, fitted = split(rng, len(obs))
     parts = obs[fitted], action[fitted], target[fitted]
-    network, fits = regress(helper, data.spaces, *parts, FORETELLING_ITERATIONS)
+    network, fits = regress(helper, spaces, *parts, FORETELLING_ITERATIONS)
     for params in fits:
         outputs = forward_one(network, params, obs[checked])
         guess = outputs[np.arange(len(checked)), action[checked]]

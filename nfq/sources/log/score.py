@@ -86,7 +86,9 @@ def _by_fits(
     config: Config, policy: Policy, data: Logged, logged: np.ndarray, is_cut_short: bool
 ) -> Findings:
     helper = helper_config(config.threads, config.fit.engine)
-    samples = Resampled.of(data, seeding.generator(config.seed, seeding.Purpose.LOG, 2), SAMPLES)
+    samples = Resampled.of(
+        data, seeding.generator(config.seed, seeding.Purpose.LOG, seeding.LogStream.SCORE), SAMPLES
+    )
     values = fqe.start_values(helper, config.seed, policy, data, samples.rows)
     value, by_fqe = Estimate.of(samples.means(values)), Estimate.of(samples.means(values - logged))
     by_model = _by_neighbours(policy, data, samples, logged, is_cut_short)

@@ -145,7 +145,11 @@ class LogAlone(Source, Evaluator):
         for position, iterations in enumerate(self.progress.iterations.tolist()):
             if every and iterations > every:
                 policy = self.policy(self.progress.params(position, "best"))
-                rng = seeding.generator(self.config.seed + position, seeding.Purpose.LOG, 6)
+                rng = seeding.generator(
+                    self.config.seed + position,
+                    seeding.Purpose.LOG,
+                    seeding.LogStream.FRESH_ESTIMATE,
+                )
                 record = self.dataset.judge(policy, int(rng.integers(2**31)))
                 self.fresh_estimates[position] = record["eval/estimated_return"]
 

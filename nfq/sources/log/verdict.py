@@ -20,10 +20,10 @@ class Estimate(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, samples: np.ndarray, other_error: float = 0.0) -> "Estimate":
-        """From bootstrap samples, and the standard error of what they leave out."""
+    def of(cls, samples: np.ndarray) -> "Estimate":
+        """From bootstrap samples."""
         value = float(samples.mean())
-        margin = STUDENT_T * float(np.hypot(samples.std(ddof=1), other_error))
+        margin = STUDENT_T * float(samples.std(ddof=1))
         return cls(value, value - margin, value + margin)
 
     @property

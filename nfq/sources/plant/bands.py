@@ -24,7 +24,7 @@ DISTRUST = 2.0
 
 def draw_factors(model: Model, count: int, stream: int) -> np.ndarray:
     """[count, outputs, actuators, BANDS], in pairs that lie on either side of the best fit."""
-    rng = seeding.generator(stream, seeding.Purpose.LOG, 3)
+    rng = seeding.generator(stream, seeding.Purpose.LOG, seeding.LogStream.PLANT_MEMBERS)
     weightings = rng.exponential(size=(count // 2, BLOCKS))  # the Bayesian bootstrap
     draws = [_draw(model, output, weightings, rng) for output in model.outputs]
     return np.stack(draws, 1)

@@ -55,6 +55,9 @@ class Design:
         tracked = np.tile(column, len(self.objective.tracked))
         return np.pad(tracked, (self.width, 2 * len(self.objective.bounds)))
 
+    def _is_actuator(self, level: int) -> bool:
+        return level >= self.levels - self.width
+
     def _inputs_of(self, at: int) -> list[int]:
         """The levels that are an output's inputs."""
         loads = [len(self.outputs) + self.loads.index(x) for x in self.outputs[at].loads]
@@ -68,7 +71,7 @@ class Design:
             depths[at], depths["surprise", at] = orders.poles, max(orders.noise, 1)
             for level, taps in zip(self._inputs_of(at), orders.taps, strict=True):
                 # An actuator's newest change comes with the readings, and not from the state.
-                depth = taps.stop - (level >= self.levels - self.width)
+                depth = taps.stop - 1 if self._is_actuator(level) else taps.stop
                 depths[level] = max(depths.get(level, 1), depth)
             depths["sums", at] = len(FADES)
         for at in range(len(self.followers)):
@@ -82,7 +85,8 @@ class Design:
             return forms[self.places[name, lag]]
 
         def past(level: int, lag: int) -> np.ndarray:
-            lag -= level >= self.levels - self.width
+            if self._is_actuator(level):
+                lag -= 1
             return changes[level] if lag < 0 else kept(level, lag)
 
         predictions = np.zeros((len(self.outputs), len(forms)))

@@ -17,11 +17,14 @@ NOTED_IDLE = 0.02
 def find_faults(recording: Recording) -> list[str]:
     """With any of these, there is no verdict."""
     objective, faults = recording.objective, []
-    declared = {key(name): rows for name, rows in recording.config.data.shift.items()}
+    shifts = recording.config.data.shift  # a new mapping replaces it, so the advice keeps them
+    declared = {key(name): rows for name, rows in shifts.items()}
     for at, name in enumerate(objective.actuators.names):
         if declared.get(key(name)) != 0 and (late := _lateness(recording, at)):
             rows = f"{abs(late)} row{'s' * (abs(late) > 1)}"
-            setting = shell.quote(f"data.shift={{{name}:{declared.get(key(name), 0) - late}}}")
+            shifts = {other: x for other, x in shifts.items() if key(other) != key(name)}
+            shifts[name] = declared.get(key(name), 0) - late
+            setting = shell.mapping("data.shift", shifts)
             fault = f"{name!r} answers the measurements {rows} {'late' if late > 0 else 'early'}"
             fault += f", as if it was recorded so. That would hide the dead time. Set {setting}"
             faults.append(

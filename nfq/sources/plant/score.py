@@ -72,7 +72,9 @@ class Judge:
         costs = []
         for at, simulator in enumerate(self.simulators):
             variants = [(member, Case()) for member in range(simulator.member_count)]
-            variants += [(at, case) for case in RIVALS.values() if self.study.rivals]
+            if self.study.rivals:
+                member = at  # another for each simulator
+                variants += [(member, case) for case in RIVALS.values()]
             costs.append(replay(self.study, simulator, make_control(), variants))
         savings = (self.logged - np.nan_to_num(np.vstack(costs), nan=1e30)) / self.size
         low, value, high = np.quantile(savings.sum(1), [0.025, 0.5, 0.975]).tolist()

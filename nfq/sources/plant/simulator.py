@@ -89,7 +89,6 @@ class Simulator:
             a[rival, at, : len(dynamics.a)] = dynamics.a
             b[rival, at, actuator, : lags.stop] = dynamics.b(actuator)
             taps[rival, at, actuator] = lags.start, lags.stop
-        self.most_late = most_late
         self.ring = 2 ** max(poles, most_late, int(taps.max())).bit_length()
         self.plant = _Plant(
             after=np.ascontiguousarray(self.recording.after),

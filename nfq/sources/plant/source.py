@@ -14,7 +14,6 @@ from nfq.base.seeding import Purpose
 from nfq.config import Config
 from nfq.config.resolve import resolve
 from nfq.config.schema import EvalConfig
-from nfq.engines.fitter import Fitter
 from nfq.envs.base import Task
 from nfq.networks.network import Params
 from nfq.policy.plant.file import read_controller, write_controller
@@ -32,7 +31,7 @@ from nfq.sources.simulator.evaluator import EpisodeEvaluator
 from nfq.sources.simulator.source import SimulatorSource
 from nfq.sources.simulator.tasks import Tasks
 from nfq.spaces.observations import Spaces
-from nfq.training.progress import FinalReturns, Progress
+from nfq.training.progress import FinalReturns
 from nfq.training.records import Score
 
 if TYPE_CHECKING:
@@ -92,11 +91,9 @@ class PlantModel(SimulatorSource):
     def description(self) -> str:
         return self.plant.description
 
-    def open(self, fitter: Fitter, progress: Progress) -> EpisodeEvaluator:
-        super().open(fitter, progress)
-        evaluator = _PlantEvaluator(self.config, progress, self.envs, self.threshold)
+    def make_evaluator(self) -> EpisodeEvaluator:
+        evaluator = _PlantEvaluator(self.config, self.progress, self.envs, self.threshold)
         evaluator.has_law = isinstance(self.plant.controller, Regulator)
-        self.evaluator = evaluator
         return evaluator
 
     def policy(self, params: Params) -> PlantPolicy:

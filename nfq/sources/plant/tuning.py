@@ -67,7 +67,7 @@ class Trials:
 
     def search(self, candidates: Candidates, first_tries: np.ndarray) -> np.ndarray:
         """The best knobs, by CMA-ES (Hansen and Ostermeier, 2001) from the best of those."""
-        rng = seeding.generator(0, seeding.Purpose.LOG, 4)
+        rng = seeding.generator(0, seeding.Purpose.LOG, seeding.LogStream.PLANT_TUNING)
         start = first_tries[self.scores(candidates, first_tries, rng).argmin()]
         optimizer = require("cmaes", "logs").CMA(
             start, sigma=0.4, population_size=CANDIDATES, seed=int(rng.integers(2**31))

@@ -31,7 +31,7 @@ class PidScore(TypedDict):
     gain_interval: list[float]
 
 
-class Findings(TypedDict):
+class Details(TypedDict):
     policy: Performance
     log: Performance
     closeness: float
@@ -45,7 +45,7 @@ class PlantScore(Score):
     stress: dict[str, float]
     pid: PidScore
     responses: Responses
-    plant: Findings
+    plant: Details
 
 
 def plant_lines(result: PlantScore) -> list[str]:
@@ -100,7 +100,7 @@ def _time(rows: float, period: float | None) -> str:
     return f"{rows:.1f} rows{seconds}"
 
 
-def _table(plant: Findings) -> list[str]:
+def _table(plant: Details) -> list[str]:
     both = plant["policy"], plant["log"]
     table = [["For each step", "this policy, in the model", "the log"]]
     table.append(["  cost", *(f"{x['cost']:.4g}" for x in both)])

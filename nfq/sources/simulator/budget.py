@@ -34,10 +34,10 @@ def exactly(episodes: int) -> Plan:
 
 
 class CheckSize(NamedTuple):
-    """For each seed."""
+    """For each seed, how many episodes a check wants, and how many steps those may take."""
 
-    episodes: np.ndarray  # that are wanted
-    steps: np.ndarray  # that they may take
+    episodes: np.ndarray
+    steps: np.ndarray
 
     def plan(self, max_steps: int) -> Plan:
         def plan(played: Episodes) -> np.ndarray:

@@ -15,7 +15,7 @@ from nfq.rollout.evaluate import Episodes, Playing
 from nfq.sources.simulator.budget import CheckSize, Plan
 from nfq.training.progress import Progress, Snapshots
 
-LONGER = 2  # times the last check's episodes, that a policy's may have become
+LONGER = 2  # a policy's episodes may have grown by this factor since the last check
 
 Start = Callable[[Snapshots, np.ndarray, Plan], Playing]
 
@@ -43,8 +43,6 @@ class DeferredChecks:
     def add(self, positions: np.ndarray, size: CheckSize) -> None:
         """Of the last policies. Each has as many steps of training as it is likely to take."""
         progress = self.progress
-        for position in positions.tolist():
-            self.played.pop(position, None)  # one that was dropped
         self.snapshots.params.put(positions, progress.last)
         self.snapshots.iterations[positions] = progress.iterations[positions]
         self.size.episodes[positions], self.size.steps[positions] = size
@@ -58,8 +56,13 @@ class DeferredChecks:
     def is_due(self, positions: np.ndarray) -> np.ndarray:
         return self.is_pending(positions) & (self.due <= self.progress.iterations)[positions]
 
-    def drop(self, positions: np.ndarray) -> None:
-        self.due[positions] = 0
+    def drop_latest(self, positions: np.ndarray) -> None:
+        """Those of the last policies that have not begun, since another check is about to."""
+        is_latest = self.snapshots.iterations == self.progress.iterations
+        for position in positions[is_latest[positions] & self.is_pending(positions)].tolist():
+            self.free_environments()
+            if position not in self.played:
+                self.due[position] = 0
 
     def take(self, position: int) -> Episodes:
         """One seed's check, played to its end."""
@@ -71,7 +74,8 @@ class DeferredChecks:
     @keeping_callers_state()
     def play_on(self, steps: int) -> None:
         """About so many, as far as there are any to play."""
-        playing, self.playing = self.playing or self._play_oldest(), None
+        playing = self.playing or self._play_oldest()
+        self.playing = None  # in case it ends or fails
         for taken in playing:
             steps -= taken
             if steps <= 0:

@@ -67,7 +67,9 @@ class EpisodeEvaluator:
         return played
 
     def _start_deferred(self, snapshots: Snapshots, positions: np.ndarray, plan: Plan) -> Playing:
-        return self._start(*snapshots, positions, Purpose.CHECK_EPISODE, plan, 0, PAUSE_EVERY)
+        policies, iterations = snapshots
+        purpose = Purpose.CHECK_EPISODE
+        return self._start(policies, iterations, positions, purpose, plan, pause_every=PAUSE_EVERY)
 
     def play_on(self, steps: int) -> None:
         self.deferred.play_on(steps)
@@ -78,11 +80,11 @@ class EpisodeEvaluator:
         # Only the last policy can solve, so it takes over from the one that passed.
         metrics |= self._judge(passed, self._check_in_full)
         free = np.setdiff1d(positions[~deferred.is_pending(positions)], passed)
-        due = free[self._affords_check(free)]
-        if len(due) and self._defers(int(progress.iterations[due[0]])):
-            deferred.add(due, self.budget.check_size(due))
+        starting = free[self._affords_check(free)]
+        if len(starting) and self._defers(int(progress.iterations[starting[0]])):
+            deferred.add(starting, self.budget.check_size(starting))
             return metrics
-        return metrics | self.check(due)
+        return metrics | self.check(starting)
 
     def _affords_check(self, positions: np.ndarray) -> np.ndarray:
         progress, is_due = self.progress, self.budget.affords_check(positions)
@@ -105,17 +107,14 @@ class EpisodeEvaluator:
             progress.eval_steps[position] += played.steps.item()
             progress.check_steps[position] += played.steps.item()
             metrics |= _metrics(positions[at, None], played)
-            has_passed[at] = self.solve_test.lead(played).item() >= 0
-        progress.record(
-            positions, self._scores(positions, metrics), earlier=self.deferred.snapshots
-        )
+            metrics[position]["eval_policy"] = int(self.deferred.snapshots.iterations[position])
+            has_passed[at] = self.solve_test.surplus(played).item() >= 0
+        progress.record(positions, self._note(positions, metrics), earlier=self.deferred.snapshots)
         return metrics, positions[has_passed & ~progress.solved[positions]]
 
     def check(self, positions: np.ndarray) -> Metrics:
-        """A deferred check of the same policy gives way to it, and an earlier one counts first."""
-        deferred, iterations = self.deferred, self.progress.iterations[positions]
-        deferred.drop(positions[deferred.snapshots.iterations[positions] == iterations])
-        self._settle(positions[deferred.is_pending(positions)])
+        self.deferred.drop_latest(positions)
+        self._settle(positions[self.deferred.is_pending(positions)])
         return self._judge(positions, self._check)
 
     def _judge(self, positions: np.ndarray, play: Callable[[np.ndarray], Metrics]) -> Metrics:
@@ -125,12 +124,12 @@ class EpisodeEvaluator:
         progress, was_solved = self.progress, self.progress.solved[positions]
         with self.envs.evaluating():
             metrics = play(positions)
-        scores = self._scores(positions, metrics)
+        scores = self._note(positions, metrics)
         progress.record(positions, scores, progress.solved[positions] & ~was_solved)
         return metrics
 
-    def _scores(self, positions: np.ndarray, metrics: Metrics) -> np.ndarray:
-        """It also notes what else the metrics show, and completes them."""
+    def _note(self, positions: np.ndarray, metrics: Metrics) -> np.ndarray:
+        """Notes their lengths and cuts, adds the count of steps, and returns the scores."""
         for position, found in metrics.items():
             self.progress.last_length[position] = found["eval/mean_ep_length"]
             found["eval/steps"] = int(self.progress.eval_steps[position])
@@ -143,7 +142,7 @@ class EpisodeEvaluator:
         progress, plan = self.progress, self.budget.check_plan(positions)
         played = self.play(progress.last, positions, Purpose.CHECK_EPISODE, plan)
         progress.check_steps[positions] += played.steps
-        has_passed = (self.solve_test.lead(played) >= 0) & ~progress.solved[positions]
+        has_passed = (self.solve_test.surplus(played) >= 0) & ~progress.solved[positions]
         is_full = played.episodes == self.config.eval.episodes
         short, passed = positions[has_passed & ~is_full], positions[has_passed & is_full]
         return _metrics(positions, played) | self._confirm(short, passed)

@@ -36,8 +36,8 @@ class SolveTest:
         self.envs, self.progress, self.threshold, self.play = envs, progress, threshold, play
         self.config = envs.config
 
-    def lead(self, played: Episodes) -> np.ndarray:
-        """Of each policy's mean, over the threshold."""
+    def surplus(self, played: Episodes) -> np.ndarray:
+        """How far each policy's mean lies above the threshold."""
         return played.mean(self._judged(played)) - self.threshold
 
     def run(self, short: np.ndarray, passed: np.ndarray) -> Iterator[tuple[np.ndarray, Episodes]]:
@@ -50,19 +50,19 @@ class SolveTest:
             plan = exactly(episodes)
             played = self.play(progress.last, short, Purpose.CHECK_EPISODE, plan, episodes)
             yield short, played
-            passed = np.union1d(passed, short[self.lead(played) >= 0])
+            passed = np.union1d(passed, short[self.surplus(played) >= 0])
         for test in range(SOLVE_TESTS):
             if not len(passed):
                 return
             plan, first = self._while_it_can_pass(passed), test * SOLVE_EPISODES
             played = self.play(progress.last, passed, Purpose.CONFIRM_EPISODE, plan, first)
             yield passed, played
-            lead = np.where(played.episodes == SOLVE_EPISODES, self.lead(played), -np.inf)
+            surplus = np.where(played.episodes == SOLVE_EPISODES, self.surplus(played), -np.inf)
             is_last_test = test == SOLVE_TESTS - 1
             margin = 0 if is_last_test else 2 * played.standard_error(self._judged(played))
-            is_solved = lead >= margin
+            is_solved = surplus >= margin
             progress.solved_at[passed[is_solved]] = progress.steps[passed[is_solved]]
-            passed = passed[(lead >= 0) & ~is_solved]
+            passed = passed[(surplus >= 0) & ~is_solved]
 
     def _while_it_can_pass(self, positions: np.ndarray) -> Plan:
         """A test fails early if it is well behind, or if the highest returns could not save it."""
@@ -74,7 +74,7 @@ class SolveTest:
             returns, left = self._judged(played), SOLVE_EPISODES - played.episodes
             seen = np.where(played.lengths > 0, returns, -np.inf).max(1, initial=-np.inf)
             can_pass = returns.sum(1) + left * np.fmax(highest, seen) >= SOLVE_EPISODES * threshold
-            can_pass &= self.lead(played) >= -2 * played.standard_error(returns)
+            can_pass &= self.surplus(played) >= -2 * played.standard_error(returns)
             return np.where(can_pass, np.minimum(left, SOLVE_WAVE), 0)
 
         return plan

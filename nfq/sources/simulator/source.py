@@ -66,8 +66,11 @@ class SimulatorSource(Source):
         self.fitter, self.progress = fitter, progress
         self.survey = Survey(fitter) if self.config.collect.novelty else None
         self.envs = self.prepare(fitter)
-        self.evaluator = EpisodeEvaluator(self.config, progress, self.envs, self.threshold)
+        self.evaluator = self.make_evaluator()
         return self.evaluator
+
+    def make_evaluator(self) -> EpisodeEvaluator:
+        return EpisodeEvaluator(self.config, self.progress, self.envs, self.threshold)
 
     def prepare(self, fitter: Fitter) -> Environments:
         add_hints(fitter, self.tasks.training.dynamics)

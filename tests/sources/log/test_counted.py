@@ -163,3 +163,29 @@ def test_levels_that_run_together_are_not_counted():
     rng, steps = np.random.default_rng(0), np.arange(2000)
     reading = steps // 20 % 10 + rng.normal(0, 0.4, 2000)
     assert count({"x": reading, "action": steps % 2, "reward": 0 * reading}) is None
+
+
+def chain(noise, rows=20_000):
+    """Ten states in a ring, with nothing left to chance but their readings."""
+    rng = np.random.default_rng(0)
+    action = rng.integers(2, size=rows)
+    place = np.cumsum(np.append(0, 2 * action[:-1] - 1)) % 10
+    return {"x": place + rng.normal(0, noise, rows), "action": action, "reward": place / 7}
+
+
+@pytest.mark.parametrize("decimals", [3, 9])
+def test_a_sure_task_is_counted_through_noise_that_is_rounded_or_not(decimals):
+    log = chain(0.1)
+    assert len(count(log | {"x": log["x"].round(decimals)}).states) == 10
+
+
+def test_the_long_tail_of_a_noise_makes_no_states():
+    noises = np.random.default_rng(1).lognormal(size=(3, 20_000))
+    assert len(count(chain(0) | dict(zip("abc", noises, strict=True))).states) == 10
+
+
+@pytest.mark.learns
+def test_a_small_part_of_a_reading_that_decides_the_reward_is_not_taken_for_noise():
+    rng, regime = np.random.default_rng(0), np.arange(5000) // 50 % 2
+    price, action = rng.normal(size=5000), rng.integers(2, size=5000)
+    assert count({"x": 1e4 * regime + price, "action": action, "reward": action * price}) is None

@@ -311,9 +311,9 @@ def test_a_verdict_goes_by_the_ends_of_the_interval(gain, verdict):
 
 
 def test_an_interval_worked_by_hand():
-    # The samples' standard deviation is 3, which with 4 beside it makes 5.
+    # The samples' standard deviation is 3.
     samples = 10 + np.array([-1, 1] * 4) * 3 * (7 / 8) ** 0.5
-    assert Estimate.of(samples, 4) == pytest.approx((10, 10 - 5 * 2.365, 10 + 5 * 2.365))
+    assert Estimate.of(samples) == pytest.approx((10, 10 - 3 * 2.365, 10 + 3 * 2.365))
     assert Estimate(2, 1, 3).hull(Estimate(6, 2, 9)) == (4, 1, 9)
     assert Estimate(2, 1, 3).widened(0.5) == (2, 0.5, 3.5)
     assert Estimate(6, 4, 8).stretched_to_half() == (6, 2, 8)

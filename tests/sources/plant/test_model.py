@@ -310,6 +310,7 @@ def test_only_a_shift_of_0_silences_the_check():
     assert not faults(log, "data.shift={u:0}")
     for word in "data.shift={u:-1}", "data.literal=true":
         assert "data.shift={u:-3}" in faults(log, word)[0]
+    assert "data.shift={sp:1,u:-3}" in faults(log, "data.shift={sp:1}")[0]
 
 
 def test_dropouts_that_could_hide_the_dead_time_are_a_fault(linear):

@@ -39,7 +39,7 @@ def identify(recording: Recording) -> Ensemble:
         best = rival
 
     # The Bayesian bootstrap: each member gives the blocks weights of its own.
-    rng = seeding.generator(0, seeding.Purpose.LOG, 3)
+    rng = seeding.generator(0, seeding.Purpose.LOG, seeding.LogStream.PLANT_MEMBERS)
     weightings = rng.exponential(size=(MEMBERS, BLOCKS))
     members = [best.regression.solve(best.ridge, weights) for weights in weightings]
     return Ensemble(recording, best.terms, np.stack(members, 1))
