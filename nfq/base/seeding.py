@@ -39,6 +39,7 @@ class LogStream(enum.IntEnum):
     GUARD = 5
     FRESH_ESTIMATE = 6
     NOISY_LESSONS = 7
+    CONFOUNDING = 8
     PLANT_MEMBERS = 3
     PLANT_TUNING = 4
 

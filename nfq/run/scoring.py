@@ -19,6 +19,10 @@ VERDICTS = {
     "worse": "worse than the logged controller",
     "unknown": "unknown, since this log cannot tell",
 }
+CAVEAT = (
+    "A log often overrates the size of a gain. It shows the sign only if it holds all that the "
+    "logged controller acted on."
+)
 
 
 def score(config: Config, policy: Policy, source: object) -> Score:
@@ -39,7 +43,8 @@ def score(config: Config, policy: Policy, source: object) -> Score:
 def in_words(result: Score) -> str:
     verdict = VERDICTS[result["verdict"]]
     if "plant" not in result:
-        return "\n".join([*_return_lines(result), f"Verdict: {verdict}."])
+        caveats = [CAVEAT] if result["verdict"] == "better" else []
+        return "\n".join([*_return_lines(result), *caveats, f"Verdict: {verdict}."])
     scored = cast(PlantScore, result)
     if scored["verdict"] == "unknown" and scored["plant"]["objections"]:
         verdict = "unknown. " + " ".join(scored["plant"]["objections"]).removesuffix(".")

@@ -91,7 +91,7 @@ class Enumerated:
 
     def places_of(self, other: Any) -> list[int]:
         """Where each of another head's outputs lies among this one's."""
-        return [self.encode(action, "An action") for action in other.actions]
+        return [self.encode(action, "The policy's action") for action in other.actions]
 
     def every_action(self) -> np.ndarray:
         """As rows hold them."""

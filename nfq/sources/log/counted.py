@@ -13,7 +13,6 @@ from nfq.counts.noise import steady_rewards
 from nfq.replay.scaling import HORIZONS, horizon
 from nfq.sources.log import levels, regression
 from nfq.sources.log.logged import Logged, distinct
-from nfq.spaces.observations import Spaces
 
 MOST_STATES = 2000  # a guard's network could not tell more apart
 PRIOR_STEPS = 3  # the weight of a wider group's variance, in that of a narrower one
@@ -121,24 +120,29 @@ def count(helper: Config, data: Logged, gamma: float) -> CountedModel | None:
 
 
 def _misses_something(helper: Config, data: Logged, model: CountedModel) -> bool:
-    """Whether all the inputs foretell a step's outcome better than its state in the model does.
+    """Whether the noise foretells a step's outcome, or the logger's action.
 
-    An input that nothing predicts may still decide the reward, as a day's price does.
+    An input that nothing predicts may still decide the reward, as a day's price does. If the
+    logger acted on it, the counts would give its actions the credit.
     """
     rows, graph = data.rows.at(0), model.graph
+    inputs = levels.beside_noise(model.states[graph.node_of_step], rows.obs)
+    rng = seeding.generator(0, seeding.Purpose.LOG, seeding.LogStream.FORETELLING)
+
     values = np.append(model.values(model.logger), 0)
     outcome = rows.reward + model.gamma * values[graph.target_of_edge[graph.edge_of_step]]
     pair = graph.pair_of_edge[graph.edge_of_step]
+    surprise = _centred(outcome, pair)
+    if surprise.std() > ROUNDING * np.abs(outcome).max():
+        limit = OUTLIER * surprise.std()
+        surprise = _centred(surprise.clip(-limit, limit), pair)
+        if regression.can_foretell(helper, inputs, rows.action, surprise, rng):
+            return True
 
-    def centred(figures: np.ndarray) -> np.ndarray:
-        return figures - np.bincount(pair, figures)[pair] / np.bincount(pair)[pair]
+    is_favourite = rows.action == model.tries.argmax(1)[graph.node_of_step]
+    surprise = _centred(is_favourite, graph.node_of_step)
+    return regression.can_foretell(helper, inputs, np.zeros_like(rows.action), surprise, rng)
 
-    surprise = centred(outcome)
-    if surprise.std() <= ROUNDING * np.abs(outcome).max():
-        return False
-    limit = OUTLIER * surprise.std()
-    surprise = centred(surprise.clip(-limit, limit))
-    rng = seeding.generator(0, seeding.Purpose.LOG, seeding.LogStream.FORETELLING)
-    inputs = levels.beside_noise(model.states[graph.node_of_step], rows.obs)
-    spaces = Spaces(list(map(str, range(inputs.shape[1]))), {}, data.spaces.head)
-    return regression.can_foretell(helper, spaces, inputs, rows.action, surprise, rng)
+
+def _centred(figures: np.ndarray, group: np.ndarray) -> np.ndarray:
+    return figures - np.bincount(group, figures)[group] / np.bincount(group)[group]

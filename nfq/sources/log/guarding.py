@@ -7,11 +7,12 @@ import numpy as np
 from nfq.base import seeding
 from nfq.config import Config, replace
 from nfq.policy.guard import Guard
+from nfq.replay.scaling import horizon
 from nfq.sources.log import counted, posterior, regression
 from nfq.sources.log.behaviour import fit_behaviour
 from nfq.sources.log.ensemble import Ensemble, fit_ensemble
-from nfq.sources.log.helper_fits import helper_config, members_config
-from nfq.sources.log.logged import Logged
+from nfq.sources.log.helper_fits import SHARP, helper_config, members_config
+from nfq.sources.log.logged import FEW_EPISODES, Logged
 from nfq.spaces.observations import Spaces
 
 SUPPORT = 0.8  # the least output that passes, as a share of the highest. The best action's is 1.
@@ -20,8 +21,6 @@ ITERATIONS, CHECK_EVERY = 60, 5
 MOST_CHECKED_STATES = 5000
 USUAL_REPEATS = 10  # of a counted state, so that rare ones can have fewer
 NOISY_COPIES = 10  # of each repeat
-# A policy may change from one state to the next, which the helpers' own network would blur.
-_SHARP = {"net.hidden": [64, 64], "net.layer_norm": True, "optimizer.lr": 0.01}
 
 
 class Lessons(NamedTuple):
@@ -36,19 +35,35 @@ def make_guard(config: Config, data: Logged) -> Guard:
     helper = helper_config(config.threads, config.fit.engine)
     if not config.data.ensemble:
         return fit_behaviour(helper, data, config.data.support, config.data.evidence)
-    sharp = replace(helper, _SHARP)
+    sharp = replace(helper, SHARP)
     behaviour = fit_behaviour(sharp, data, support=0, evidence=0)
     ensemble, sample = fit_ensemble(members_config(config), data, behaviour)
     model = counted.count(helper, data, config.fit.gamma)
-    lessons = _by_counts(data, model, ensemble) if model else _by_ensemble(data, sample, ensemble)
+    lessons = (
+        _by_counts(data, model, ensemble)
+        if model
+        else _by_ensemble(data, sample, ensemble, config.fit.gamma)
+    )
     return teach(sharp, data.spaces, lessons)
 
 
-def _by_ensemble(data: Logged, sample: np.ndarray, ensemble: Ensemble) -> Lessons:
+def _by_ensemble(data: Logged, sample: np.ndarray, ensemble: Ensemble, gamma: float) -> Lessons:
     numbers, repeats = np.unique(sample, return_counts=True)
     rows = data.with_masks().at(0, numbers)
     opinion = ensemble.opinion(rows.obs, rows.mask)
+    # Nearly every resample holds the same few events, so the members would agree on their luck.
+    if _telling_episodes(data, gamma) < FEW_EPISODES:
+        opinion = opinion._replace(error=np.full(opinion.error.shape, np.inf))
     return Lessons(rows.obs, rows.mask, opinion.is_usual, opinion.best, repeats)
+
+
+def _telling_episodes(data: Logged, gamma: float) -> float:
+    """The effective number of episodes (Kish, 1965) in which anything but the usual reward came."""
+    rows = data.rows.at(0)
+    usual = float(np.median(rows.reward))
+    expected = np.where(rows.discount == 0, horizon(gamma) * usual, usual)  # an ending forgoes it
+    weights = np.bincount(data.episode, np.square(rows.reward - expected))
+    return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0
 
 
 def _by_counts(data: Logged, model: counted.CountedModel, ensemble: Ensemble) -> Lessons:

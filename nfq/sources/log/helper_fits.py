@@ -28,6 +28,8 @@ _RECIPE = {
     "fit.average": 0.98,
     "fit.anneal_steps": 2000,
 }
+# A policy may change from one state to the next, which the helpers' own network would blur.
+SHARP = {"net.hidden": [64, 64], "net.layer_norm": True, "optimizer.lr": 0.01}
 
 
 def helper_config(threads: int | None, engine: str) -> Config:

@@ -8,6 +8,7 @@ from nfq.config import Config, replace
 from nfq.networks.network import Network, Params, forward_one
 from nfq.replay.rows import empty_rows
 from nfq.sources.log.helper_fits import iterate, make_fitter
+from nfq.spaces.enumerated import Enumerated
 from nfq.spaces.observations import Spaces
 
 MOST_ROWS = 1_000_000
@@ -39,6 +40,10 @@ def regress(
     return fitter.network, iterate(fitter, iterations)
 
 
+def plain_spaces(inputs: int, outputs: int) -> Spaces:
+    return Spaces(list(map(str, range(inputs))), {}, Enumerated(list(range(outputs))))
+
+
 def pairs(states: int, actions: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Each state with each action, or a sample of those pairs."""
     numbers = np.arange(min(states * actions, MOST_ROWS))
@@ -58,7 +63,6 @@ def is_gain(gains: np.ndarray, standard_errors: float) -> bool:
 
 def can_foretell(
     helper: Config,
-    spaces: Spaces,
     obs: np.ndarray,
     action: np.ndarray,
     surprise: np.ndarray,
@@ -69,6 +73,7 @@ def can_foretell(
         return False
     target = surprise / np.abs(surprise).max()
     checked, fitted = split(rng, len(obs))
+    spaces = plain_spaces(obs.shape[1], int(action.max()) + 1)
     parts = obs[fitted], action[fitted], target[fitted]
     network, fits = regress(helper, spaces, *parts, FORETELLING_ITERATIONS)
     for params in fits:

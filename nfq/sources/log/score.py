@@ -8,7 +8,7 @@ from nfq.config.schema import DataConfig
 from nfq.data import Log
 from nfq.policy.policy import Policy
 from nfq.replay.scaling import horizon
-from nfq.sources.log import counted, fqe, neighbours
+from nfq.sources.log import confounding, counted, fqe, neighbours
 from nfq.sources.log.behaviour import fit_behaviour
 from nfq.sources.log.counted_gain import counted_gain
 from nfq.sources.log.helper_fits import helper_config
@@ -30,7 +30,8 @@ def score(config: Config, policy: Policy, log: Log) -> Score:
     returns, unpaid = logged_returns(data)
     logged = returns + unpaid * usual_value(data, policy.gamma)
     is_cut_short = unpaid.mean() > MOST_UNPAID
-    found = _by_counts(config, policy, data) or _by_fits(config, policy, data, logged, is_cut_short)
+    by_counts = _by_counts(config, policy, data)
+    found = by_counts or _by_fits(config, policy, data, logged, is_cut_short)
     estimate, gain, coverage = found.value, found.gain.stretched_to_half(), found.coverage
 
     doubts = []
@@ -41,6 +42,9 @@ def score(config: Config, policy: Policy, log: Log) -> Score:
         )
     if len(logged) < FEW_EPISODES:
         doubts.append(f"With only {len(logged)} episodes, the interval is rough.")
+    if gain.verdict == "better" and not (doubts or by_counts):
+        helper = helper_config(config.threads, config.fit.engine)
+        doubts += [confounding.DOUBT] if confounding.is_confounded(helper, data) else []
     warnings = log.report.notes + doubts + _untried(policy, data)
     if estimate.high - estimate.value > 0.25 * _size(estimate, logged):
         warnings.append(

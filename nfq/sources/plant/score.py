@@ -68,7 +68,8 @@ class Judge:
         self.logged = np.add.reduceat(costs, run_starts(study))
         self.size = abs(self.logged.sum()) or 1.0
 
-    def gain(self, make_control: Callable[[], Control]) -> Estimate:
+    def savings(self, make_control: Callable[[], Control]) -> np.ndarray:
+        """[models, runs]."""
         costs = []
         for at, simulator in enumerate(self.simulators):
             variants = [(member, Case()) for member in range(simulator.member_count)]
@@ -76,7 +77,9 @@ class Judge:
                 member = at  # another for each simulator
                 variants += [(member, case) for case in RIVALS.values()]
             costs.append(replay(self.study, simulator, make_control(), variants))
-        savings = (self.logged - np.nan_to_num(np.vstack(costs), nan=1e30)) / self.size
+        return (self.logged - np.nan_to_num(np.vstack(costs), nan=1e30)) / self.size
+
+    def gain(self, savings: np.ndarray) -> Estimate:
         low, value, high = np.quantile(savings.sum(1), [0.025, 0.5, 0.975]).tolist()
         # Another stretch of time would have had other loads and setpoints.
         by_run = np.median(savings, 0) - value * self.logged / self.size
@@ -94,7 +97,10 @@ class Judge:
     @functools.cached_property
     def pid(self) -> tuple[dict[str, PidSettings], Estimate]:
         recording, pid = self.study.recording, self.study.pid
-        objective, gain = recording.objective, self.gain(lambda: pid.control(recording))
+        objective, gain = (
+            recording.objective,
+            self.gain(self.savings(lambda: pid.control(recording))),
+        )
         settings: dict[str, PidSettings] = {
             name: {
                 "tracks": objective.names[objective.tracked[pid.pairs[at]].column],
@@ -111,7 +117,8 @@ def score(judge: Judge, policy: PlantPolicy) -> PlantScore:
     """Returns and gains are those of an average moment: the mean reward times the horizon."""
     study, recording = judge.study, judge.study.recording
     with machine.one_blas_thread():
-        gain = judge.gain(lambda: in_charge(study, policy))
+        savings = judge.savings(lambda: in_charge(study, policy))
+        gain = judge.gain(savings)
         stress = judge.stress.gains(in_charge(study, policy), STRESS_QUANTILE)
         rows, after = recorded(study, judge.likeliest, in_charge(study, policy))
         pid_settings, pids_gain = judge.pid
@@ -156,7 +163,7 @@ def score(judge: Judge, policy: PlantPolicy) -> PlantScore:
         "coverage": coverage,
         "episodes": int((study.whole.age == 0).sum()),
         "transitions": len(study.whole.steps),
-        "warnings": study.notes + objections + _cautions(policys, logs),
+        "warnings": study.notes + objections + _cautions(policys, logs) + _dissent(savings.sum(1)),
         "notes": study.whole.log.report.notes,
         "plant": {
             "policy": policys,
@@ -189,6 +196,18 @@ def _objections(coverage: float, stress: dict[str, float]) -> list[str]:
     if coverage < ENOUGH_COVERAGE:
         found.append(f"For {1 - coverage:.0%} of the time, the policy leaves the range of the log.")
     return found
+
+
+def _dissent(gains: np.ndarray) -> list[str]:
+    """Where most models find a gain, but a few find a clear loss, and so stretch the interval."""
+    losses = gains[gains < CLEARLY_WORSE]
+    if not len(losses) or np.median(gains) <= 0:
+        return []
+    return [
+        f"In {len(losses)} of {len(gains)} models that fit the log, the policy costs more than the "
+        f"logged controller, up to {1 - losses.min():.3g} times as much. A log with more setpoint "
+        "steps may rule those out, and a higher plant.margin makes the policy more cautious."
+    ]
 
 
 def _performance(recording: Recording, rows: np.ndarray, after: np.ndarray) -> Performance:

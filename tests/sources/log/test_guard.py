@@ -5,6 +5,9 @@ from machine_task import random_log
 
 import nfq
 from nfq.config.resolve import Facts, resolve
+from nfq.data import read_log
+from nfq.sources.log import guarding
+from nfq.sources.log.logged import Logged, log_spaces
 
 BRIEF = "fit.k=3", "fit.gamma=0.5", "stop.iterations=1"
 
@@ -24,6 +27,23 @@ def test_it_departs_from_the_logger_where_its_errors_show_that_this_pays():
     log = one_step_log(0.1, np.sign)
     policy = iterated(*BRIEF, dataset=log).policy()
     assert [policy.act([x]) for x in (-0.9, -0.5, 0.5, 0.9)] == ["hold", "hold", "push", "push"]
+
+
+@pytest.mark.parametrize(("failures", "telling"), [(0, 0), (3, 3), (20, 20)])
+def test_only_the_episodes_with_an_unusual_outcome_tell_anything(failures, telling):
+    steps = np.arange(600)
+    ended = (steps % 20 == 19) & (steps < 20 * failures)
+    columns = {"episode": steps // 20, "x": steps, "action": steps % 2, "terminated": ended}
+    log = read_log(columns | {"reward": np.ones(600)})
+    data = Logged.of(log, log_spaces(log, 0), 0.9)
+    assert guarding._telling_episodes(data, 0.9) == pytest.approx(telling)
+
+
+@pytest.mark.learns
+def test_it_stays_with_the_logger_where_a_few_episodes_hold_all_the_evidence(monkeypatch):
+    monkeypatch.setattr(guarding, "_telling_episodes", lambda *_: 9)
+    policy = iterated(*BRIEF, dataset=one_step_log(0.1, np.sign)).policy()
+    assert [policy.act([x]) for x in (-0.5, 0.5)] == ["hold", "hold"]
 
 
 @pytest.mark.learns

@@ -11,7 +11,7 @@ from tanks import TANK, cost, in_charge, operate, pi
 import nfq
 from nfq.data import write_log
 from nfq.run import folder, scoring
-from nfq.sources.plant.score import STRESS_QUANTILE, Judge, score, study_for
+from nfq.sources.plant.score import STRESS_QUANTILE, Judge, _dissent, score, study_for
 from nfq.sources.plant.stress import Stress
 
 BRIEF = "fit.k=2", "collect.steps=128", "eval.every=0", "stop.iterations=1"
@@ -88,7 +88,7 @@ def test_a_doubted_interval_reaches_the_cost_of_an_unstable_loop(judge):
     from nfq.sources.plant.rules import Pid
 
     pid = Pid([0], np.array([0.8]), np.array([11.0]), np.array([1.5]))
-    assert judge.gain(lambda: pid.control(judge.study.recording)).low > -0.2
+    assert judge.gain(judge.savings(lambda: pid.control(judge.study.recording))).low > -0.2
     assert judge.worst_gain(lambda: pid.control(judge.study.recording)) < -0.5
 
 
@@ -109,7 +109,7 @@ def test_the_verdict_goes_by_the_end_of_the_interval(judge, delayed, monkeypatch
 
 
 def test_the_logged_controller_gains_nothing_over_itself(judge):
-    gain = judge.gain(judge.study.logger.control)
+    gain = judge.gain(judge.savings(judge.study.logger.control))
     assert gain == pytest.approx((0, -0.03, 0.03), abs=0.005)
 
 
@@ -160,3 +160,10 @@ def test_logs_of_another_period_and_other_limits_are_refused(cli, delayed):
     assert "2s and 10s apart" in cli("score", delayed.run_dir, "slow.csv", status=2)
     narrower = delayed.run_dir.with_name("log.csv"), "plant.limits={u:[0,5]}"
     assert "built into the policy" in cli("score", delayed.run_dir, *narrower, status=2)
+
+
+def test_a_few_models_that_find_a_loss_are_named():
+    (warning,) = _dissent(np.array([0.5, 0.6, -4.9, 0.55]))
+    assert "In 1 of 4 models" in warning
+    assert "5.9 times" in warning
+    assert not _dissent(np.array([0.5, 0.6, 0.0]))
