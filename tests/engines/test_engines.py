@@ -242,7 +242,7 @@ def test_layer_norm_worked_by_hand():
     assert network.apply(weights, np.float32([[[3]]])).item() == pytest.approx(1.5**0.5)
 
 
-@pytest.mark.parametrize(("rows", "batch"), [(20, 20), (256, 32), (1100, 64), (9000, 128)])
+@pytest.mark.parametrize(("rows", "batch"), [(20, 20), (256, 32), (2200, 64), (9000, 128)])
 def test_minibatches_grow_with_the_buffer(rows, batch):
     job = Job(random_fitter({}).config, np.arange(1), rows, 0, np.zeros((1, 2)))
     assert job.minibatches(0).shape[1] == batch

@@ -95,8 +95,9 @@ def test_a_test_ends_once_it_cannot_pass():
 
 
 def assess(episodes):
-    def play(_, keys, counts):
+    def play(_, keys, counts, pause_every):
         returns = np.fromiter(episodes, float, keys.size).reshape(keys.shape)
+        yield keys.size
         return Episodes(returns, returns, np.ones_like(keys), 0 * returns, 0 * returns)
 
     with nfq.Trainer(config_of(*QUICK, "eval.episodes=10")) as trainer:
