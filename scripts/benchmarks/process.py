@@ -1,7 +1,8 @@
 """Whole processes against their peers, in turns. Needs the `peers` extra and a quiet machine.
 
-usage: python scripts/benchmarks/process.py {solve,pendulum,book,hopper,breakout,atari,together}
+usage: python scripts/benchmarks/process.py RACE
        python scripts/benchmarks/process.py solve ppo
+RACE is solve, pendulum, book, hopper, overlap, breakout, atari or together.
 """
 
 import contextlib
@@ -63,13 +64,15 @@ def pendulum() -> None:
     for seed in range(3):
         commands = {"nfq": [*words, f"seed={seed}"]}
         commands["nfq, 32 seeds"] = [*words, f"seed={32 * seed}", "num_seeds=32"]
-        commands["SAC"] = [*PEERS, "pendulum", str(seed), str(cores())]
+        for threads in THREADS:
+            commands[f"SAC, threads={threads}"] = [*PEERS, "pendulum", str(seed), str(threads)]
         for name, command in commands.items():
             seconds, text = timed(command)
-            assert name == "SAC" or "Solved after" in text or "Solved 32 of 32" in text
+            assert "SAC" in name or "Solved after" in text or "Solved 32 of 32" in text
             times.setdefault(name, []).append(seconds)
+    fastest = min(statistics.median(found) for name, found in times.items() if "SAC" in name)
     for name, found in times.items():
-        ratio = statistics.median(times["SAC"]) / statistics.median(found)
+        ratio = fastest / statistics.median(found)
         print(f"{name}: {spread(found)} s, {ratio:.1f}x")
 
 
@@ -104,6 +107,18 @@ def hopper() -> None:
     print(f"nfq {ours:.0f} s and {megabytes:.0f} MB; SAC {theirs:.0f} s; {theirs / ours:.1f}x")
 
 
+def overlap() -> None:
+    """What a second core gives one seed."""
+    words = [*NFQ, "env.id=Hopper-v5", "actions=continuous", "stop.solved=false"]
+    timed([*words, "stop.iterations=1"])  # compiles its kernels
+    seconds = {}
+    for name, keys in ("one", ["threads=1", "collect.workers=0"]), ("all", []):
+        seconds[name], megabytes = watched([*words, *keys, f"run_dir={name}"])
+        phases = ", ".join(f"{x} {spent:.0f}" for x, spent in read_summary(name)["seconds"].items())
+        print(f"With {name} of the cores: {seconds[name]:.0f} s ({phases}), {megabytes:.0f} MB")
+    print(f"{seconds['one'] / seconds['all']:.2f}x")
+
+
 def breakout(*words: str) -> None:
     seconds, megabytes = watched([*NFQ, "preset=atari", *words])
     print(f"{seconds / 60:.1f} minutes and {megabytes:.0f} MB")
@@ -133,5 +148,5 @@ def together() -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         timed(NFQ)  # fills the cache of compiled kernels
-        races = solve, pendulum, book, hopper, breakout, atari, together
+        races = solve, pendulum, book, hopper, overlap, breakout, atari, together
         {race.__name__: race for race in races}[sys.argv[1]](*sys.argv[2:])

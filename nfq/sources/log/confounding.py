@@ -20,6 +20,7 @@ OUTLIER = 4  # standard deviations
 # What the step before must explain, beyond the state. Below these, two fits differ by chance.
 OF_ACTIONS = 0.2  # as a share of what the state leaves unexplained
 OF_OUTCOMES = 0.01  # as a share of any one outcome's variance
+STANDARD_ERRORS = 3
 
 DOUBT = (
     "The step before foretells both the logged actions and their results better than the state "
@@ -51,11 +52,12 @@ def is_confounded(helper: Config, data: Logged) -> bool:
         return False
     outcomes = ((outcomes - outcomes.mean(0)) / outcomes.std(0)).clip(-OUTLIER, OUTLIER)
     without, with_it = errors(np.c_[rows.obs[now], actions[now]], outcomes)
-    return bool((without - with_it).max() > OF_OUTCOMES)
+    gains = (without - with_it).T
+    return any(x.mean() > OF_OUTCOMES and regression.is_gain(x, STANDARD_ERRORS) for x in gains)
 
 
 def _errors(helper: Config, inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Each target's mean squared error on rows kept from the fit, when their sum was lowest."""
+    """[rows kept from the fit, targets]: the squared errors, when their sum was lowest."""
     rng = seeding.generator(0, seeding.Purpose.LOG, seeding.LogStream.CONFOUNDING)
     checked, fitted = regression.split(rng, len(inputs))
     row, output = regression.pairs(len(fitted), targets.shape[1], rng)
@@ -64,4 +66,4 @@ def _errors(helper: Config, inputs: np.ndarray, targets: np.ndarray) -> np.ndarr
     parts = inputs[fitted[row]], output, targets[fitted[row], output] / size
     network, fits = regression.regress(replace(helper, SHARP), spaces, *parts, ITERATIONS)
     guesses = (size * forward_one(network, params, inputs[checked]) for params in fits)
-    return min((np.square(guess - targets[checked]).mean(0) for guess in guesses), key=np.sum)
+    return min((np.square(guess - targets[checked]) for guess in guesses), key=np.sum)
