@@ -182,13 +182,14 @@ def _following_other_keys(config: Config, facts: Facts, values: Recipe) -> Recip
 
 
 def _overlaps(config: Config, facts: Facts, values: Recipe) -> bool:
-    """Compiled steps take no time to speak of, and a fit on images needs every core."""
+    """docs/algorithm.md gives the reason for each exception."""
     if config.collect.overlap is not None:
         return config.collect.overlap
     has_long_memory = (config.buffer.capacity or RING_STEPS) >= OVERLAP_AFTER * values[
         "collect.steps"
     ]
-    return facts.steps_in_python and has_long_memory and not (facts.is_image or config.env.single)
+    is_unsuited = facts.is_image or facts.actions == "factored" or config.env.single
+    return facts.steps_in_python and has_long_memory and not is_unsuited
 
 
 def _hindsight(config: Config, facts: Facts, steps: int) -> float:

@@ -214,7 +214,7 @@ class CollectConfig(Section):
     would."""
     overlap: bool = key(None, usual=False, older=False)
     """After the first 25 iterations, [collect and check during the fit](algorithm.md#overlap). It
-    is on for a simulator in Python, but not with images, a rig or a short buffer."""
+    is on for a simulator in Python, with a few exceptions."""
 
 
 @dataclass

@@ -54,6 +54,7 @@ def fresh_notes(monkeypatch):
         ([toy("Noisy"), "buffer.capacity=256"], False),
         ([toy("Noisy"), "collect.steps=10000"], False),
         (["env.id=pixel_tasks:Catch-v0", "net=cnn"], False),
+        (["env.id=space_envs:Parts-v0", "env.kwargs.kind=selectors"], False),
     ],
 )
 def test_it_is_on_where_it_saves_time_and_does_no_harm(words, overlaps):
