@@ -185,9 +185,8 @@ def _overlaps(config: Config, facts: Facts, values: Recipe) -> bool:
     """docs/algorithm.md gives the reason for each exception."""
     if config.collect.overlap is not None:
         return config.collect.overlap
-    has_long_memory = (config.buffer.capacity or RING_STEPS) >= OVERLAP_AFTER * values[
-        "collect.steps"
-    ]
+    capacity = config.buffer.capacity or RING_STEPS
+    has_long_memory = capacity >= OVERLAP_AFTER * values["collect.steps"]
     is_unsuited = facts.is_image or facts.actions == "factored" or config.env.single
     return facts.steps_in_python and has_long_memory and not is_unsuited
 

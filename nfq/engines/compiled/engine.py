@@ -55,7 +55,7 @@ class CompiledEngine:
 
     @staticmethod
     def useful_threads(config: Config, network: Network, batch_size: int) -> int:
-        for_simulator = int(config.collect.overlap)
+        for_simulator = 1 if config.collect.overlap else 0
         return config.num_seeds * threads_for_one_seed(network, batch_size) + for_simulator
 
     @staticmethod

@@ -115,7 +115,9 @@ def count(helper: Config, data: Logged, gamma: float) -> CountedModel | None:
         before, after = states
         if len(distinct(before)[0]) <= min(MOST_STATES, len(before) / REPEATS):
             model = CountedModel(data, before, after, gamma)
-            return None if is_noisy.any() and _misses_something(helper, data, model) else model
+            if is_noisy.any() and _misses_something(helper, data, model):
+                return None
+            return model
     return None
 
 

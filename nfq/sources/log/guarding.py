@@ -39,11 +39,10 @@ def make_guard(config: Config, data: Logged) -> Guard:
     behaviour = fit_behaviour(sharp, data, support=0, evidence=0)
     ensemble, sample = fit_ensemble(members_config(config), data, behaviour)
     model = counted.count(helper, data, config.fit.gamma)
-    lessons = (
-        _by_counts(data, model, ensemble)
-        if model
-        else _by_ensemble(data, sample, ensemble, config.fit.gamma)
-    )
+    if model:
+        lessons = _by_counts(data, model, ensemble)
+    else:
+        lessons = _by_ensemble(data, sample, ensemble, config.fit.gamma)
     return teach(sharp, data.spaces, lessons)
 
 

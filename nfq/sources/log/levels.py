@@ -42,11 +42,12 @@ def without_noise(rows: Rows[np.ndarray], is_noisy: np.ndarray) -> list[np.ndarr
         states[:, column], next_states[:, column] = levels
 
     def taken_apart(at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return beside_noise(states[at], rows.obs[at]), beside_noise(
-            next_states[at], rows.next_obs[at]
-        )
+        before = beside_noise(states[at], rows.obs[at])
+        after = beside_noise(next_states[at], rows.next_obs[at])
+        return before, after
 
-    is_predicted = np.split(Grid.fit(taken_apart, rows.action).gain, 2)[1] > 0
+    _, noise_gain = np.split(Grid.fit(taken_apart, rows.action).gain, 2)
+    is_predicted = noise_gain > 0
     return None if is_predicted[is_noisy].any() else [states, next_states]
 
 

@@ -44,7 +44,8 @@ def score(config: Config, policy: Policy, log: Log) -> Score:
         doubts.append(f"With only {len(logged)} episodes, the interval is rough.")
     if gain.verdict == "better" and not (doubts or by_counts):
         helper = helper_config(config.threads, config.fit.engine)
-        doubts += [confounding.DOUBT] if confounding.is_confounded(helper, data) else []
+        if confounding.is_confounded(helper, data):
+            doubts.append(confounding.DOUBT)
     warnings = log.report.notes + doubts + _untried(policy, data)
     if estimate.high - estimate.value > 0.25 * _size(estimate, logged):
         warnings.append(
@@ -90,9 +91,8 @@ def _by_fits(
     config: Config, policy: Policy, data: Logged, logged: np.ndarray, is_cut_short: bool
 ) -> Findings:
     helper = helper_config(config.threads, config.fit.engine)
-    samples = Resampled.of(
-        data, seeding.generator(config.seed, seeding.Purpose.LOG, seeding.LogStream.SCORE), SAMPLES
-    )
+    rng = seeding.generator(config.seed, seeding.Purpose.LOG, seeding.LogStream.SCORE)
+    samples = Resampled.of(data, rng, SAMPLES)
     values = fqe.start_values(helper, config.seed, policy, data, samples.rows)
     value, by_fqe = Estimate.of(samples.means(values)), Estimate.of(samples.means(values - logged))
     by_model = _by_neighbours(policy, data, samples, logged, is_cut_short)

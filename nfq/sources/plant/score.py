@@ -97,10 +97,8 @@ class Judge:
     @functools.cached_property
     def pid(self) -> tuple[dict[str, PidSettings], Estimate]:
         recording, pid = self.study.recording, self.study.pid
-        objective, gain = (
-            recording.objective,
-            self.gain(self.savings(lambda: pid.control(recording))),
-        )
+        objective = recording.objective
+        gain = self.gain(self.savings(lambda: pid.control(recording)))
         settings: dict[str, PidSettings] = {
             name: {
                 "tracks": objective.names[objective.tracked[pid.pairs[at]].column],

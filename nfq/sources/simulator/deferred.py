@@ -41,7 +41,7 @@ class DeferredChecks:
         }
 
     def add(self, positions: np.ndarray, size: CheckSize) -> None:
-        """Of the last policies. Each has as many steps of training as it is likely to take."""
+        """Of the last policies. Each is due once training has taken as many steps as it may."""
         progress = self.progress
         self.snapshots.params.put(positions, progress.last)
         self.snapshots.iterations[positions] = progress.iterations[positions]

@@ -63,7 +63,8 @@ class EpisodeEvaluator:
         while (counts := plan(played)).any():
             numbers = first_episode + played.episodes[:, None] + np.arange(counts.max())
             keys = seeding.episode_seeds(seeds, purpose, iterations[positions, None], numbers)
-            played = played.join((yield from self.envs.play(players, keys, counts, pause_every)))
+            more = yield from self.envs.play(players, keys, counts, pause_every)
+            played = played.join(more)
         return played
 
     def _start_deferred(self, snapshots: Snapshots, positions: np.ndarray, plan: Plan) -> Playing:

@@ -132,6 +132,7 @@ def test_the_loggers_habits_are_kept_where_every_improvement_is_worse(monkeypatc
     assert best_actions(model).tolist() == [2] * STATES
 
 
+@pytest.mark.learns
 def test_noise_on_readings_with_levels_is_taken_off():
     rng, log = np.random.default_rng(0), random_log()
     exact = count(log)
@@ -173,12 +174,14 @@ def chain(noise, rows=20_000):
     return {"x": place + rng.normal(0, noise, rows), "action": action, "reward": place / 7}
 
 
+@pytest.mark.learns
 @pytest.mark.parametrize("decimals", [3, 9])
 def test_a_sure_task_is_counted_through_noise_that_is_rounded_or_not(decimals):
     log = chain(0.1)
     assert len(count(log | {"x": log["x"].round(decimals)}).states) == 10
 
 
+@pytest.mark.learns
 def test_the_long_tail_of_a_noise_makes_no_states():
     noises = np.random.default_rng(1).lognormal(size=(3, 20_000))
     assert len(count(chain(0) | dict(zip("abc", noises, strict=True))).states) == 10
