@@ -6,6 +6,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 import write_keys
 import yaml
@@ -29,8 +30,16 @@ def with_marks(page):
     return pytest.param(page, id=page.name, marks=[pytest.mark.learns] if has_claims else [])
 
 
+@pytest.fixture
+def forgetting_ids(page):
+    """An example's Catch-v1 would make Gymnasium warn of Catch-v0 in every later test."""
+    yield
+    for name in re.findall(r'gym.register\("(.*?)"', page.read_text()):
+        gym.registry.pop(name, None)
+
+
 @pytest.mark.parametrize("page", [with_marks(page) for page in PAGES])
-def test_the_examples_run(cli, page, brief_tuning):
+def test_the_examples_run(cli, page, brief_tuning, forgetting_ids):
     sys.path.insert(0, str(Path.cwd()))
     names = {}
     for kind, code in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S):
