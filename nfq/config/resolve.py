@@ -8,7 +8,7 @@ from nfq.config import recipes
 from nfq.config.keys import declared, flatten, replace
 from nfq.config.prepare import does_collect
 from nfq.config.recipes import Recipe
-from nfq.config.schema import OVERLAP_AFTER, RING_STEPS, Config
+from nfq.config.schema import RING_STEPS, Config
 from nfq.config.section import Usual
 
 LEARNING_RATES = {"rmsprop": 1e-3, "rprop": 1e-2, "sgd": 0.25}
@@ -23,6 +23,7 @@ MOST_COUNTED_ACTIONS = 256  # each cell has a count for each
 EPISODE_CAPS = (1000, 10_000)
 HINDSIGHT = 0.8  # four copies of each step, as its authors advise
 USUAL_GOAL_STEPS, SHORTEST_GOAL_HORIZON = 100, 10
+LONG_MEMORY = 25  # iterations' steps in a buffer, beside which the newest can wait
 NO_GOALS = "it needs achieved_goal and desired_goal, and a compute_reward that takes an empty info"
 
 
@@ -90,7 +91,7 @@ def resolve(config: Config, facts: Facts) -> Config:
         chosen["fit.advantage"] = 0.0
     chosen["collect.novelty"] = _novelty(config, facts, collects, hindsight)
     chosen["fit.hindsight"] = hindsight
-    chosen["collect.overlap"] = collects and _overlaps(config, facts, defaults | given)
+    chosen["overlap"] = _overlap(config, facts, defaults | given) if collects else "none"
     can_shorten = bool(chosen["collect.novelty"]) and not facts.is_continuous
     if config.fit.shorten is None:
         chosen["fit.shorten"] = can_shorten and "fit.gamma" not in given
@@ -181,14 +182,15 @@ def _following_other_keys(config: Config, facts: Facts, values: Recipe) -> Recip
     return defaults
 
 
-def _overlaps(config: Config, facts: Facts, values: Recipe) -> bool:
-    """docs/algorithm.md gives the reason for each exception."""
-    if config.collect.overlap is not None:
-        return config.collect.overlap
+def _overlap(config: Config, facts: Facts, values: Recipe) -> str:
+    """docs/algorithm.md gives the reasons."""
+    if config.overlap != "auto":
+        return config.overlap
+    if not facts.steps_in_python or facts.is_image or config.env.single:
+        return "none"
     capacity = config.buffer.capacity or RING_STEPS
-    has_long_memory = capacity >= OVERLAP_AFTER * values["collect.steps"]
-    is_unsuited = facts.is_image or facts.actions == "factored" or config.env.single
-    return facts.steps_in_python and has_long_memory and not is_unsuited
+    has_long_memory = capacity >= LONG_MEMORY * values["collect.steps"]
+    return "all" if facts.is_continuous and has_long_memory else "checks"
 
 
 def _hindsight(config: Config, facts: Facts, steps: int) -> float:

@@ -212,9 +212,6 @@ class CollectConfig(Section):
     cut_runaways: bool = key(None, usual=False, older=False)
     """End a training episode whose [costs run away](continuous.md#unstable-plants), as a time limit
     would."""
-    overlap: bool = key(None, usual=False, older=False)
-    """After the first 25 iterations, [collect and check during the fit](algorithm.md#overlap). It
-    is on for a simulator in Python, with a few exceptions."""
 
 
 @dataclass
@@ -413,6 +410,9 @@ class Config(Section):
     """`discrete`, [`continuous`](continuous.md) or [`factored`](spaces.md#several-parts).
     `auto` makes a grid of a Box, and classes of a log's actions, unless they would be too many."""
     plant: PlantConfig = field(default_factory=PlantConfig)
+    overlap: str = key("auto", one_of=("auto", "none", "checks", "all"), older="none")
+    """What is [done during the fit](algorithm.md#overlap): `none`, the `checks`, or with `all` the
+    collecting too."""
 
     @property
     def new_rows(self) -> int:
@@ -420,8 +420,8 @@ class Config(Section):
         return round(self.collect.steps / (1 - float(self.fit.hindsight)))
 
     def overlaps_after(self, iterations: int) -> bool:
-        """Whether the iteration that follows so many collects during its fit."""
-        return self.collect.overlap and iterations >= OVERLAP_AFTER
+        """Whether the iteration that follows so many does anything during its fit."""
+        return self.overlap != "none" and iterations >= OVERLAP_AFTER
 
     @property
     def most_iterations(self) -> float:

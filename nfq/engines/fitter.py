@@ -91,8 +91,10 @@ class Fitter:
     def fit(self, positions: np.ndarray, iteration: int) -> Statistics:
         """One iteration's gradient steps, for the seeds at those positions."""
         self.rescale(positions)
-        table = self.engine.fit(self.job(positions, iteration))
-        return Statistics.of_table(table, self.method)
+        return self._do(self.job(positions, iteration))
+
+    def _do(self, job: Job) -> Statistics:
+        return Statistics.of_table(self.engine.fit(job), self.method)
 
     @contextlib.contextmanager
     def fitting(self, positions: np.ndarray, iteration: int) -> Iterator[Callable[[], Statistics]]:
@@ -107,13 +109,15 @@ class Fitter:
 
         def work() -> Statistics:
             with self.watch("fit"):
-                return Statistics.of_table(engine.fit(job), self.method)
+                return self._do(job)
 
         if self.choice.threads == 1 or engine.stopping is None:
             yield work
-        else:
-            with in_background(work, engine.stopping) as running:
-                yield running.result
+            return
+        job.simulating.set()
+        with in_background(work, engine.stopping) as running:
+            yield running.result
+            job.simulating.clear()
 
     def rescale(self, positions: np.ndarray) -> None:
         """Bring the scales and the bounds up to date with the rows."""

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -108,6 +108,8 @@ class Job:
     newest: int = 0  # the number of the row that was added last
     kept: int = 0  # rows before the ring, which count as the oldest
     extras: tuple[np.ndarray, ...] = ()  # the method's, each [P, batch_size, ...]
+    # Set while a simulator keeps a core busy beside the fit. It must not change the result.
+    simulating: threading.Event = field(default_factory=threading.Event)
 
     @property
     def steps(self) -> int:

@@ -37,7 +37,7 @@ class Loop:
         self.progress = Progress(self.fitter.averaged, self.config.collect.steps)
         self.evaluator = source.open(self.fitter, self.progress)
         self.watch = self.fitter.watch
-        self.waiting = WaitingRows(self.fitter) if self.config.collect.overlap else None
+        self.waiting = WaitingRows(self.fitter) if self.config.overlap == "all" else None
 
     def iterate(self) -> list[Record]:
         """One iteration. Returns a record of metrics for each seed that took part."""
@@ -47,10 +47,12 @@ class Loop:
         self.progress.final = None
         seconds_before = dict(self.watch.seconds)
         with self._at_work():
-            if self.waiting and self.config.overlaps_after(self._iteration(positions)):
-                phases = self._overlapped(positions, self.waiting)
-            else:
+            if not self.config.overlaps_after(self._iteration(positions)):
                 phases = self._in_turn(positions)
+            elif self.waiting:
+                phases = self._collecting_beside_fit(positions, self.waiting)
+            else:
+                phases = self._checking_beside_fit(positions)
         times = self._times(seconds_before)
         return [self._record(position, *phases) | times for position in positions.tolist()]
 
@@ -60,7 +62,15 @@ class Loop:
         evaluated = self.evaluate(positions)
         return [collected, fitted, evaluated]
 
-    def _overlapped(self, positions: np.ndarray, waiting: WaitingRows) -> list[Metrics]:
+    def _checking_beside_fit(self, positions: np.ndarray) -> list[Metrics]:
+        collected = self.store(positions, self.collect(positions))
+        with self.fitter.fitting(positions, self._iteration(positions)) as result:
+            self._play_on(positions)
+        fitted = self.adopt(positions, result())
+        evaluated = self.evaluate(positions)
+        return [collected, fitted, evaluated]
+
+    def _collecting_beside_fit(self, positions: np.ndarray, waiting: WaitingRows) -> list[Metrics]:
         """The fit takes the rows that are already there, while the policy before it acts."""
         iteration = self._iteration(positions)
         if self.config.overlaps_after(iteration - 1):
@@ -68,8 +78,7 @@ class Loop:
         with self.fitter.fitting(positions, iteration) as result:
             experience = cast(Experience, self.collect(positions))
             waiting.put(positions, experience)
-            with self.watch("eval"):
-                self.evaluator.play_on(len(positions) * self.config.collect.steps)
+            self._play_on(positions)
         fitted = self.adopt(positions, result())
         evaluated = self.evaluate(positions)
         return [experience.metrics, fitted, evaluated]
@@ -156,6 +165,10 @@ class Loop:
         if self.watch.seconds["total"] >= 60 * (self.config.stop.minutes or np.inf):
             return np.zeros(0, int)
         return self.progress.next_positions(self.config)
+
+    def _play_on(self, positions: np.ndarray) -> None:
+        with self.watch("eval"):
+            self.evaluator.play_on(len(positions) * self.config.collect.steps)
 
     def _check(self, positions: np.ndarray) -> Metrics:
         if not len(positions):

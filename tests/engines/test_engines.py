@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import ENGINES, FAST_ENGINES, PLAIN, fit, make_fitter, random_fitter
 
 from nfq.base.errors import InputError
+from nfq.base.threads import in_threads
 from nfq.engines import fused
 from nfq.engines.compiled import support
 from nfq.engines.compiled.layers import tanh
@@ -27,6 +28,7 @@ def random_case(case, monkeypatch):
 
     monkeypatch.setattr(fused, "CPU_CHUNK_FLOATS", pick(1, 2**22))
     monkeypatch.setattr("nfq.engines.compiled.engine.WORK_PER_THREAD", 1)
+    monkeypatch.setattr("nfq.engines.compiled.actor_critic_engine.WORK_FOR_TWO_TEAMS", 1)
     return rng, pick
 
 
@@ -256,7 +258,7 @@ def test_an_actor_and_its_critics_with_random_options(engine, case, monkeypatch)
         "actions": "continuous",
         "collect.steps": pick(0, 1),  # on a fixed batch, the actor is pulled to the logged actions
         "num_seeds": pick(1, 1, 2),
-        "threads": pick(1, 2, 3),
+        "threads": pick(1, 2, 4),
         "net.hidden": rng.integers(3, 20, pick(0, 1, 2, 3)).tolist(),
         "net.activation": pick("relu", "tanh"),
         "net.layer_norm": pick(False, True),
@@ -270,6 +272,34 @@ def test_an_actor_and_its_critics_with_random_options(engine, case, monkeypatch)
     }
     problem = {"count": pick(1, 17, 301), "features": pick(1, 4, 11), "actions": pick(1, 2, 7)}
     assert_same_learning(engine, settings, tolerance=1e-4, **problem)
+
+
+@pytest.mark.parametrize("target", ["average", "current"])
+@pytest.mark.parametrize("batch_size", [None, 100])
+@pytest.mark.parametrize("busy_targets", [0, 2, 5])
+def test_the_second_team_changes_nothing_whenever_it_joins(
+    target, batch_size, busy_targets, monkeypatch
+):
+    settings = {"actions": "continuous", "fit.k": 5, "fit.steps_per_target": 3}
+    settings |= {"net.hidden": [64, 64], "fit.target": target, "fit.batch_size": batch_size}
+    alone, helped = (random_fitter(settings | {"threads": x}, count=101) for x in (1, 2))
+    expected = alone.engine.fit(alone.job(np.arange(1), 0))
+
+    job, threads = helped.job(np.arange(1), 0), []
+
+    def counted(work, count, stopping=None):
+        if not stopping:  # otherwise they are the seeds' threads
+            threads.append(count)
+        if len(threads) == busy_targets:
+            job.simulating.clear()
+        in_threads(work, count, stopping)
+
+    monkeypatch.setattr("nfq.engines.compiled.engine.in_threads", counted)
+    job.simulating.set()
+    assert_array_equal(helped.engine.fit(job), expected)
+    assert threads == [1] * busy_targets + [2] * (busy_targets < 5)
+    assert_array_equal(helped.learner.params.weights, alone.learner.params.weights)
+    assert_array_equal(helped.learner.average, alone.learner.average)
 
 
 @pytest.mark.parametrize("engine", ENGINES)

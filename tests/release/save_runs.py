@@ -65,7 +65,7 @@ RUNS = {
     "cameras": ["env.id=space_envs:Sensors-v0", "net.conv=[[2,3,2]]", *ONLINE],
     "goals": ["env.id=space_envs:Bits-v0", "env.kwargs.count=3", *ONLINE],
     "continuous_module": [*CATCH, "net.module=release_envs:network"],
-    "overlapped": ["env.id=toy_envs:Chain-v0", "collect.overlap=true", *ONLINE],
+    "overlapped": ["env.id=toy_envs:Chain-v0", "overlap=all", *ONLINE],
 }
 
 

@@ -17,7 +17,9 @@ from nfq.run import folder
 from nfq.run.signals import Interrupted
 
 SMALL = "fit.k=2", "fit.steps_per_target=4", "collect.steps=40", "collect.workers=0"
-OVERLAPPED = *SMALL, "collect.overlap=true"
+OVERLAPPED = *SMALL, "overlap=all"
+
+PENDULUM = ["env.id=Pendulum-v1", "env.native=false", "actions=continuous"]
 
 
 class Watched(Toy):
@@ -34,7 +36,7 @@ class Watched(Toy):
 
 
 gym.register("Watched-v0", Watched, max_episode_steps=60)
-WATCHED = "env.id=Watched-v0", *SMALL
+WATCHED = "env.id=Watched-v0", *OVERLAPPED
 
 
 @pytest.fixture(autouse=True)
@@ -45,21 +47,28 @@ def fresh_notes(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("words", "overlaps"),
+    ("words", "overlap"),
     [
-        ([toy("Noisy")], True),
-        (["env.native=false"], True),
-        ([], False),
-        ([toy("Noisy"), "env.single=true"], False),
-        ([toy("Noisy"), "buffer.capacity=256"], False),
-        ([toy("Noisy"), "collect.steps=10000"], False),
-        (["env.id=pixel_tasks:Catch-v0", "net=cnn"], False),
-        (["env.id=space_envs:Parts-v0", "env.kwargs.kind=selectors"], False),
+        (PENDULUM, "all"),
+        ([*PENDULUM, "buffer.capacity=256"], "checks"),
+        ([*PENDULUM, "collect.steps=100000"], "checks"),
+        ([*PENDULUM, "env.single=true"], "none"),
+        ([toy("Noisy")], "checks"),
+        (["env.id=space_envs:Parts-v0", "env.kwargs.kind=selectors"], "checks"),
+        ([], "none"),
+        (["env.id=pixel_tasks:Catch-v0", "net=cnn"], "none"),
     ],
 )
-def test_it_is_on_where_it_saves_time_and_does_no_harm(words, overlaps):
+def test_it_is_on_where_it_saves_time_and_does_no_harm(words, overlap):
     with nfq.Trainer(config_of(*words)) as trainer:
-        assert trainer.config.collect.overlap is overlaps
+        assert trainer.config.overlap == overlap
+
+
+def test_checking_during_the_fit_changes_nothing_that_is_learned():
+    words = toy("Noisy"), *SMALL, "stop.iterations=60", "threads=2"
+    beside, in_turn = iterated(*words), iterated(*words, "overlap=none")
+    assert beside.evaluator.deferred.snapshots.iterations[0] >= 25
+    assert np.array_equal(beside.progress.last.weights, in_turn.progress.last.weights)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +77,8 @@ def test_it_is_on_where_it_saves_time_and_does_no_harm(words, overlaps):
         [toy("Noisy"), "buffer.capacity=200"],
         [toy("ShortOrLong"), "stop.reward=45", "stop.solved=false"],
         ["env.id=FrozenLake-v1", "buffer.capacity=900"],
-        ["env.id=Pendulum-v1", "env.native=false", "actions=continuous"],
+        ["env.id=FrozenLake-v1", "overlap=checks"],
+        PENDULUM,
         [toy("Noisy"), "fit.engine=fused"],
         ["env.id=pixel_tasks:Catch-v0", "net.conv=[[2,3,2]]", "buffer.capacity=200"],
         ["env.id=space_envs:Bits-v0", "env.kwargs.count=3", "stop.solved=false"],
@@ -151,7 +161,7 @@ def test_the_policy_that_solves_is_the_last_one():
 
 
 def test_a_rig_still_has_one_instance_and_whole_checks():
-    trainer = iterated(*WATCHED, "env.single=true", "collect.overlap=true", "stop.iterations=60")
+    trainer = iterated(*WATCHED, "env.single=true", "stop.iterations=60")
     assert len({id(env) for env, _ in Watched.steps}) == 1
     assert trainer.progress.evaluated[0] > 25
     assert not trainer.evaluator.deferred.snapshots.iterations.any()

@@ -1,20 +1,27 @@
 """The compiled engine for continuous actions."""
 
+import functools
 import time
 from typing import cast
 
 import numpy as np
 from numpy import float32 as f32
 
+from nfq.config import Config
 from nfq.engines.compiled import acting, actor_critic_loop
-from nfq.engines.compiled.engine import CompiledEngine, combine
+from nfq.engines.compiled.actor_critic_loop import PHASES, Duty
+from nfq.engines.compiled.engine import CompiledEngine, combine, threads_for_one_seed
 from nfq.engines.compiled.layers import Scratch, Shape
 from nfq.engines.job import Job, Setup
 from nfq.methods.actor_critic import ActorCritic, Extras
 from nfq.methods.method import Method
-from nfq.networks.network import Greedy, Params
+from nfq.networks.network import Greedy, Network, Params
 
-PHASES = "critics", "actor", "optimizer"
+WORK_FOR_TWO_TEAMS = 400_000  # multiply-adds in a forward pass. Less is not worth their meetings.
+
+
+def _pays_for_two_teams(network: Network, batch_size: int) -> bool:
+    return batch_size * network.size >= WORK_FOR_TWO_TEAMS
 
 
 class ActorCriticEngine(CompiledEngine):
@@ -41,6 +48,12 @@ class ActorCriticEngine(CompiledEngine):
         ]
 
     @staticmethod
+    def useful_threads(config: Config, network: Network, batch_size: int) -> int:
+        threads = CompiledEngine.useful_threads(config, network, batch_size)
+        has_two_teams = _pays_for_two_teams(network, batch_size)
+        return max(threads, 2 * config.num_seeds) if has_two_teams else threads
+
+    @staticmethod
     def greedy(method: Method, params: Params, width: int) -> Greedy:
         return acting.CompiledGreedy(
             CompiledEngine.dense_layers(method.network), params, width, is_actor=True
@@ -57,21 +70,52 @@ class ActorCriticEngine(CompiledEngine):
                 start += float(seconds)
         return statistics
 
+    def _team_size(self, job: Job) -> int:
+        """It decides the order of the sums, and so depends on the config alone."""
+        useful = threads_for_one_seed(self.network, job.batch_size)
+        threads = min(len(self.scratch) // self.config.num_seeds, useful)
+        return max(threads // 2, 1)
+
+    def _group_size(self, job: Job) -> int:
+        team_size = self._team_size(job)
+        has_threads = len(self.scratch) >= 2 * team_size * len(job.positions)
+        has_two_teams = has_threads and _pays_for_two_teams(self.network, job.batch_size)
+        return 2 * team_size if has_two_teams else team_size
+
     def _fit_seed(self, job: Job, position: int, members: range) -> list[float]:
         extras = Extras(*(extra[position] for extra in job.extras))
         nets = self.nets._replace(
             sensitivity=extras.sensitivity[0], is_pessimistic=bool(extras.is_pessimistic[0])
         )
         noises = extras.target_noise, extras.actor_noise
-        rule, shared = self._rule(job, position, range(job.steps)), self._shared(job, len(members))
-        params = self.learner.params.take(position)
+        rule, params = (
+            self._rule(job, position, range(job.steps)),
+            self.learner.params.take(position),
+        )
         average, moments = self.learner.average[position], self.learner.moments[position]
         rows, batches = self.buffer.of_seed(position), job.minibatches(position)
+        team_size, border = self._team_size(job), nets.actor_size + nets.critic_size
+        teams = (
+            self._shared(job, team_size)._replace(end=border),
+            self._shared(job, team_size)._replace(start=border),
+        )
+        arrivals = np.zeros(1, np.int64)
 
-        def work(first: int, end: int, thread: int) -> None:
-            memory = self.memory[members[thread]]
-            common = nets, rule, params, average, moments, rows, batches, *noises, shared
-            actor_critic_loop.fit(*common, first, end, thread, memory)
+        def work(threads: int, first: int, end: int, member: int) -> None:
+            team, thread = divmod(member, team_size)
+            last_team = 1 if threads == team_size else team
+            duty = Duty(team, last_team, thread, arrivals, threads)
+            common = nets, rule, params, average, moments, rows, batches, *noises, teams
+            actor_critic_loop.fit(*common, first, end, duty, self.memory[members[member]])
 
-        self._in_parts(work, job.steps, job.batch_size, len(members))
-        return combine(shared)
+        def take(steps: range, threads: int) -> None:
+            self._in_parts(functools.partial(work, threads), steps, job.batch_size, threads)
+
+        steps, at_once = range(job.steps), self.config.fit.steps_per_target
+        takes_all_cores = len(members) * len(job.positions) == len(self.scratch)
+        if len(members) > team_size and takes_all_cores:
+            while steps and job.simulating.is_set():  # the second team waits for its core
+                take(steps[:at_once], team_size)
+                steps = steps[at_once:]
+        take(steps, len(members))
+        return combine(*teams)

@@ -1,4 +1,9 @@
-"""The k-loop for an actor and two critics. `methods/actor_critic.py` is the same in torch."""
+"""The k-loop for an actor and two critics. `methods/actor_critic.py` is the same in torch.
+
+It is the work of two teams of threads. The first fits the actor and the first critic. The second
+values the next states and fits the second critic. Their loads are about equal, and each keeps its
+weights in its own cache. One team can also do both in turn, with the same result.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple, cast
@@ -30,12 +35,15 @@ from nfq.engines.compiled.step import (
     bellman_target,
     freeze,
     take_step,
+    wait_for_all,
 )
 from nfq.engines.compiled.vectors import LANES
 from nfq.networks.network import Params
 from nfq.replay.rows import Rows
 
 ACTOR_LOSS = LOSS + 1
+PHASES = "critics", "actor", "optimizer"
+CRITICS, ACTOR, OPTIMIZER = (cast(int, np.int64(at)) for at in range(len(PHASES)))
 # C's, in ticks of processor time.
 _clock = cast(Callable[[], int], types.ExternalFunction("clock", types.long_()))
 
@@ -52,12 +60,22 @@ class Nets(NamedTuple):
     huber_threshold: f32
 
 
+class Duty(NamedTuple):
+    """One thread's."""
+
+    first_team: int
+    last_team: int
+    thread: int  # its number in each of those
+    arrivals: Ints  # for the meetings of all threads
+    threads: int
+
+
 class Memory(NamedTuple):
     """One thread's."""
 
     actor: Scratch
     critic: Scratch
-    ticks: Ints  # [3], of the critics, the actor and the optimizer; empty where nothing is timed
+    ticks: Ints  # of each of PHASES; empty where nothing is timed
 
 
 @inlined
@@ -116,6 +134,7 @@ def _value_next_states(
 @kernel
 def _add_critics_gradient(
     nets: Nets,
+    critic: int,
     rule: UpdateRule,
     params: Params,
     data: Rows[np.ndarray],
@@ -128,6 +147,8 @@ def _add_critics_gradient(
 ) -> None:
     """For one tile of rows."""
     features, actuators = nets.actor.widths[0], nets.actor.widths[-1]
+    start = nets.actor_size + critic * nets.critic_size
+    weights = params.weights[start : start + nets.critic_size]
     panels = (len(rows) + LANES - 1) // LANES
     for p in range(panels):
         part, panel = rows[p * LANES : (p + 1) * LANES], scratch.activations[p]
@@ -136,29 +157,23 @@ def _add_critics_gradient(
             row = u64(part[min(lane, len(part) - 1)])
             for actuator in range(actuators):
                 panel[u64((features + actuator) * LANES + lane)] = data.action[row, u64(actuator)]
-    for critic in range(2):
-        start = nets.actor_size + critic * nets.critic_size
-        weights = params.weights[start : start + nets.critic_size]
-        for p in range(panels):
-            part, panel = rows[p * LANES : (p + 1) * LANES], scratch.activations[p]
-            q, deltas = panel[nets.critic.outputs :], scratch.deltas[p, nets.critic.outputs :]
-            forward(nets.critic, weights, panel)
-            for lane in range(LANES):
-                deltas[lane] = 0
-            for lane in range(len(part)):
-                row, next_value = u64(part[lane]), next_values[p * LANES + lane]
-                target = bellman_target(
-                    rule, params, data.reward[row], data.discount[row], next_value
-                )
-                error = q[lane] - target
-                clipped = min(max(error, -nets.huber_threshold), nets.huber_threshold)
-                deltas[lane] = share * clipped
-                totals[LOSS] += share * clipped * (error - clipped / 2)
-                if critic == 0:
-                    totals[Q_MEAN] += share * q[lane]
-                    totals[Q_MIN] = min(totals[Q_MIN], q[lane])
-                    totals[Q_MAX] = max(totals[Q_MAX], q[lane])
-        backward(nets.critic, weights, gradient[start:], scratch, panels)
+        forward(nets.critic, weights, panel)
+
+        q, deltas = panel[nets.critic.outputs :], scratch.deltas[p, nets.critic.outputs :]
+        for lane in range(LANES):
+            deltas[lane] = 0
+        for lane in range(len(part)):
+            row, next_value = u64(part[lane]), next_values[p * LANES + lane]
+            target = bellman_target(rule, params, data.reward[row], data.discount[row], next_value)
+            error = q[lane] - target
+            clipped = min(max(error, -nets.huber_threshold), nets.huber_threshold)
+            deltas[lane] = share * clipped
+            totals[LOSS] += share * clipped * (error - clipped / 2)
+            if critic == 0:
+                totals[Q_MEAN] += share * q[lane]
+                totals[Q_MIN] = min(totals[Q_MIN], q[lane])
+                totals[Q_MAX] = max(totals[Q_MAX], q[lane])
+    backward(nets.critic, weights, gradient[start:], scratch, panels)
 
 
 @kernel
@@ -227,6 +242,14 @@ def _lap(ticks: Ints, part: int, since: int) -> int:
     return now
 
 
+@kernel
+def _begin_step(shared: Shared, thread: int) -> None:
+    totals = shared.totals[thread]
+    clear(shared.gradients[thread][shared.start : shared.end])
+    clear(totals)
+    totals[Q_MIN], totals[Q_MAX] = np.inf, -np.inf
+
+
 @entry
 def fit(
     nets: Nets,
@@ -238,18 +261,18 @@ def fit(
     batches: Ints,
     target_noise: Floats,
     actor_noise: Floats,
-    shared: Shared,
+    teams: tuple[Shared, Shared],
     first_step: int,
     end: int,
-    thread: int,
+    duty: Duty,
     memory: Memory,
 ) -> None:
-    threads, batch_size = len(shared.gradients), batches.shape[1]
+    actors, valuers = teams
+    thread, team_size, batch_size = duty.thread, len(actors.gradients), batches.shape[1]
     # A thread takes whole pairs, so that the actor's rows stay the same.
     pairs = (batch_size + 1) // 2
-    my_rows = slice(2 * (pairs * thread // threads), 2 * (pairs * (thread + 1) // threads))
-    next_values = shared.next_values[thread]
-    gradient, totals = shared.gradients[thread], shared.totals[thread]
+    my_rows = slice(2 * (pairs * thread // team_size), 2 * (pairs * (thread + 1) // team_size))
+    next_values = valuers.next_values[thread]
     followed = average if rule.averaged_target else params.weights
     tile = len(memory.critic.activations) * LANES
     critics_share, actors_share = f32(1 / batch_size), f32(1 / pairs)
@@ -257,36 +280,45 @@ def fit(
     for step in range(first_step, end):
         time = _clock() if len(memory.ticks) else 0
         rows = batches[step % len(batches)][my_rows]
+        for team in range(duty.first_team, duty.last_team + 1):
+            _begin_step(teams[team], thread)
+
         is_new_target = step % rule.steps_per_target == 0
-        if is_new_target or len(batches) > 1:
-            source = followed if is_new_target else shared.target_weights
+        if duty.last_team == 1 and (is_new_target or len(batches) > 1):
+            source = followed if is_new_target else valuers.target_weights
             _value_next_states(
                 nets, params, source, data, rows, target_noise[my_rows], next_values, memory
             )
-        if is_new_target:
-            freeze(followed, shared, thread)
-        clear(gradient)
-        totals[Q_MEAN], totals[Q_MIN], totals[Q_MAX] = 0, np.inf, -np.inf
-        totals[LOSS], totals[ACTOR_LOSS] = 0, 0
-        for first in range(0, len(rows), tile):
-            part, values = rows[first : first + tile], next_values[first:]
-            _add_critics_gradient(
-                nets,
-                rule,
-                params,
-                data,
-                part,
-                values,
-                critics_share,
-                gradient,
-                totals,
-                memory.critic,
-            )
-            time = _lap(memory.ticks, 0, time)
-            noise = actor_noise[my_rows][first:]
-            _add_actors_gradient(
-                nets, params, data, part, noise, actors_share, gradient, totals, memory
-            )
-            time = _lap(memory.ticks, 1, time)
-        take_step(rule, step, params.weights, average, moments, shared, thread)
-        _lap(memory.ticks, 2, time)
+            if is_new_target:
+                freeze(followed, valuers, thread)
+            time = _lap(memory.ticks, CRITICS, time)
+        if duty.first_team == 0:
+            gradient, totals = actors.gradients[thread], actors.totals[thread]
+            for first in range(0, len(rows), tile):
+                part, noise = rows[first : first + tile], actor_noise[my_rows][first:]
+                _add_actors_gradient(
+                    nets, params, data, part, noise, actors_share, gradient, totals, memory
+                )
+            time = _lap(memory.ticks, ACTOR, time)
+        wait_for_all(duty.arrivals, duty.threads)
+
+        for team in range(duty.first_team, duty.last_team + 1):
+            shared = teams[team]
+            for first in range(0, len(rows), tile):
+                _add_critics_gradient(
+                    nets,
+                    team,
+                    rule,
+                    params,
+                    data,
+                    rows[first : first + tile],
+                    next_values[first:],
+                    critics_share,
+                    shared.gradients[thread],
+                    shared.totals[thread],
+                    memory.critic,
+                )
+            time = _lap(memory.ticks, CRITICS, time)
+            take_step(rule, step, params.weights, average, moments, shared, thread)
+            time = _lap(memory.ticks, OPTIMIZER, time)
+        wait_for_all(duty.arrivals, duty.threads)

@@ -55,7 +55,7 @@ class CompiledEngine:
 
     @staticmethod
     def useful_threads(config: Config, network: Network, batch_size: int) -> int:
-        for_simulator = 1 if config.collect.overlap else 0
+        for_simulator = 0 if config.overlap == "none" else 1
         return config.num_seeds * threads_for_one_seed(network, batch_size) + for_simulator
 
     @staticmethod
@@ -120,17 +120,18 @@ class CompiledEngine:
             memory = self.scratch[members[thread]], self.encoder(position, members[thread])
             q_learning_loop.fit(*common, first, end, thread, *memory)
 
-        self._in_parts(work, len(steps), job.batch_size, threads)
+        self._in_parts(work, range(len(steps)), job.batch_size, threads)
         return combine(shared)
 
     def _in_parts(
-        self, work: Callable[[int, int, int], None], steps: int, batch_size: int, threads: int
+        self, work: Callable[[int, int, int], None], steps: range, batch_size: int, threads: int
     ) -> None:
         """work(first step, end, thread). Python comes up between the parts, to take signals."""
         at_once = WORK_PER_CALL // (PASSES * (batch_size + LANES) * self.work_per_row) + 1
-        for first in range(0, steps, at_once):
+        for first in steps[::at_once]:
+            end = min(first + at_once, steps.stop)
             if not self.stopping.is_set():
-                in_threads(functools.partial(work, first, min(first + at_once, steps)), threads)
+                in_threads(functools.partial(work, first, end), threads)
 
     def _rule(self, job: Job, position: int, steps: range) -> UpdateRule:
         slowed_size, slowed_rate = self.method.slowed
@@ -157,10 +158,12 @@ class CompiledEngine:
             valued_for=np.zeros((threads, job.size), np.int32),
             totals=np.zeros((threads, self.columns), f32),
             arrivals=np.zeros(1, np.int64),
+            start=0,
+            end=self.network.size,
         )
 
 
-def combine(shared: Shared) -> list[float]:
+def combine(*teams: Shared) -> list[float]:
     """The threads' statistics as one."""
-    mean, least, most, *losses = shared.totals.T
+    mean, least, most, *losses = np.concatenate([shared.totals for shared in teams]).T
     return [mean.sum(), least.min(), most.max(), *(loss.sum() for loss in losses)]

@@ -50,7 +50,7 @@ class FactoredEngine(CompiledEngine):
             common = self.net, rule, params, average, moments, rows, batches, shared
             factored_loop.fit(*common, first, end, thread, self.memory[members[thread]])
 
-        self._in_parts(work, job.steps, job.batch_size, len(members))
+        self._in_parts(work, range(job.steps), job.batch_size, len(members))
         return combine(shared)
 
 

@@ -108,6 +108,8 @@ class Shared(NamedTuple):
     valued_for: Ints  # [threads, rows], the target network that each of those came from
     totals: Floats  # [threads, columns of `Statistics.of_table`]
     arrivals: Ints
+    start: int  # of the weights that these threads update
+    end: int
 
 
 @inlined
@@ -147,18 +149,19 @@ def take_step(
     thread: int,
 ) -> None:
     """Once all have their gradients, each thread updates its part of the weights."""
-    threads = len(shared.gradients)
-    weights, averaged = my_part(all_weights, shared, thread), my_part(average, shared, thread)
-    first, second = my_part(moments[0], shared, thread), my_part(moments[1], shared, thread)
-    summed = my_part(shared.gradients[0], shared, thread)
+    threads, size = len(shared.gradients), shared.end - shared.start
+    start = shared.start + size * thread // threads
+    end = shared.start + size * (thread + 1) // threads
+    weights, averaged = all_weights[start:end], average[start:end]
+    first, second = moments[0][start:end], moments[1][start:end]
+    summed = shared.gradients[0][start:end]
     wait_for_all(shared.arrivals, threads)
     for other in range(1, threads):
-        theirs = my_part(shared.gradients[other], shared, thread)
+        theirs = shared.gradients[other][start:end]
         for i in range(len(summed)):
             summed[i] += theirs[i]
     number = rule.steps_before + step + 1
-    first_weight = len(all_weights) * thread // threads
-    slowed_end = min(max(rule.slowed_size - first_weight, 0), len(weights))
+    slowed_end = min(max(rule.slowed_size - start, 0), len(weights))
     slowed = slice(0, slowed_end), rule.slowed_rate
     others = slice(slowed_end, len(weights)), f32(1)
     for part, rate in slowed, others:

@@ -117,7 +117,7 @@ class SimulatorSource(Source):
 
     def _state(self) -> Arrays:
         arrays = self.hindsight.state() if self.hindsight else {}
-        return arrays | (self.evaluator.deferred.state() if self.config.collect.overlap else {})
+        return arrays | ({} if self.config.overlap == "none" else self.evaluator.deferred.state())
 
     def save(self) -> tuple[Json, Arrays]:
         arrays = self.envs.collector.save() if self.envs.collector else {}

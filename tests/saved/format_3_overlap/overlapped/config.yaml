@@ -68,7 +68,6 @@ collect:
   random_steps: 0
   novelty: auto
   cut_runaways: false
-  overlap: true
 buffer:
   capacity: null
 eval:
@@ -134,3 +133,4 @@ plant:
   horizon: null
   margin: 1.0
   min_dwell: null
+overlap: all
