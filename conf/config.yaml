@@ -3,7 +3,7 @@
 env:
   id: null  # CartPole-v1 unless there is a log
 net:
-  hidden: null  # [64, 64], or [128, 128] for continuous actions
+  hidden: null  # [48, 48] to [128, 128], by the task's size and kind
   activation: null  # relu, or tanh on a log whose steps all pay the same
 optimizer:
   name: adam

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import hydra
+from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
@@ -61,7 +62,13 @@ def main(argv: list[str]) -> None:
     compose.store_defaults()
     app = hydra.main(str(compose.conf_dir()), "config", version_base="1.3")(task)
     with _command_line([*flags, "--", *overrides]), _unchecked_help(), compose.hydra_errors():
-        _print_config(app) if args.cfg else app()
+        if args.cfg:
+            _print_config(app)
+        elif flags or _may_set_mode(list(texts)):
+            app()
+        else:
+            with _composing_once():
+                app()
     if failures:
         raise failures[0]
     if sweep:
@@ -160,6 +167,23 @@ def _unchecked_help() -> Iterator[None]:
             undo.callback(setattr, parser, "_check_help", check)
             parser._check_help = lambda *_: None  # type: ignore[attr-defined]
         yield
+
+
+def _may_set_mode(keys: list[str]) -> bool:
+    """Whether a word or a file might set hydra.mode."""
+    has_such_word = any(key in compose.GROUPS or key.startswith(("hydra", "~")) for key in keys)
+    return has_such_word or b"MULTIRUN" in (compose.conf_dir() / "config.yaml").read_bytes()
+
+
+@contextlib.contextmanager
+def _composing_once() -> Iterator[None]:
+    """Hydra first composes the whole config just to read hydra.mode: a tenth of a short run."""
+    get_mode = Hydra.get_mode
+    Hydra.get_mode = lambda *_, **__: None  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        Hydra.get_mode = get_mode  # type: ignore[method-assign]
 
 
 def _run_alone(composed: DictConfig, given: list[str]) -> None:

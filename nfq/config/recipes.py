@@ -99,8 +99,9 @@ CONTINUOUS_PIXELS = CONTINUOUS | {
     "fit.steps_per_target": 2,
 }
 
-# For a continuous simulator, by its pairs of an input and an actuator.
+# For a simulator, by its pairs of an input and an actuator, or of an input and a listed action.
 FEW_PAIRS, MANY_PAIRS = 12, 500
+SMALL_DISCRETE = DISCRETE | {"net.hidden": [48, 48]}
 LESS_ARITHMETIC: Recipe = {"net.hidden": [64, 64]}
 # Four times the gradient steps, each of them shorter and on half the rows.
 MORE_ARITHMETIC: Recipe = {

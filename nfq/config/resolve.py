@@ -40,7 +40,7 @@ class Facts:
     time_limit: int | None = None
     is_image: bool = False
     has_readings: bool = False  # beside the images
-    pairs: int = 0  # of a feature and an actuator
+    pairs: int = 0  # of a feature and an actuator, or a listed action
     listed_actions: int = 0
     horizon: int | None = None  # set for a plant, whose model is the environment
     levels: int | None = None  # the default of env.levels for this task
@@ -121,7 +121,10 @@ def _recipe(facts: Facts, collects: bool) -> Recipe:
         return recipes.PIXELS_AND_READINGS if facts.has_readings else recipes.PIXELS
     if facts.actions == "factored":
         return recipes.FACTORED
-    return recipes.SMOOTH if facts.only_fails and not collects else recipes.DISCRETE
+    if facts.only_fails and not collects:
+        return recipes.SMOOTH
+    is_small = collects and not facts.has_log and 0 < facts.pairs <= recipes.FEW_PAIRS
+    return recipes.SMALL_DISCRETE if is_small else recipes.DISCRETE
 
 
 def _arithmetic(pairs: int) -> Recipe:

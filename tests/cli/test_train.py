@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import ONCE, ROOT, finish, start
+from hydra._internal.hydra import Hydra
 
 import nfq
 from nfq.cli import COMMANDS
@@ -33,6 +34,22 @@ def test_a_terminal_gets_a_bar():
     assert finish(start("train", *ONCE, stdout=terminal))[0] == 0
     assert "100%" in os.read(screen, 65536).decode()
     os.close(screen), os.close(terminal)
+
+
+def test_a_preset_can_ask_for_a_sweep(cli):
+    sweep = "hydra: {mode: MULTIRUN, sweeper: {params: {seed: '3,4'}}}"
+    Path("mine.yaml").write_text(sweep)
+    cli("train", "preset=mine.yaml", "hydra.sweep.dir=both", *ONCE)
+    assert len(list(Path("both").glob("*/summary.json"))) == 2
+
+
+def test_a_plain_run_is_composed_once(cli, monkeypatch):
+    calls, compose = [], Hydra.compose_config
+    monkeypatch.setattr(
+        Hydra, "compose_config", lambda *x, **y: calls.append(1) or compose(*x, **y)
+    )
+    cli("train", *ONCE)
+    assert len(calls) == 1
 
 
 def test_help_and_the_compiled_engine_do_not_import_torch():

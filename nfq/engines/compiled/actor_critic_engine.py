@@ -17,7 +17,7 @@ from nfq.methods.actor_critic import ActorCritic, Extras
 from nfq.methods.method import Method
 from nfq.networks.network import Greedy, Network, Params
 
-WORK_FOR_TWO_TEAMS = 400_000  # multiply-adds in a forward pass. Less is not worth their meetings.
+WORK_FOR_TWO_TEAMS = 800_000  # multiply-adds in a forward pass. Less is not worth their meetings.
 
 
 def _pays_for_two_teams(network: Network, batch_size: int) -> bool:
