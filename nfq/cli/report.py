@@ -4,7 +4,7 @@ import sys
 from nfq.base import files
 from nfq.cli.arguments import output_path
 from nfq.tools.report.page import html_page, text_table
-from nfq.tools.report.runs import find_runs
+from nfq.tools.report.runs import find_runs, overview
 
 
 def main(argv: list[str]) -> None:
@@ -22,7 +22,7 @@ def main(argv: list[str]) -> None:
     runs, notes = find_runs(args.runs)
     for note in notes:
         print(note, file=sys.stderr)
-    print(text_table([run.row() for run in runs]))
+    print(text_table(overview(runs)))
     if out:
         files.write_text(out, html_page(runs, notes, args.dims))
         print(f"Wrote {out}")

@@ -1,69 +1,17 @@
 """A run's checkpoint. Each part of the loop names its own arrays in it."""
 
-import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from nfq.base import archive, files, shell
+from nfq.base import archive, shell
 from nfq.base.archive import Arrays, Json
 from nfq.base.errors import InputError
-from nfq.replay.frames import FrameBuffer
+from nfq.run.frame_files import FrameFiles
 from nfq.training.loop import Loop
 from nfq.training.progress import Progress
-
-FILE_BYTES = 2**26  # before compression
-
-Span = list[int]  # a seed's position, a file's first frame, and the one after its last
-
-
-class FrameFiles:
-    """The frames of a checkpoint. They lie beside it, in files that are each written once."""
-
-    def __init__(self, folder: Path, buffer: FrameBuffer) -> None:
-        self.folder, self.buffer = folder, buffer
-        self.spans: list[Span] = []  # those on the disk, each seed's in order
-
-    def write(self, needed: list[range]) -> list[Span]:
-        """Save those of each seed's frames that are new. Returns the files that hold them all."""
-        with files.writing(self.folder):
-            self.folder.mkdir(exist_ok=True)
-        self.spans = [span for span in self.spans if span[2] > needed[span[0]].start]
-        most = max(FILE_BYTES // self.buffer.frames[0, 0].nbytes, 1)
-        for position, numbers in enumerate(needed):
-            ends = (end for owner, _, end in self.spans if owner == position)
-            for first in range(max(ends, default=numbers.start), numbers.stop, most):
-                end = min(first + most, numbers.stop)
-                arrays = {"frames": self.buffer.read(position, range(first, end))}
-                span = [position, first, end]
-                archive.save(self._path(span), "frames file", {}, arrays, True, compressed=True)
-                self.spans.append(span)
-        return self.spans
-
-    def delete_others(self) -> None:
-        """Only once the checkpoint that no longer names them is on the disk."""
-        for path in set(self.folder.glob("*_*_*.npz")) - set(map(self._path, self.spans)):
-            with contextlib.suppress(OSError):
-                path.unlink()
-
-    def read(self, spans: list[Span]) -> None:
-        """Into a buffer whose rows are restored."""
-        needed = [self.buffer.needed(position) for position in range(len(self.buffer.frames))]
-        self.buffer.make_room(max(map(len, needed)), kept=[])
-        for span in spans:
-            position, first, end = span
-            frames = archive.load(self._path(span), "frames file")[1]["frames"]
-            if frames.shape != (end - first, self.buffer.frames.shape[2]):
-                raise InputError(f"{self._path(span)} does not belong to this run's checkpoint.")
-            start = max(first, needed[position].start)
-            self.buffer.write(position, start, frames[start - first :])
-        self.spans = spans
-
-    def _path(self, span: Span) -> Path:
-        position, first, end = span
-        return self.folder / f"{position:d}_{first:d}_{end:d}.npz"
 
 
 class Checkpoint(NamedTuple):
@@ -72,7 +20,9 @@ class Checkpoint(NamedTuple):
     frames: list[range]  # the numbers of those that each seed's rows need, where they hold images
 
     @classmethod
-    def of(cls, loop: Loop, metrics_size: int) -> "Checkpoint":
+    def of(
+        cls, loop: Loop, metrics_size: int, frame_files: FrameFiles | None = None
+    ) -> "Checkpoint":
         """It stays good to write while the next iteration runs or fails.
 
         The rows are views. That iteration may overwrite some, but a run resumed from the
@@ -83,10 +33,7 @@ class Checkpoint(NamedTuple):
         meta |= {"threshold": loop.source.threshold, "log": loop.source.fingerprint}
         state, buffer = loop.state(), loop.fitter.buffer
         arrays |= {name: array.copy() for name, array in state.items()} | buffer.ring()
-        frames = []
-        if isinstance(buffer, FrameBuffer):
-            frames = [buffer.needed(position) for position in range(loop.config.num_seeds)]
-        return cls(meta, arrays, frames)
+        return cls(meta, arrays, frame_files.needed() if frame_files else [])
 
     def write(self, path: Path, frame_files: FrameFiles | None = None) -> None:
         meta = self.meta | ({"frames": frame_files.write(self.frames)} if frame_files else {})

@@ -19,9 +19,10 @@ from nfq.policy.file import read_policy
 from nfq.policy.policy import Policy
 from nfq.replay.frames import FrameBuffer
 from nfq.run import folder
-from nfq.run.checkpoint import Checkpoint, FrameFiles, restore
+from nfq.run.checkpoint import Checkpoint, restore
 from nfq.run.curves import Curves
 from nfq.run.display import Display
+from nfq.run.frame_files import FrameFiles
 from nfq.run.signals import Signals
 from nfq.run.trainer import Trainer
 from nfq.training.records import Record, Score, SeedSummary, Summary, finite
@@ -112,7 +113,7 @@ class Session:
         trainer, config = self.trainer, self.trainer.config
         hyperparameters = flatten(saved_config.to_dict()) | {"run_dir": str(self.run)}
         self.curves = Curves(self.run, self.seeds, hyperparameters, self.metrics_size)
-        self.checkpoint = Checkpoint.of(trainer, self.curves.size)
+        self.checkpoint = Checkpoint.of(trainer, self.curves.size, self.frame_files)
         saved_at, iterations = time.monotonic(), 0
         with Signals() as signals, self.display, self._saving_on_failure():
             if self.curves.size != self.metrics_size:
@@ -123,7 +124,7 @@ class Session:
                 with signals.allowed():
                     records = trainer.iterate()
                 self.curves.add(records)
-                self.checkpoint = Checkpoint.of(trainer, self.curves.size)
+                self.checkpoint = Checkpoint.of(trainer, self.curves.size, self.frame_files)
                 self.display.update(records)
                 iterations += 1
                 if time.monotonic() - saved_at >= config.checkpoint_seconds:

@@ -9,7 +9,7 @@ from helpers import QUICK, toy, train
 from machine_task import random_log
 from PIL import Image
 
-from nfq.tools.report.runs import Run, interquartile_mean, with_interval
+from nfq.tools.report.runs import Run, interquartile_mean, overview, with_interval
 
 HOSTILE = "<script>alert(1)$x^$&"
 
@@ -68,3 +68,14 @@ def test_an_environment_that_cannot_draw_is_named(cli):
     run = train(*QUICK, "env.id=nfq/HillCar-v0", "stop.iterations=1").run_dir
     assert "Cannot draw nfq/HillCar-v0" in cli("record", run, "--out", "it.gif", status=2)
     assert not Path("it.gif").exists()
+
+
+def test_the_table_has_a_verdict_only_where_a_log_has_judged():
+    def run(*verdicts):
+        seeds = [{"solved_at": None, "diverged": False, "verdict": x} for x in verdicts]
+        summary = {"seeds": seeds, "threshold": None, "seconds": {"total": 1}}
+        return Run("", Path(), {}, summary, [])
+
+    rows = overview([run("worse"), run("unknown", "better", "better"), run(None)])
+    assert [row["verdict"] for row in rows] == ["worse", "2 better, 1 unknown", "-"]
+    assert "verdict" not in overview([run(None)])[0]

@@ -9,7 +9,7 @@ from nfq.run.folder import load_for_command, read_config, unsaved_settings
 from nfq.run.scoring import in_words
 from nfq.spaces.images import ImageSpaces
 from nfq.tools.report import plots
-from nfq.tools.report.runs import Run, differences
+from nfq.tools.report.runs import Run, differences, overview
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em }
@@ -71,7 +71,7 @@ def html_page(runs: list[Run], notes: list[str], dims: list[str] | None) -> str:
         '<!doctype html><html lang="en"><meta charset="utf-8"><title>nfq report</title>',
         f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
         "<h1>nfq report</h1>",
-        _table([run.row() for run in runs]),
+        _table(overview(runs)),
         *(f"<p>{escape(note)}</p>" for note in notes),
         "<h2>Settings that differ</h2>",
         _table(different) if different else "<p>None.</p>",

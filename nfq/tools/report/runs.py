@@ -1,6 +1,7 @@
 """Saved runs, and the statistics across their seeds."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,6 +58,15 @@ class Run:
         grid = grid[np.unique(np.linspace(0, len(grid) - 1, CURVE_POINTS).astype(int))]
         return grid, np.stack([y[np.searchsorted(x, grid, "right") - 1] for x, y in seeds], 1)
 
+    @property
+    def verdicts(self) -> str:
+        """Its seeds' verdicts by a log, each with its count where there are several seeds."""
+        seeds = self.summary["seeds"]
+        counts = Counter(verdict for seed in seeds if (verdict := seed.get("verdict")))
+        if len(seeds) == 1:
+            return "".join(counts)
+        return ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+
     def row(self) -> dict[str, str]:
         seeds = self.summary["seeds"]
         solved = sum(seed["solved_at"] is not None for seed in seeds)
@@ -74,6 +84,12 @@ class Run:
             "diverged": str(sum(seed["diverged"] for seed in seeds)),
             "seconds": f"{self.summary['seconds']['total']:.1f}",
         }
+
+
+def overview(runs: list[Run]) -> list[dict[str, str]]:
+    if any(run.verdicts for run in runs):
+        return [run.row() | {"verdict": run.verdicts or "-"} for run in runs]
+    return [run.row() for run in runs]
 
 
 def find_runs(paths: list[str]) -> tuple[list[Run], list[str]]:
