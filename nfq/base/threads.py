@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -15,6 +16,11 @@ WORK_PER_CALL = 4_000_000_000
 WAIT_SECONDS = 0.2
 
 Result = TypeVar("Result")
+
+# Threads are used again. New ones begin on the same core, and take milliseconds to part.
+_idle: list[ThreadPoolExecutor] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 def in_threads(
@@ -33,21 +39,32 @@ def in_threads(
         if all_started.result():
             work(number)
 
-    with ThreadPoolExecutor(count) as pool:
+    threads, running = [_idle_thread() for _ in range(count)], []
+    try:
         try:
-            try:
-                running = [pool.submit(run, number) for number in range(count)]
-            except RuntimeError as error:
-                raise NfqError(f"Cannot run {count} threads: {error}. Lower threads.") from None
-            all_started.set_result(True)
-            for thread in running:
-                thread.result()
-        except BaseException:
-            if not all_started.done():
-                all_started.set_result(False)
-            if stopping:
-                stopping.set()
-            raise
+            for number, thread in enumerate(threads):
+                running.append(thread.submit(run, number))
+        except RuntimeError as error:
+            raise NfqError(f"Cannot run {count} threads: {error}. Lower threads.") from None
+        all_started.set_result(True)
+        for outcome in running:
+            outcome.result()
+    except BaseException:
+        if not all_started.done():
+            all_started.set_result(False)
+        if stopping:
+            stopping.set()
+        for thread in threads:
+            thread.shutdown()
+        raise
+    _idle.extend(reversed(threads))
+
+
+def _idle_thread() -> ThreadPoolExecutor:
+    try:
+        return _idle.pop()
+    except IndexError:
+        return ThreadPoolExecutor(1)
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ import os
 import resource
 import shlex
 import signal
+import subprocess
 import sys
 import threading
 import tracemalloc
@@ -18,7 +19,7 @@ from tensorboard.backend.event_processing.plugin_event_multiplexer import EventM
 
 import nfq
 from nfq.base import machine
-from nfq.base.threads import in_threads
+from nfq.base.threads import _idle, in_threads
 from nfq.data import read_log, write_log
 from nfq.engines.compiled import q_learning_loop
 from nfq.run import folder
@@ -38,12 +39,12 @@ def test_a_long_compiled_fit_stops_after_the_part_that_is_running(monkeypatch, t
 
     monkeypatch.setattr(q_learning_loop, "fit", fit_and_signal)
     words = "fit.k=3000", "fit.batch_size=null", "net=large", f"threads={threads}", "run_dir=run"
-    before = threading.active_count()
+    before = threading.active_count() - len(_idle)
     with pytest.raises(KeyboardInterrupt) as caught:
         train(*words)
     assert "The run is saved" in caught.value.__notes__[0]
     assert max(end for _, end in parts) < 500  # of 48,000 steps
-    assert threading.active_count() == before
+    assert threading.active_count() - len(_idle) == before
 
 
 def test_no_thread_begins_where_one_cannot_start(monkeypatch):
@@ -55,10 +56,38 @@ def test_no_thread_begins_where_one_cannot_start(monkeypatch):
         started.append(thread)
         start_thread(thread)
 
+    monkeypatch.setattr("nfq.base.threads._idle", [])
     monkeypatch.setattr(threading.Thread, "start", start_only_one)
     with pytest.raises(nfq.NfqError, match="Lower threads"):
         in_threads(begun.append, 2)
     assert not begun and not started[0].is_alive()
+
+
+def test_threads_are_used_again_but_never_by_two_calls_at_once():
+    meeting, seen = threading.Barrier(4, timeout=20), []
+
+    def inner(_):
+        seen.append(threading.current_thread())
+        meeting.wait()
+
+    for _ in range(5):
+        in_threads(lambda _: in_threads(inner, 2), 2)
+    assert len(seen) == 20
+    assert len(set(seen)) <= 6
+
+
+def test_a_forked_process_does_not_wait_for_its_parents_threads():
+    code = """
+import os, signal
+from nfq.base.threads import in_threads
+in_threads(abs, 2)
+if not os.fork():
+    signal.alarm(20)
+    in_threads(abs, 2)
+    os._exit(0)
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_schedulers_exit_in_mid_step_is_not_the_environments_failure():

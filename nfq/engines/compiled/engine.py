@@ -127,7 +127,8 @@ class CompiledEngine:
         self, work: Callable[[int, int, int], None], steps: range, batch_size: int, threads: int
     ) -> None:
         """work(first step, end, thread). Python comes up between the parts, to take signals."""
-        at_once = WORK_PER_CALL // (PASSES * (batch_size + LANES) * self.work_per_row) + 1
+        rows = batch_size // threads + LANES
+        at_once = WORK_PER_CALL // (PASSES * rows * self.work_per_row) + 1
         for first in steps[::at_once]:
             end = min(first + at_once, steps.stop)
             if not self.stopping.is_set():
