@@ -103,6 +103,8 @@ CONTINUOUS_PIXELS = CONTINUOUS | {
 FEW_PAIRS, MANY_PAIRS = 12, 500
 SMALL_DISCRETE = DISCRETE | {"net.hidden": [48, 48]}
 LESS_ARITHMETIC: Recipe = {"net.hidden": [64, 64]}
+# Or an actor may find one way to its goal, and never try the other side.
+BOLD_START: Recipe = {"collect.max_epsilon": 0.3, "collect.early_hold": 32}
 # Four times the gradient steps, each of them shorter and on half the rows.
 MORE_ARITHMETIC: Recipe = {
     "optimizer.lr": 1e-3,

@@ -182,6 +182,8 @@ def _following_other_keys(config: Config, facts: Facts, values: Recipe) -> Recip
     has_head_start = facts.has_log or config.init_from
     if has_head_start or config.collect.epsilon_steps == 0 or config.env.single:
         defaults["collect.random_steps"] = 0
+    elif values["collect.random_steps"] and facts.pairs <= recipes.FEW_PAIRS:
+        defaults |= recipes.BOLD_START if facts.is_continuous else {}
     return defaults
 
 

@@ -212,6 +212,8 @@ class CollectConfig(Section):
     cut_runaways: bool = key(None, usual=False, older=False)
     """End a training episode whose [costs run away](continuous.md#unstable-plants), as a time limit
     would."""
+    early_hold: int = key(None, usual=1, at_least=1, at_most=10**6, older=1)
+    """While epsilon falls, it takes the place of `collect.hold` if it is longer."""
 
 
 @dataclass

@@ -30,7 +30,8 @@ class Exploration(NamedTuple):
             return cls(collect.epsilon, collect.hold)
         left = 1 - steps / collect.epsilon_steps
         falling = collect.epsilon + (1 - collect.epsilon) * left
-        return cls(max(min(falling, collect.max_epsilon), collect.epsilon), collect.hold)
+        epsilon = max(min(falling, collect.max_epsilon), collect.epsilon)
+        return cls(epsilon, max(collect.hold, collect.early_hold))
 
     def plan(self, rng: np.random.Generator, steps: int, head: Head) -> np.ndarray:
         """What `head.explore` needs for each step, or `head.random` if `is_uniform`.

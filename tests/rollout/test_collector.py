@@ -113,6 +113,22 @@ def test_the_share_of_random_steps_is_epsilon(hold):
     assert (np.diff(choice[explore]) == 0).any() == (hold > 1)
 
 
+@pytest.mark.parametrize(
+    ("words", "first"),
+    [
+        ([], (0.3, 32)),
+        (["env.single=true"], (0.2, 1)),
+        (["env.history=4"], (0.2, 1)),  # no longer small
+        (["collect.max_epsilon=0.15", "collect.early_hold=2"], (0.15, 2)),
+    ],
+)
+def test_a_small_continuous_task_starts_boldly_and_ends_as_any_other(words, first):
+    with nfq.Trainer(config_of("env.id=Pendulum-v1", "actions=continuous", *words)) as trainer:
+        collect = trainer.config.collect
+    assert Exploration.after(1000, collect, is_blind=False)[:2] == first
+    assert Exploration.after(2000, collect, is_blind=False)[:2] == (0.1, 1)
+
+
 def test_joined_rows_stop_at_the_end_of_an_episode():
     rows = empty_rows((1, 4), 1, 0)
     rows.reward[0], rows.discount[0] = [1, 2, 4, 8], [0.5, 0.5, 0, 0.5]
