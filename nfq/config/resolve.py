@@ -68,6 +68,8 @@ def resolve(config: Config, facts: Facts) -> Config:
         defaults["env.levels"] = facts.levels
     if not facts.is_continuous:
         _refuse_actors_keys(given, defaults)
+    if any(config.fit.jitter) and not facts.is_image:
+        raise InputError("fit.jitter needs images, and net=cnn.")
     if config.net.paper and facts.actions != "discrete":
         raise InputError("net.paper needs discrete actions. Set actions=discrete.")
 

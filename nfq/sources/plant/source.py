@@ -132,7 +132,8 @@ class _PlantEvaluator(EpisodeEvaluator):
             view[:] = 0
         plan = exactly(self.config.eval.episodes)
         played = [
-            self.play(x, everyone, Purpose.REPORT_EPISODE, plan) for x in (alone, progress.best)
+            self.arena.play(x, everyone, Purpose.REPORT_EPISODE, plan)
+            for x in (alone, progress.best)
         ]
         laws, bests = (x.mean(x.returns) for x in played)
         unbeaten = np.flatnonzero(~(bests > laws + WORTH_A_NETWORK * np.abs(laws)))

@@ -5,17 +5,17 @@ import numpy as np
 from nfq.base.seeding import Purpose
 from nfq.rollout.evaluate import Episodes
 from nfq.sources.simulator import constants, shortfalls
+from nfq.sources.simulator.arena import Arena
 from nfq.sources.simulator.budget import EvalBudget
 from nfq.sources.simulator.constants import Constants
-from nfq.sources.simulator.environments import Environments, Players
-from nfq.sources.simulator.solve_test import Play
+from nfq.sources.simulator.environments import Players
 from nfq.training.progress import FinalReturns
 
 
 class Closing:
-    def __init__(self, envs: Environments, budget: EvalBudget, play: Play) -> None:
-        self.envs, self.budget, self.play = envs, budget, play
-        self.config, self.progress = envs.config, budget.progress
+    def __init__(self, arena: Arena, budget: EvalBudget) -> None:
+        self.config, self.envs, self.progress = arena.config, arena.envs, arena.progress
+        self.play, self.budget = arena.play, budget
         self.steps = budget.closing_steps()  # [P], in one share
         self.everyone = np.arange(self.config.num_seeds)
 

@@ -1,4 +1,8 @@
-"""Judges policies by whole episodes: routine checks, the solve test, and the final returns."""
+"""Judges policies by whole episodes: routine checks, the solve test, and the final returns.
+
+A check is played at once, or is deferred and *settled* some iterations later. Either way, a pass is
+*confirmed* by the solve test, which the last policy takes at once.
+"""
 
 import math
 import statistics
@@ -6,19 +10,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nfq.base import seeding
 from nfq.base.seeding import Purpose
 from nfq.config import Config
-from nfq.rollout.evaluate import Episodes, Playing, to_the_end
-from nfq.sources.simulator.budget import EvalBudget, Plan
+from nfq.rollout.evaluate import Episodes
+from nfq.sources.simulator.arena import Arena
+from nfq.sources.simulator.budget import EvalBudget
 from nfq.sources.simulator.closing import Closing
-from nfq.sources.simulator.deferred import DeferredChecks
-from nfq.sources.simulator.environments import Environments, Players
+from nfq.sources.simulator.environments import Environments
 from nfq.sources.simulator.solve_test import SolveTest
-from nfq.training.progress import FinalReturns, Progress, Snapshots
+from nfq.training.progress import FinalReturns, Progress
 from nfq.training.records import Metrics, Returns, finite
-
-PAUSE_EVERY = 25  # steps of a deferred check's episodes
 
 
 class EpisodeEvaluator:
@@ -27,50 +28,10 @@ class EpisodeEvaluator:
     ) -> None:
         self.config, self.progress, self.envs, self.threshold = config, progress, envs, threshold
         self.budget = EvalBudget(config, progress, envs.max_steps, threshold < np.inf)
-        self.deferred = DeferredChecks(progress, envs.max_steps, self._start_deferred)
-        self.solve_test = SolveTest(envs, progress, threshold, self.play)
+        self.arena = Arena(envs, progress)
+        self.deferred = self.arena.deferred
+        self.solve_test = SolveTest(self.arena, threshold)
         self.warnings: list[str] = []
-
-    def play(
-        self,
-        policies: Players,
-        positions: np.ndarray,
-        purpose: Purpose,
-        plan: Plan,
-        first_episode: int = 0,
-    ) -> Episodes:
-        """`policies` holds one for every seed. With None, the actions are random."""
-        self.deferred.free_environments()
-        iterations = self.progress.iterations
-        playing = self._start(policies, iterations, positions, purpose, plan, first_episode)
-        played = to_the_end(playing)
-        self.progress.eval_steps[positions] += played.steps
-        return played
-
-    def _start(
-        self,
-        policies: Players,
-        iterations: np.ndarray,
-        positions: np.ndarray,
-        purpose: Purpose,
-        plan: Plan,
-        first_episode: int = 0,
-        pause_every: int | None = None,
-    ) -> Playing:
-        seeds = self.config.seed + positions[:, None]
-        players = policies and policies.take(positions)
-        played = Episodes.zeros(len(positions), 0)
-        while (counts := plan(played)).any():
-            numbers = first_episode + played.episodes[:, None] + np.arange(counts.max())
-            keys = seeding.episode_seeds(seeds, purpose, iterations[positions, None], numbers)
-            more = yield from self.envs.play(players, keys, counts, pause_every)
-            played = played.join(more)
-        return played
-
-    def _start_deferred(self, snapshots: Snapshots, positions: np.ndarray, plan: Plan) -> Playing:
-        policies, iterations = snapshots
-        purpose = Purpose.CHECK_EPISODE
-        return self._start(policies, iterations, positions, purpose, plan, pause_every=PAUSE_EVERY)
 
     def play_on(self, steps: int) -> None:
         self.deferred.play_on(steps)
@@ -141,7 +102,7 @@ class EpisodeEvaluator:
 
     def _check(self, positions: np.ndarray) -> Metrics:
         progress, plan = self.progress, self.budget.check_plan(positions)
-        played = self.play(progress.last, positions, Purpose.CHECK_EPISODE, plan)
+        played = self.arena.play(progress.last, positions, Purpose.CHECK_EPISODE, plan)
         progress.check_steps[positions] += played.steps
         has_passed = (self.solve_test.surplus(played) >= 0) & ~progress.solved[positions]
         is_full = played.episodes == self.config.eval.episodes
@@ -161,7 +122,7 @@ class EpisodeEvaluator:
 
     def finish(self) -> None:
         with self.envs.evaluating():
-            closing = Closing(self.envs, self.budget, self.play)
+            closing = Closing(self.arena, self.budget)
             final = closing.measure_policies()
             self.compare(closing, final)
         self.progress.final = final

@@ -1,15 +1,13 @@
 """Whether a policy has solved its task: a mean over 100 fresh episodes reaches the threshold."""
 
 from collections.abc import Iterator
-from typing import Protocol
 
 import numpy as np
 
 from nfq.base.seeding import Purpose
 from nfq.rollout.evaluate import Episodes
+from nfq.sources.simulator.arena import Arena
 from nfq.sources.simulator.budget import Plan, exactly
-from nfq.sources.simulator.environments import Environments, Players
-from nfq.training.progress import Progress
 
 SOLVE_EPISODES = 100
 SOLVE_WAVE = 25  # of them are played at once
@@ -18,23 +16,10 @@ SOLVE_WAVE = 25  # of them are played at once
 SOLVE_TESTS = 4
 
 
-class Play(Protocol):
-    def __call__(
-        self,
-        policies: Players,
-        positions: np.ndarray,
-        purpose: Purpose,
-        plan: Plan,
-        first_episode: int = 0,
-    ) -> Episodes: ...
-
-
 class SolveTest:
-    def __init__(
-        self, envs: Environments, progress: Progress, threshold: float, play: Play
-    ) -> None:
-        self.envs, self.progress, self.threshold, self.play = envs, progress, threshold, play
-        self.config = envs.config
+    def __init__(self, arena: Arena, threshold: float) -> None:
+        self.config, self.envs, self.progress = arena.config, arena.envs, arena.progress
+        self.play, self.threshold = arena.play, threshold
 
     def surplus(self, played: Episodes) -> np.ndarray:
         """How far each policy's mean lies above the threshold."""

@@ -99,7 +99,7 @@ def test_means_and_errors_leave_out_episodes_that_were_not_played():
 
 
 def test_each_purpose_has_episodes_of_its_own():
-    play = iterated(toy("Lottery"), *ONCE, *CHEAP).evaluator.play
+    play = iterated(toy("Lottery"), *ONCE, *CHEAP).evaluator.arena.play
     purposes = Purpose.CHECK_EPISODE, Purpose.FINAL_EPISODE, Purpose.REPORT_EPISODE
     draws = {play(None, np.array([0]), x, exactly(40)).returns.tobytes() for x in purposes}
     assert len(draws) == 3
