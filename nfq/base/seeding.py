@@ -27,7 +27,6 @@ class Purpose(enum.IntEnum):
     TARGET_NOISE = 12
     NOVELTY = 13
     GOALS = 14
-    JITTER = 15
 
 
 class LogStream(enum.IntEnum):

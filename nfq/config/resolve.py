@@ -68,8 +68,6 @@ def resolve(config: Config, facts: Facts) -> Config:
         defaults["env.levels"] = facts.levels
     if not facts.is_continuous:
         _refuse_actors_keys(given, defaults)
-    if any(config.fit.jitter) and not facts.is_image:
-        raise InputError("fit.jitter needs images, and net=cnn.")
     if config.net.paper and facts.actions != "discrete":
         raise InputError("net.paper needs discrete actions. Set actions=discrete.")
 
@@ -197,7 +195,8 @@ def _overlap(config: Config, facts: Facts, values: Recipe) -> str:
         return "none"
     capacity = config.buffer.capacity or RING_STEPS
     has_long_memory = capacity >= LONG_MEMORY * values["collect.steps"]
-    return "all" if facts.is_continuous and has_long_memory else "checks"
+    can_wait = facts.is_continuous and facts.pairs < recipes.MANY_PAIRS and has_long_memory
+    return "all" if can_wait else "checks"
 
 
 def _hindsight(config: Config, facts: Facts, steps: int) -> float:

@@ -170,14 +170,6 @@ class FitConfig(Section):
     hindsight: float | str = key("auto", at_least=0, at_most=0.95, one_of=("auto",), older=0.0)
     """The share of rows whose goal is [replaced by one that was reached](spaces.md#goals). `auto`
     is 0.8 in a goal environment, and otherwise 0."""
-    jitter: list[int] = key([0, 0], at_least=0, at_most=1024, older=[0, 0])
-    """The most pixels by which a minibatch's images are [moved at random](networks.md#jitter): up
-    or down, and sideways."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if len(self.jitter) != 2:
-            raise InputError(f"fit.jitter must be [up or down, sideways], not {self.jitter}.")
 
     @property
     def steps(self) -> int:

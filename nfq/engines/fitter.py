@@ -147,8 +147,7 @@ class Fitter:
         for extra in self.method.extras(context):
             extras.append(np.zeros((self.config.num_seeds, *extra.shape[1:]), extra.dtype))
             extras[-1][positions] = extra
-        images = self.spaces.frames if isinstance(self.spaces, ImageSpaces) else None
-        return dataclasses.replace(job, extras=tuple(extras), frames=images)
+        return dataclasses.replace(job, extras=tuple(extras))
 
 
 def check_memory(

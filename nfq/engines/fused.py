@@ -19,7 +19,6 @@ from nfq.engines.torch_engine import (
     Instrumented,
     State,
     TorchEngine,
-    jittered,
     statistics_table,
 )
 from nfq.methods.method import Batch, Frozen, LearningRule, Loss
@@ -73,9 +72,6 @@ class _Fit:
         self.schedule = engine.tensor(optimizers.schedule(job))
         self.numbers = self.minibatches[:, 0].to(torch.int64, copy=True)  # of this step's rows
         self.rates = self.schedule[0].clone()
-        if job.jittered_pixels:
-            self.jitter = engine.tensor(np.stack([job.jitter(p) for p in job.positions]))
-            self.offsets = self.jitter[:, 0].clone()
         slowed = engine.method.slowed
         self.optimizer = optimizers.FlatOptimizer(job.config, self.state, self.rates, slowed)
 
@@ -111,8 +107,6 @@ class _Fit:
                     self._restart(step)
             if not job.is_full_batch:
                 self.numbers.copy_(self.minibatches[:, step])
-            if job.jittered_pixels:
-                self.offsets.copy_(self.jitter[:, step])
             self.rates.copy_(self.schedule[step])
             gradient_step()
 
@@ -165,9 +159,7 @@ class _Fit:
             loose = buffer.batch(self.positions, self.loose)
             next_states = loose._replace(obs=loose.next_obs, mask=loose.next_mask)
             rows = Rows(*(torch.cat(x, 1) for x in zip(rows, next_states, strict=True)))
-        batch = self.scales.batch(rows, (extra[:, span] for extra in self.extras))
-        pixels = self.job.jittered_pixels
-        return jittered(batch, self.offsets, pixels) if pixels else batch
+        return self.scales.batch(rows, (extra[:, span] for extra in self.extras))
 
     def _draw_minibatches(self) -> np.ndarray:
         """[P, steps, batch_size], or [P, 1, size] for a full batch."""

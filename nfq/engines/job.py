@@ -15,7 +15,6 @@ from nfq.config import Config
 from nfq.methods.method import Method
 from nfq.networks.network import Network, Params, unbounded
 from nfq.replay.buffer import Buffer
-from nfq.spaces.images import Frames
 from nfq.spaces.observations import Spaces
 
 # torch.optim's defaults, which the hand-written optimizers must share with the reference.
@@ -109,7 +108,6 @@ class Job:
     newest: int = 0  # the number of the row that was added last
     kept: int = 0  # rows before the ring, which count as the oldest
     extras: tuple[np.ndarray, ...] = ()  # the method's, each [P, batch_size, ...]
-    frames: Frames | None = None  # where the states are images
     # Set while a simulator keeps a core busy beside the fit. It must not change the result.
     simulating: threading.Event = field(default_factory=threading.Event)
 
@@ -171,21 +169,6 @@ class Job:
             return rng.integers(self.size, size=shape, dtype=np.int32)
         ages = (self.size * rng.random(shape) ** recency).astype(np.int32)
         return self._rows_of_age(ages)
-
-    @property
-    def jittered_pixels(self) -> int:
-        """So many of a state's first features. A full batch stays as it is."""
-        is_on = any(self.config.fit.jitter) and not self.is_full_batch
-        return self.frames.pixels if self.frames and is_on else 0
-
-    def jitter(self, position: int) -> np.ndarray:
-        """[steps]. In each, scaled pixel i gives its place to pixel (i + this) % pixels."""
-        if not (self.frames and self.jittered_pixels):
-            return np.zeros(self.steps, np.int64)
-        rng = seeding.generator(self.config.seed + position, Purpose.JITTER, self.iteration)
-        most = np.array(self.config.fit.jitter)
-        moves = rng.integers(-most, most, (self.steps, 2), endpoint=True)
-        return moves @ self.frames.strides % self.frames.pixels
 
     def _rows_of_age(self, ages: np.ndarray) -> np.ndarray:
         """Age 0 is the ring's newest row. The kept rows come after its oldest."""

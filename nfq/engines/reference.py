@@ -13,7 +13,6 @@ from nfq.engines.torch_engine import (
     Instrumented,
     State,
     TorchEngine,
-    jittered,
     statistics_table,
 )
 from nfq.methods.method import Batch, Frozen
@@ -50,7 +49,6 @@ class _SeedsFit:
         self.scales = engine.scales(job, np.array([position]))
         self.extras = [engine.tensor(extra[position, None]) for extra in job.extras]
         self.row_numbers = engine.tensor(job.minibatches(position))
-        self.jitter = engine.tensor(job.jitter(position))
 
         kind, names = OPTIMIZERS[job.config.optimizer.name]
         self.optimizer = kind([self.weights], lr=job.lr)
@@ -75,10 +73,7 @@ class _SeedsFit:
         positions = self.engine.tensor(np.array([self.position]))
         for _ in range(self.job.config.fit.steps_per_target):
             numbers = self.row_numbers[self.steps_done % len(self.row_numbers), None]
-            batch = self.scales.batch(self.engine.buffer.batch(positions, numbers), self.extras)
-            if pixels := self.job.jittered_pixels:
-                batch = jittered(batch, self.jitter[self.steps_done, None], pixels)
-            yield batch
+            yield self.scales.batch(self.engine.buffer.batch(positions, numbers), self.extras)
 
     def zero_grad(self) -> None:
         self.optimizer.zero_grad()

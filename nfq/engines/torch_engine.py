@@ -57,13 +57,6 @@ class Scales(NamedTuple):
         return obs.to(torch.float32, copy=True).sub_(self.obs_mean).mul_(self.obs_gain)
 
 
-def jittered(batch: Batch, offsets: Tensor, pixels: int) -> Batch:
-    """By each seed's entry of `Job.jitter`. The next states stay, so the targets get no noise."""
-    features = torch.arange(batch.obs.shape[2], device=offsets.device)
-    sources = ((features + offsets[:, None]) % pixels).where(features < pixels, features)
-    return batch._replace(obs=batch.obs.gather(2, sources[:, None].expand_as(batch.obs)))
-
-
 class TorchEngine:
     stopping = None
 

@@ -38,12 +38,6 @@ class Frames(NamedTuple):
     def pixels(self) -> int:
         return self.stack * self.height * self.width * self.channels
 
-    @property
-    def strides(self) -> tuple[int, int]:
-        """How far a pixel lies from the one below it, and from the one to its right."""
-        right = 1 if self.channels_first else self.channels
-        return self.width * right, right
-
     def as_maps(self, obs: Any) -> Any:
         """[N, pixels] -> [N, height, width, stack * channels], in NumPy or in torch."""
         if self.channels_first:

@@ -172,9 +172,9 @@ def test_a_run_with_graphs_resumes_on_the_cpu():
     assert nfq.resume("run", {"device": "cpu", "stop.iterations": 2}).summary["iterations"] == 2
 
 
-@pytest.mark.parametrize("word", ["seed=0", "fit.jitter=[1,1]", "net.module=pixel_tasks:convnet"])
-def test_a_fit_on_images_never_reads_back_to_the_host(word):
-    fitter = iterated(*STATIC, word, *ONCE, FUSED).fitter
+@pytest.mark.parametrize("words", [STATIC, (*STATIC, "net.module=pixel_tasks:convnet")])
+def test_a_fit_on_images_never_reads_back_to_the_host(words):
+    fitter = iterated(*words, *ONCE, FUSED).fitter
     fitter.config = dataclasses.replace(fitter.config, device="meta")
     del fitter.engine
     job = fitter.job(np.arange(1), 0)

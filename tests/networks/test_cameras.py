@@ -40,7 +40,7 @@ def test_pixels_stay_bytes_in_the_buffer_and_readings_lose_nothing(monkeypatch):
         assert_array_equal(held, collected)
 
 
-@pytest.mark.parametrize("words", [*VARIANTS, ["fit.jitter=[1,2]", "env.history=1"]], ids=str)
+@pytest.mark.parametrize("words", VARIANTS, ids=str)
 def test_the_engines_follow_the_reference(words):
     found = []
     for engine in "reference", "fused", "compiled":

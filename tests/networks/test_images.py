@@ -12,9 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nfq
 from nfq.engines.fitter import Fitter
-from nfq.engines.torch_engine import jittered
 from nfq.envs.making import env_maker
-from nfq.methods.method import Batch
 from nfq.networks.convolutional import Convolution, Frames
 from nfq.networks.network import forward
 from nfq.replay.frames import FrameBuffer, Packing
@@ -22,7 +20,6 @@ from nfq.replay.rows import Rows, empty_rows
 
 CATCH = "env.id=pixel_tasks:Catch-v0", "net=cnn"
 STATIC = "env.id=pixel_tasks:Static-v0", "net=cnn", "env.history=2"
-JITTER = "fit.jitter=[1,2]"
 
 
 @pytest.mark.learns
@@ -93,8 +90,6 @@ def test_the_fused_engine_follows_the_reference(continuous):
         ["env.kwargs.zoom=3", "net.conv=[[5,4,3],[3,2,2],[9,2,1]]", "fit.batch_size=null"],
         ["env.kwargs.zoom=5", "collect.steps=300", "fit.batch_size=200", "threads=2"],
         ["net.layer_norm=false", "net.hidden=[]", "env.kwargs.dtype=float32"],
-        ["env.kwargs.zoom=5", "collect.steps=300", "fit.batch_size=200", "threads=2", JITTER],
-        ["fit.batch_size=null", JITTER],
     ],
 )
 def test_the_kernels_follow_the_reference(words):
@@ -112,21 +107,6 @@ def test_the_kernels_follow_the_reference(words):
     obs, mask = np.concatenate(rows.obs), np.concatenate(rows.mask)
     actions = fitter.greedy(params, 40)(np.arange(len(obs)), obs, mask)
     assert_array_equal(actions, forward(fitter.network, params, rows.obs).argmax(2).ravel())
-
-
-@pytest.mark.parametrize("layout", ["gray", "first", "last"])
-def test_jitter_makes_every_move_within_its_limits_and_keeps_colours_and_readings(layout):
-    fitter = iterated(*CATCH, *ONCE, JITTER, f"env.kwargs.layout={layout}").fitter
-    fitter.config.fit.k = 300
-    frames, offsets = fitter.spaces.frames, fitter.job(np.arange(1), 0).jitter(0)
-    places = frames.as_maps(np.arange(frames.pixels)[None])[0]
-    obs = torch.zeros(len(offsets), 1, frames.pixels + 1)
-    obs[..., places[2, 3, -1]], obs[..., -1] = 1, 7
-    batch = Batch(obs, *[None] * 8)
-    moved = jittered(batch, torch.from_numpy(offsets), frames.pixels).obs[:, 0].numpy()
-    found = {tuple(x) for x in np.argwhere(frames.as_maps(moved[:, :-1]))[:, 1:].tolist()}
-    assert found == {(y, x, frames.channels - 1) for y in (1, 2, 3) for x in range(1, 6)}
-    assert (moved[:, -1] == 7).all()
 
 
 def test_the_buffer_gives_back_what_was_collected_and_holds_each_frame_once(monkeypatch):
@@ -238,8 +218,6 @@ def test_a_policy_checks_its_images_and_takes_batches():
         ([CATCH[0], "env.kwargs.zoom=30"], "set net=cnn"),
         ([*CATCH, "env.kwargs.zoom=200"], "ResizeObservation"),
         ([*CATCH, "net.conv=[[8,3]]"], "[filters,kernel,stride]"),
-        ([JITTER], "needs images"),
-        ([*CATCH, "fit.jitter=[4]"], "[up or down, sideways]"),
         ([*CATCH, "net.paper=true"], "net.paper"),
         ([*CATCH, "fit.engine=compiled", "net.activation=tanh"], "fit.engine=auto"),
         ([*CATCH, "env.lives=hearts"], "env.lives=hearts"),

@@ -52,6 +52,7 @@ def fresh_notes(monkeypatch):
         (PENDULUM, "all"),
         ([*PENDULUM, "buffer.capacity=256"], "checks"),
         ([*PENDULUM, "collect.steps=100000"], "checks"),
+        ([*PENDULUM, "env.history=130"], "checks"),
         ([*PENDULUM, "env.single=true"], "none"),
         ([toy("Noisy")], "checks"),
         (["env.id=space_envs:Parts-v0", "env.kwargs.kind=selectors"], "checks"),

@@ -45,8 +45,6 @@ class Encoder(NamedTuple):
     windows: Floats  # [WINDOWS_AT_ONCE * depth * LANES]
     starts: Ints  # [LANES], where each row's frame begins
     ones: Floats
-    jitter: Ints  # `Job.jitter`
-    offset: Ints  # [1], its entry while a gradient is taken, and otherwise 0
 
     @classmethod
     def of(cls, network: Convolutional, dtype: np.dtype, panels: int = TILE_PANELS) -> "Encoder":
@@ -78,8 +76,6 @@ class Encoder(NamedTuple):
             windows=aligned_zeros(WINDOWS_AT_ONCE * table["depth"].max() * LANES),
             starts=np.zeros(LANES, np.int64),
             ones=np.ones(LANES, f32),
-            jitter=np.zeros(0, np.int64),
-            offset=np.zeros(1, np.int64),
         )
 
     def reading(self, frames: np.ndarray, pixels: int, readings: int) -> "Encoder":
@@ -129,15 +125,14 @@ def _copy_window(
 ) -> None:
     """The first layer's pixels are scaled on the way, and the others' inputs pass their ReLU."""
     taps, pixels = _taps(encoder, layer, window), encoder.pixels[p]
-    maps, offset, count = encoder.maps[p, layer.inputs :], encoder.offset[0], len(pixels) // LANES
+    maps = encoder.maps[p, layer.inputs :]
     for at in range(len(taps)):
         tap = taps[at]
         if tap < 0:
             for lane in range(LANES):
                 out[at * LANES + lane] = 0
         elif layer.outputs == 0:
-            moved = tap + offset if tap + offset < count else tap + offset - count
-            copy_scaled(out, at, pixels, moved, params.obs_mean, params.obs_gain)
+            copy_scaled(out, at, pixels, tap, params.obs_mean, params.obs_gain)
         else:
             copy_relu(out, at, maps, tap)
 

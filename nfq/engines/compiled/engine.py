@@ -50,7 +50,7 @@ class CompiledEngine:
     def dense_layers(network: Network) -> Dense:
         return network.dense_parts()[0].shape
 
-    def encoder(self, job: Job, position: int, thread: int) -> Encoder | None:
+    def encoder(self, position: int, thread: int) -> Encoder | None:
         return None
 
     @staticmethod
@@ -117,7 +117,7 @@ class CompiledEngine:
 
         def work(first: int, end: int, thread: int) -> None:
             common = self.shape, rule, params, average, moments, rows, batches, chained, shared
-            memory = self.scratch[members[thread]], self.encoder(job, position, members[thread])
+            memory = self.scratch[members[thread]], self.encoder(position, members[thread])
             q_learning_loop.fit(*common, first, end, thread, *memory)
 
         self._in_parts(work, range(len(steps)), job.batch_size, threads)

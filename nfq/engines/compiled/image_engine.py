@@ -10,7 +10,7 @@ from nfq.engines.compiled.convolutions import Encoder, encode
 from nfq.engines.compiled.engine import CompiledEngine
 from nfq.engines.compiled.layers import ZERO, Shape, forward, new_panels
 from nfq.engines.compiled.vectors import LANES
-from nfq.engines.job import Job, Setup
+from nfq.engines.job import Setup
 from nfq.methods.method import Method
 from nfq.networks.convolutional import Convolutional
 from nfq.networks.dense import Dense
@@ -30,10 +30,9 @@ class ImageEngine(CompiledEngine):
     def dense_layers(network: Network) -> Dense:
         return cast(Convolutional, network).dense
 
-    def encoder(self, job: Job, position: int, thread: int) -> Encoder:
+    def encoder(self, position: int, thread: int) -> Encoder:
         packing, frames = self.buffer.packing, self.buffer.frames[position]
-        encoder = self.encoders[thread].reading(frames, packing.pixels, packing.readings)
-        return encoder._replace(jitter=job.jitter(position))
+        return self.encoders[thread].reading(frames, packing.pixels, packing.readings)
 
     @staticmethod
     def greedy(method: Method, params: Params, width: int) -> Greedy:

@@ -205,8 +205,6 @@ def fit(
                 scratch,
             )
         clear(gradient)
-        if encoder is not None:
-            encoder.offset[0] = encoder.jitter[step]
         rows, next_values = my_part(batches[at], shared, thread), shared.next_values[thread]
         _add_gradient(
             shape,
@@ -222,6 +220,4 @@ def fit(
             totals,
             scratch,
         )
-        if encoder is not None:
-            encoder.offset[0] = 0
         take_step(rule, step, params.weights, average, moments, shared, thread)

@@ -23,7 +23,7 @@ FIT_KEYS = {
     *("gamma", "engine", "scale", "value_range", "n_step", "hint_rows", "cuda_graph", "target"),
     *("batch_share", "cut_returns", "recency", "huber", "actor_rate", "target_noise"),
     *("n_step_from", "method", "shorten", "actor_noise", "saturation", "pessimism"),
-    *("sparse_inputs", "hindsight", "jitter"),
+    *("sparse_inputs", "hindsight"),
 }
 
 
