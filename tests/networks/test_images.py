@@ -236,6 +236,7 @@ def test_a_dense_network_takes_an_image_as_plain_columns():
 
 
 @pytest.mark.parametrize(("preset", "library"), [("atari", "ale_py"), ("minatar", "minatar")])
+@pytest.mark.filterwarnings("ignore:Evaluation episodes are being cut")
 def test_a_preset_for_games_resumes_exactly(cli, preset, library):
     pytest.importorskip(library)
     words = f"preset={preset}", *QUICK, "collect.num_envs=2", "eval.max_steps=20"

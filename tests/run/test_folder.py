@@ -45,7 +45,7 @@ def test_tensorboard_reads_one_whole_curve_for_each_seed_after_a_resume():
         assert_allclose([point.value for point in points], [x[tag] for x in records], rtol=1e-6)
     (content,) = board.PluginRunToTagToContent("hparams")["seed_1"].values()
     settings = metadata.parse_session_start_info_plugin_data(content).hparams
-    assert (settings["fit.k"].number_value, settings["net.hidden"].string_value) == (2, "[64, 64]")
+    assert (settings["fit.k"].number_value, settings["net.hidden"].string_value) == (2, "[48, 48]")
 
 
 def test_the_best_policy_keeps_the_scaling_that_it_had():
