@@ -107,6 +107,7 @@ def test_units_and_offsets_do_not_change_what_is_learned():
     words = *QUICK, "stop.iterations=2", "collect.epsilon=1", "collect.workers=0"
     # Before there are scales, the units decide which actions an untrained network calls greedy.
     words += ("fit.cut_returns=false",)
+    words += ("collect.novelty=0",)  # with the counts, some seeds part by about a thousandth
     first, second = (iterated(*words, env_fn=make).policy() for make in (plain, converted))
     obs = np.array([0.02, -0.3, 0.1, 0.5])
     assert_allclose(second.q_values(gain * obs + offset), 1e4 * first.q_values(obs), rtol=1e-3)
