@@ -76,7 +76,8 @@ def test_the_files_of_the_tour_exist():
 
 def test_every_key_is_listed_with_its_default():
     rows = dict(re.findall(r"^\| `([\w.]+)` \| `(.*?)` \|", read("keys.md"), re.M))
-    assert sorted(rows) == sorted(all_keys())  # the page groups them by section
+    plants_last = sorted(all_keys(), key=lambda key: key.startswith("plant."))
+    assert list(rows) == plants_last
     defaults = flatten(nfq.Config().to_dict())
     assert {key: yaml.safe_load(text) for key, text in rows.items()} == defaults
     for preset in (ROOT / "conf" / "preset").iterdir():

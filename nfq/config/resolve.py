@@ -179,11 +179,12 @@ def _following_other_keys(config: Config, facts: Facts, values: Recipe) -> Recip
     # the logger anyway, and rows of one step let its values run off.
     if facts.has_log and not facts.is_continuous:
         defaults["fit.n_step"] = 1
+    is_small_and_continuous = facts.is_continuous and facts.pairs <= recipes.FEW_PAIRS
     has_head_start = facts.has_log or config.init_from
     if has_head_start or config.collect.epsilon_steps == 0 or config.env.single:
         defaults["collect.random_steps"] = 0
-    elif values["collect.random_steps"] and facts.pairs <= recipes.FEW_PAIRS:
-        defaults |= recipes.BOLD_START if facts.is_continuous else {}
+    elif is_small_and_continuous and values["collect.random_steps"]:
+        defaults |= recipes.BOLD_START
     return defaults
 
 

@@ -88,10 +88,8 @@ class ActorCriticEngine(CompiledEngine):
             sensitivity=extras.sensitivity[0], is_pessimistic=bool(extras.is_pessimistic[0])
         )
         noises = extras.target_noise, extras.actor_noise
-        rule, params = (
-            self._rule(job, position, range(job.steps)),
-            self.learner.params.take(position),
-        )
+        rule = self._rule(job, position, range(job.steps))
+        params = self.learner.params.take(position)
         average, moments = self.learner.average[position], self.learner.moments[position]
         rows, batches = self.buffer.of_seed(position), job.minibatches(position)
         team_size, border = self._team_size(job), nets.actor_size + nets.critic_size
