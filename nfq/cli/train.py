@@ -61,13 +61,16 @@ def main(argv: list[str]) -> None:
 
     compose.store_defaults()
     app = hydra.main(str(compose.conf_dir()), "config", version_base="1.3")(task)
-    with _command_line([*flags, "--", *overrides]), _unchecked_help(), compose.hydra_errors():
+    # From Python 3.14, argparse refuses a help that is no string, as one of Hydra 1.3's is.
+    unchecked_help = _without(argparse.ArgumentParser, "_check_help")
+    with _command_line([*flags, "--", *overrides]), unchecked_help, compose.hydra_errors():
         if args.cfg:
             _print_config(app)
         elif flags or _may_set_mode(list(texts)):
             app()
         else:
-            with _composing_once():
+            # Hydra would compose the whole config just to read hydra.mode: a tenth of a short run.
+            with _without(Hydra, "get_mode"):
                 app()
     if failures:
         raise failures[0]
@@ -159,13 +162,12 @@ def _command_line(arguments: list[str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _unchecked_help() -> Iterator[None]:
-    """From Python 3.14, argparse refuses a help that is no string, as one of Hydra 1.3's is."""
-    parser = argparse.ArgumentParser
+def _without(owner: type, method: str) -> Iterator[None]:
+    """Meanwhile that method does nothing, if there is one. unittest.mock is slow to import."""
     with contextlib.ExitStack() as undo:
-        if check := getattr(parser, "_check_help", None):
-            undo.callback(setattr, parser, "_check_help", check)
-            parser._check_help = lambda *_: None  # type: ignore[attr-defined]
+        if original := getattr(owner, method, None):
+            undo.callback(setattr, owner, method, original)
+            setattr(owner, method, lambda *_, **__: None)
         yield
 
 
@@ -173,17 +175,6 @@ def _may_set_mode(keys: list[str]) -> bool:
     """Whether a word or a file might set hydra.mode."""
     has_such_word = any(key in compose.GROUPS or key.startswith(("hydra", "~")) for key in keys)
     return has_such_word or b"MULTIRUN" in (compose.conf_dir() / "config.yaml").read_bytes()
-
-
-@contextlib.contextmanager
-def _composing_once() -> Iterator[None]:
-    """Hydra first composes the whole config just to read hydra.mode: a tenth of a short run."""
-    get_mode = Hydra.get_mode
-    Hydra.get_mode = lambda *_, **__: None  # type: ignore[method-assign]
-    try:
-        yield
-    finally:
-        Hydra.get_mode = get_mode  # type: ignore[method-assign]
 
 
 def _run_alone(composed: DictConfig, given: list[str]) -> None:

@@ -185,6 +185,8 @@ def _following_other_keys(config: Config, facts: Facts, values: Recipe) -> Recip
         defaults["collect.random_steps"] = 0
     elif is_small_and_continuous and values["collect.random_steps"]:
         defaults |= recipes.BOLD_START
+    if not isinstance(config.collect.hold, Usual):
+        defaults["collect.early_hold"] = 1
     return defaults
 
 

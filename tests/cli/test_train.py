@@ -37,9 +37,9 @@ def test_a_terminal_gets_a_bar():
 
 
 def test_a_preset_can_ask_for_a_sweep(cli):
-    sweep = "hydra: {mode: MULTIRUN, sweeper: {params: {seed: '3,4'}}}"
+    sweep = "hydra: {mode: MULTIRUN, sweep: {dir: both}, sweeper: {params: {seed: '3,4'}}}"
     Path("mine.yaml").write_text(sweep)
-    cli("train", "preset=mine.yaml", "hydra.sweep.dir=both", *ONCE)
+    cli("train", "preset=mine.yaml", *ONCE)
     assert len(list(Path("both").glob("*/summary.json"))) == 2
 
 

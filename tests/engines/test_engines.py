@@ -258,7 +258,7 @@ def test_an_actor_and_its_critics_with_random_options(engine, case, monkeypatch)
         "actions": "continuous",
         "collect.steps": pick(0, 1),  # on a fixed batch, the actor is pulled to the logged actions
         "num_seeds": pick(1, 1, 2),
-        "threads": pick(1, 2, 4),
+        "threads": pick(1, 2, 3, 4),
         "net.hidden": rng.integers(3, 20, pick(0, 1, 2, 3)).tolist(),
         "net.activation": pick("relu", "tanh"),
         "net.layer_norm": pick(False, True),

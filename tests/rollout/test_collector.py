@@ -119,6 +119,7 @@ def test_the_share_of_random_steps_is_epsilon(hold):
         ([], (0.3, 32)),
         (["env.single=true"], (0.2, 1)),
         (["env.history=4"], (0.2, 1)),  # no longer small
+        (["collect.hold=1"], (0.3, 1)),
         (["collect.max_epsilon=0.15", "collect.early_hold=2"], (0.15, 2)),
     ],
 )

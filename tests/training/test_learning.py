@@ -92,9 +92,11 @@ def test_evaluation_does_not_change_the_training():
     assert_array_equal(often.fitter.learner.average, never.fitter.learner.average)
 
 
+# An offset moves the edges of the counts' bins, and so sends the explorer another way.
+@pytest.mark.parametrize(("offset", "novelty"), [([5000, 0, -20, 3], 0), (0, 0.5)])
 @pytest.mark.learns
-def test_units_and_offsets_do_not_change_what_is_learned():
-    gain, offset = np.array([1000, 0.001, 8, 1]), np.array([5000, 0, -20, 3])
+def test_units_and_offsets_do_not_change_what_is_learned(offset, novelty):
+    gain = np.array([1000, 0.001, 8, 1])
 
     def plain():
         return gym.make("CartPole-v1")
@@ -106,8 +108,7 @@ def test_units_and_offsets_do_not_change_what_is_learned():
 
     words = *QUICK, "stop.iterations=2", "collect.epsilon=1", "collect.workers=0"
     # Before there are scales, the units decide which actions an untrained network calls greedy.
-    words += ("fit.cut_returns=false",)
-    words += ("collect.novelty=0",)  # with the counts, some seeds part by about a thousandth
+    words += "fit.cut_returns=false", f"collect.novelty={novelty}"
     first, second = (iterated(*words, env_fn=make).policy() for make in (plain, converted))
     obs = np.array([0.02, -0.3, 0.1, 0.5])
     assert_allclose(second.q_values(gain * obs + offset), 1e4 * first.q_values(obs), rtol=1e-3)

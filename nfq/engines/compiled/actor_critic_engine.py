@@ -2,6 +2,7 @@
 
 import functools
 import time
+from collections.abc import Callable
 from typing import cast
 
 import numpy as np
@@ -18,6 +19,8 @@ from nfq.methods.method import Method
 from nfq.networks.network import Greedy, Network, Params
 
 WORK_FOR_TWO_TEAMS = 800_000  # multiply-adds in a forward pass. Less is not worth their meetings.
+
+Work = Callable[[int, int, int, int], None]  # threads, the first step, the end, and which thread
 
 
 def _pays_for_two_teams(network: Network, batch_size: int) -> bool:
@@ -106,14 +109,19 @@ class ActorCriticEngine(CompiledEngine):
             common = nets, rule, params, average, moments, rows, batches, *noises, teams
             actor_critic_loop.fit(*common, first, end, duty, self.memory[members[member]])
 
+        self._share_out(job, work, team_size, len(members))
+        return combine(*teams)
+
+    def _share_out(self, job: Job, work: Work, team_size: int, threads: int) -> None:
+        """One team begins alone while the simulator has the other's core."""
+
         def take(steps: range, threads: int) -> None:
             self._in_parts(functools.partial(work, threads), steps, job.batch_size, threads)
 
         steps, at_once = range(job.steps), self.config.fit.steps_per_target
-        takes_all_cores = len(members) * len(job.positions) == len(self.scratch)
-        if len(members) > team_size and takes_all_cores:
-            while steps and job.simulating.is_set():  # the second team waits for its core
+        takes_all_cores = threads * len(job.positions) == len(self.scratch)
+        if threads > team_size and takes_all_cores:
+            while steps and job.simulating.is_set():
                 take(steps[:at_once], team_size)
                 steps = steps[at_once:]
-        take(steps, len(members))
-        return combine(*teams)
+        take(steps, threads)
