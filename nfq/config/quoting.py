@@ -56,7 +56,7 @@ def quote_value(key: str, text: str) -> str:
 
 def _holds_names(key: str) -> bool:
     kinds = options(all_keys().get(key))
-    if any(kind in (int, float, list[list[int]]) for kind in kinds):
+    if any(kind in (int, float, list[list[int] | str]) for kind in kinds):
         return False
     return any(kind in (str, list[str], Any) for kind in kinds)
 

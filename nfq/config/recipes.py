@@ -98,6 +98,8 @@ CONTINUOUS_PIXELS = CONTINUOUS | {
     "optimizer.lr": 1e-3,
     "fit.steps_per_target": 2,
 }
+# Strips say where things are. It takes a further layer to set one against another.
+STRIPS: Recipe = {"net.hidden": [128, 128]}
 
 # For a simulator, by its pairs of an input and an actuator, or of an input and a listed action.
 FEW_PAIRS, MANY_PAIRS = 12, 500

@@ -61,6 +61,8 @@ def resolve(config: Config, facts: Facts) -> Config:
         pairs_steps = RANDOM_STEPS_PER_PAIR * facts.pairs
         defaults["collect.random_steps"] = min(pairs_steps, MOST_RANDOM_STEPS)
     defaults |= _recipe(facts, collects)
+    if config.net.has_strips and not config.net.module:
+        defaults |= recipes.STRIPS
     hindsight = _hindsight(config, facts, config.collect.steps or defaults["collect.steps"])
     if hindsight:
         defaults["fit.gamma"] = min(defaults["fit.gamma"], _goals_gamma(facts.time_limit))

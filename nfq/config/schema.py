@@ -61,22 +61,24 @@ class NetConfig(Section):
     layer_norm: bool = key(None, usual=True, older=False)
     """Normalise each hidden layer before its activation. It is off by default with `net.paper`, or
     with a layer of under three units."""
-    conv: list[list[int]] | str | None = key(
-        None, at_least=1, at_most=1024, one_of=("auto",), older=None
+    conv: list[list[int] | str] | str | None = key(
+        None, at_least=1, at_most=1024, one_of=("auto", "strips"), older=None
     )
-    """[Convolutions](networks.md#images) before the hidden layers: `auto`, or a list of
-    `[filters,kernel,stride]`."""
+    """[Convolutions](networks.md#images) before the hidden layers: `auto`,
+    [`strips`](networks.md#strip-pooling), or a list of `[filters,kernel,stride]`, which may end
+    with `strips`."""
     module: Any = key(None, older=None)
     """[Your own torch module](networks.md#your-own-module), as `module:function`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        layers = self.conv if isinstance(self.conv, list) else []
-        if any(len(layer) != 3 for layer in layers):
-            raise InputError(
-                "net.conv must be auto, or a list of [filters,kernel,stride] such as "
-                f"[[16,4,4],[32,3,2]], not {self.conv}."
-            )
+        if isinstance(self.conv, list):
+            layers = self.conv[:-1] if self.has_strips and len(self.conv) > 1 else self.conv
+            if any(isinstance(layer, str) or len(layer) != 3 for layer in layers):
+                raise InputError(
+                    "net.conv must be auto, strips, or a list of [filters,kernel,stride] such as "
+                    f"[[16,4,4],[32,3,2]] that may end with strips, not {self.conv}."
+                )
         if callable(self.module):
             if hasattr(self.module, "state_dict") and not isinstance(self.module, type):
                 raise InputError(
@@ -86,6 +88,11 @@ class NetConfig(Section):
             self.module = importable_name(self.module) or self.module  # a name can be saved
         elif not isinstance(self.module, str | None):
             raise InputError(f"net.module must be module:function, not {self.module!r:.80}.")
+
+    @property
+    def has_strips(self) -> bool:
+        last = self.conv[-1] if self.conv and isinstance(self.conv, list) else self.conv
+        return last == "strips"
 
 
 @dataclass

@@ -62,7 +62,11 @@ def _convolutions(node: Graph, layers: ConvLayers, x: str) -> str:
         x = node("Conv", x, kernels, bias, strides=strides, pads=pads)
         x = layer_norm(node, x, 1, 2, 3) if dense.layer_norm else x
         x = node(dense.activation.capitalize(), x)
-    x = node("Flatten", node("Transpose", x, perm=[0, 2, 3, 1]))
+    x = node("Transpose", x, perm=[0, 2, 3, 1])
+    if network.has_strips:
+        by_row, by_column = (node("Flatten", node.reduce("Max", x, axis)) for axis in (2, 1))
+        x = node("Concat", by_row, by_column, axis=1)
+    x = node("Flatten", x)
     if network.readings:
         readings = node("Slice", features, [frames.pixels], [frames.pixels + network.readings], [1])
         x = node("Concat", x, readings, axis=1)

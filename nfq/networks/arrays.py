@@ -75,11 +75,10 @@ def mean(x: Array) -> Array:
     return x.mean(-1, keepdim=True)
 
 
-def highest(x: Array, allowed: Array | None = None) -> Array:
-    """Over the last axis."""
+def highest(x: Array, allowed: Array | None = None, axis: int = -1) -> Array:
     if isinstance(x, np.ndarray):
-        return (x if allowed is None else np.where(allowed, x, -np.inf)).max(-1)
-    return (x if allowed is None else x.masked_fill(~allowed, -np.inf)).amax(-1)
+        return (x if allowed is None else np.where(allowed, x, -np.inf)).max(axis)
+    return (x if allowed is None else x.masked_fill(~allowed, -np.inf)).amax(axis)
 
 
 def counting(x: Array, count: int) -> Array:

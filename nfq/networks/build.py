@@ -1,6 +1,5 @@
 """The network that the keys under `net` ask for, or that a policy's file describes."""
 
-import math
 from typing import TYPE_CHECKING, cast
 
 from nfq.base.archive import Json
@@ -11,7 +10,7 @@ from nfq.networks.convolutional import Convolutional
 from nfq.networks.dense import Dense, Initialisation
 from nfq.networks.module_source import ModuleSource, Trust
 from nfq.networks.network import Network
-from nfq.spaces.images import ImageSpaces
+from nfq.spaces.images import Frames, ImageSpaces
 from nfq.spaces.observations import Spaces
 
 if TYPE_CHECKING:
@@ -27,13 +26,21 @@ def build_network(
     if not net.conv:
         return build_dense(net, spaces.features, outputs, initialisation)
     frames = cast(ImageSpaces, spaces).frames
-    if isinstance(net.conv, list):
-        layers = tuple((filters, kernel, stride) for filters, kernel, stride in net.conv)
-    else:
-        layers = convolutional.layers_for(frames)
+    layers = _layers(net, frames)
+    last = convolutional.plan(frames, layers)[-1]
     readings = spaces.features - frames.pixels
-    inputs = math.prod(convolutional.plan(frames, layers)[-1].outputs) + readings
-    return Convolutional(frames, layers, build_dense(net, inputs, outputs, initialisation))
+    inputs = convolutional.encoded_size(last, net.has_strips) + readings
+    dense = build_dense(net, inputs, outputs, initialisation)
+    return Convolutional(frames, layers, dense, net.has_strips)
+
+
+def _layers(net: NetConfig, frames: Frames) -> tuple[convolutional.LayerShape, ...]:
+    if isinstance(net.conv, list):
+        given = (layer for layer in net.conv if isinstance(layer, list))
+        return tuple((filters, kernel, stride) for filters, kernel, stride in given)
+    if net.has_strips:
+        return convolutional.layers_for_strips(frames)
+    return convolutional.layers_for(frames)
 
 
 def build_dense(net: NetConfig, inputs: int, outputs: int, initialisation: Initialisation) -> Dense:

@@ -87,6 +87,12 @@ def layers_for(frames: Frames) -> tuple[LayerShape, ...]:
     return (16, patch, patch), (32, 3, 2)
 
 
+def layers_for_strips(frames: Frames) -> tuple[LayerShape, ...]:
+    """The last one keeps every place, since the strips are all that is left of them."""
+    patch = math.ceil(max(frames.height, frames.width) / LONGEST_INPUT)
+    return (8, patch, patch), (16, 3, 1)
+
+
 def plan(frames: Frames, layers: Sequence[LayerShape]) -> list[Convolution]:
     shape = frames.height, frames.width, frames.stack * frames.channels
     convolutions = []
@@ -96,6 +102,18 @@ def plan(frames: Frames, layers: Sequence[LayerShape]) -> list[Convolution]:
     return convolutions
 
 
+def encoded_size(last: Convolution, has_strips: bool) -> int:
+    """How many numbers the convolutions hand to the dense layers."""
+    rows, columns, filters = last.outputs
+    return filters * (rows + columns if has_strips else rows * columns)
+
+
+def strips(maps: Array) -> Array:
+    """[N, rows, columns, filters] -> each filter's highest in each row, and then in each column."""
+    by_row, by_column = arrays.highest(maps, axis=2), arrays.highest(maps, axis=1)
+    return arrays.join(by_row.reshape(len(maps), -1), by_column.reshape(len(maps), -1))
+
+
 @dataclass(frozen=True)
 class Convolutional:
     """The flat weights are each convolution's kernels and biases, then the dense layers'."""
@@ -103,13 +121,14 @@ class Convolutional:
     frames: Frames
     layers: tuple[LayerShape, ...]
     dense: Dense  # its activation and its normalisation follow each convolution too
+    has_strips: bool = False  # whether the last maps are pooled
 
     constants: ClassVar[Arrays] = {}
 
     @property
     def readings(self) -> int:
         """The features after the pixels, which join the convolutions' outputs."""
-        return self.dense.inputs - math.prod(self.convolutions[-1].outputs)
+        return self.dense.inputs - encoded_size(self.convolutions[-1], self.has_strips)
 
     @functools.cached_property
     def convolutions(self) -> list[Convolution]:
@@ -169,23 +188,26 @@ class Convolutional:
             if self.dense.layer_norm:
                 x = arrays.layer_norm(x, axes=3)
             x = arrays.activate(self.dense.activation, x)
-        x = x.reshape(len(x), -1)
+        x = strips(x) if self.has_strips else x.reshape(len(x), -1)
         if self.readings:
             x = arrays.join(x, obs[:, self.frames.pixels :])
         return self.dense.apply(dense_weights[None], x[None])[0]
 
     def describe(self) -> Json:
         frames = dict(zip(_SAVED_FRAMES, self.frames, strict=True))
-        return {"frames": frames, "conv": self.layers, "dense": self.dense.describe()}
+        dense = self.dense.describe()
+        return {"frames": frames, "conv": self.layers, "dense": dense, "strips": self.has_strips}
 
     @classmethod
     def read_from(cls, saved: Json) -> "Convolutional":
         frames = Frames(*(saved["frames"][name] for name in _SAVED_FRAMES))
-        return cls(frames, tuple(map(tuple, saved["conv"])), Dense.read_from(saved["dense"]))
+        layers, dense = tuple(map(tuple, saved["conv"])), Dense.read_from(saved["dense"])
+        return cls(frames, layers, dense, saved.get("strips", False))
 
     def net_keys(self) -> Json:
-        own = {"conv": list(map(list, self.layers)), "shrink": self.dense.shrink}
-        return own | self.dense.net_keys()
+        ending = ["strips"] if self.has_strips else []
+        conv = [*map(list, self.layers), *ending]
+        return {"conv": conv, "shrink": self.dense.shrink} | self.dense.net_keys()
 
     def plain_layers(self, weights: np.ndarray) -> list[Any]:
         layers, dense_weights = self.parts(weights)

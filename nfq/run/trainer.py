@@ -43,7 +43,7 @@ class Trainer(Loop):
         super().__init__(source)
 
         network = self.fitter.network
-        self.config.net.conv = network.net_keys().get("conv", self.config.net.conv)  # for auto
+        self.config.net.conv = network.net_keys().get("conv", self.config.net.conv)  # as a list
         first_layer = config.net.module and network.plain_layers(self.progress.last.weights[0])[0]
         if isinstance(first_layer, ModuleLayer) and first_layer.has_dropout:
             self.notes.append("The module runs in eval mode, so its dropout does nothing.")
@@ -57,6 +57,6 @@ def _start(config: Config) -> Policy | None:
     trust = Trust(module=config.net.module, method=config.fit.method)
     policy = read_policy(folder.policy_path(config.init_from), trust)
     for key, value in policy.network.net_keys().items():
-        if getattr(config.net, key) is None:
+        if getattr(config.net, key) in (None, "auto", "strips"):
             setattr(config.net, key, value)
     return policy

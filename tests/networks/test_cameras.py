@@ -17,7 +17,7 @@ from nfq.spaces.enumerated import Enumerated
 
 SENSORS = "env.id=space_envs:Sensors-v0", "net=cnn"
 STACKED = "env.wrappers=[{_target_:gymnasium.wrappers.FrameStackObservation,stack_size:2}]"
-VARIANTS = [[], ["env.history=2"], ["env.kwargs.depth=true"], [STACKED]]
+VARIANTS = [[], ["env.history=2"], ["env.kwargs.depth=true"], [STACKED], ["net.conv=strips"]]
 
 
 def test_the_images_become_channels_and_the_readings_follow():

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nfq
 from nfq.engines.fitter import Fitter
 from nfq.envs.making import env_maker
-from nfq.networks.convolutional import Convolution, Frames
+from nfq.networks.convolutional import Convolution, Frames, strips
 from nfq.networks.network import forward
 from nfq.replay.frames import FrameBuffer, Packing
 from nfq.replay.rows import Rows, empty_rows
@@ -68,6 +68,13 @@ def test_a_convolution_is_its_definition_and_sees_every_pixel(case):
     assert_allclose(convolution.apply(*map(torch.from_numpy, (kernels, bias, maps))), expected)
 
 
+@pytest.mark.parametrize("as_array", [np.array, torch.tensor])
+def test_strips_are_the_highest_of_each_row_and_then_of_each_column(as_array):
+    by_filter = np.array([[[1, 5, 2], [4, 0, 3]], [[0, 0, 0], [0, 0, 9]]])
+    found = strips(as_array(by_filter.transpose(1, 2, 0)[None]))
+    assert found.tolist() == [[5, 0, 4, 9, 4, 0, 5, 0, 3, 9]]
+
+
 def test_channels_first_and_last_are_one_task():
     words = *CATCH, *QUICK, "stop.iterations=2", "env.history=1", "env.kwargs.zoom=5"
     first, last = (iterated(*words, f"env.kwargs.layout={x}") for x in ("first", "last"))
@@ -90,6 +97,7 @@ def test_the_fused_engine_follows_the_reference(continuous):
         ["env.kwargs.zoom=3", "net.conv=[[5,4,3],[3,2,2],[9,2,1]]", "fit.batch_size=null"],
         ["env.kwargs.zoom=5", "collect.steps=300", "fit.batch_size=200", "threads=2"],
         ["net.layer_norm=false", "net.hidden=[]", "env.kwargs.dtype=float32"],
+        ["env.kwargs.zoom=3", "net.conv=[[5,2,2],[3,3,1],strips]", "env.history=1"],
     ],
 )
 def test_the_kernels_follow_the_reference(words):
@@ -189,10 +197,13 @@ def test_the_commands_take_a_run_on_images(cli):
     assert "takes 36" in cli("eval", "run", "env.kwargs.zoom=2", status=2)
 
 
-def test_init_from_starts_with_the_same_values():
-    start = train(*CATCH, *ONCE, "run_dir=run").policy()
+@pytest.mark.parametrize(
+    ("had", "asked"), [("auto", "null"), ("strips", "null"), ("auto", "strips")]
+)
+def test_init_from_starts_with_the_same_values(had, asked):
+    start = train(CATCH[0], f"net.conv={had}", *ONCE, "run_dir=run").policy()
     obs = np.eye(6, dtype=np.uint8)
-    with nfq.Trainer(config_of(CATCH[0], "init_from=run", *ONCE)) as trainer:
+    with nfq.Trainer(config_of(CATCH[0], f"net.conv={asked}", "init_from=run", *ONCE)) as trainer:
         assert_allclose(trainer.policy().params.weights, start.params.weights)
         trainer.iterate()
         assert_allclose(trainer.policy().params.obs_mean, start.params.obs_mean)
@@ -218,6 +229,9 @@ def test_a_policy_checks_its_images_and_takes_batches():
         ([CATCH[0], "env.kwargs.zoom=30"], "set net=cnn"),
         ([*CATCH, "env.kwargs.zoom=200"], "ResizeObservation"),
         ([*CATCH, "net.conv=[[8,3]]"], "[filters,kernel,stride]"),
+        ([*CATCH, "net.conv=[strips]"], "may end with strips"),
+        ([*CATCH, "net.conv=[[8,3,1],strips,[8,3,1]]"], "may end with strips"),
+        ([*CATCH, "net.conv=[[8,3,1],auto]"], "may end with strips"),
         ([*CATCH, "net.paper=true"], "net.paper"),
         ([*CATCH, "fit.engine=compiled", "net.activation=tanh"], "fit.engine=auto"),
         ([*CATCH, "env.lives=hearts"], "env.lives=hearts"),

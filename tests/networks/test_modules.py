@@ -193,6 +193,7 @@ def test_a_module_in_place_of_a_function_is_refused():
 EXPORTED = {
     "cnn": [CATCH, "net=cnn", "env.history=1", "env.kwargs={layout:last,zoom:5}"],
     "padded cnn, steered": [CATCH, "net.conv=[[4,4,4],[4,3,1]]", *STEERED],
+    "strips": [CATCH, "net.conv=[[4,2,2],[3,3,1],strips]", "env.kwargs.zoom=3"],
     "module": CONVNET,
     "module, steered": [*CONVNET, *STEERED],
 }

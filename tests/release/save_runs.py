@@ -63,6 +63,7 @@ RUNS = {
     "mixed": ["env.id=space_envs:Parts-v0", "env.kwargs.kind=nested", "env.history=1", *ONLINE],
     "boxes": ["env.id=space_envs:Parts-v0", "env.kwargs.kind=boxes", *ONLINE],
     "cameras": ["env.id=space_envs:Sensors-v0", "net.conv=[[2,3,2]]", *ONLINE],
+    "strips": ["env.id=space_envs:Sensors-v0", "net.conv=[[2,3,2],strips]", *ONLINE],
     "goals": ["env.id=space_envs:Bits-v0", "env.kwargs.count=3", *ONLINE],
     "continuous_module": [*CATCH, "net.module=release_envs:network"],
     "overlapped": ["env.id=toy_envs:Chain-v0", "overlap=all", *ONLINE],

@@ -15,6 +15,7 @@ from nfq.engines.compiled.gradients import add_dots
 from nfq.engines.compiled.layer_norm import normalise, normalise_backward
 from nfq.engines.compiled.layers import NO, ONE, TILE_PANELS, ZERO, aligned_zeros
 from nfq.engines.compiled.products import multiply, multiply_back
+from nfq.engines.compiled.strips import pool, pool_backward, strips_of_units
 from nfq.engines.compiled.units import add_unit, copy_relu, copy_scaled, transpose
 from nfq.engines.compiled.vectors import LANES
 from nfq.networks.convolutional import Convolutional
@@ -35,6 +36,8 @@ class Encoder(NamedTuple):
     taps: Ints  # for each window of each layer, the input that each weight meets; -1 off the edge
     size: int  # the weights that come before the dense layers'
     layer_norm: bool
+    strips: Ints  # `strips_of_units` for the last layer, or empty if it is not pooled
+    encoded: int  # the dense layers' inputs that come from it
     frames: NDArray  # [length, width], which the rows' numbers refer to
     frame_pixels: int  # with which each of them begins
     readings: Floats  # [length, any], whose last columns are each frame's other readings
@@ -61,11 +64,14 @@ class Encoder(NamedTuple):
             weights += filters * (depth + 1)
             inputs, outputs = outputs, outputs + (units + 1) * LANES
         table = np.array(layers, [(name, np.int64) for name in FIELDS])
+        strips = strips_of_units(*network.convolutions[-1].outputs)
         return cls(
             layers=table,
             taps=taps,
             size=weights,
             layer_norm=network.dense.layer_norm,
+            strips=strips if network.has_strips else strips[:0],
+            encoded=network.dense.inputs - network.readings,
             frames=np.zeros((0, 0), dtype),
             frame_pixels=0,
             readings=np.zeros((0, 0), f32),
@@ -154,9 +160,12 @@ def encode(
         units = layer.windows * filters
         if encoder.layer_norm:
             normalise(maps, maps, units, NO)
-    for unit in range(units):
-        copy_relu(out, unit, maps, unit)
-    _load_readings(encoder, params, stacks, rows, out[units * LANES :])
+    if len(encoder.strips):
+        pool(encoder.strips, maps, out[: encoder.encoded * LANES])
+    else:
+        for unit in range(units):
+            copy_relu(out, unit, maps, unit)
+    _load_readings(encoder, params, stacks, rows, out[encoder.encoded * LANES :])
 
 
 @kernel
@@ -190,10 +199,14 @@ def _deltas_at_inputs(encoder: Encoder, layer: Layer, kernels: Floats, d: Floats
 
 @kernel
 def encode_backward(
-    encoder: Encoder, params: Params, grad: Floats, p: int, at_outputs: Floats
+    encoder: Encoder, params: Params, grad: Floats, p: int, outputs: Floats, at_outputs: Floats
 ) -> None:
-    """Add to grad, given the deltas at what `encode` gave for panel p."""
+    """Add to grad, given what `encode` gave for panel p, and the deltas at it."""
     d = at_outputs
+    if len(encoder.strips):
+        last = encoder.layers[-1].outputs
+        d = encoder.deltas[last:]
+        pool_backward(encoder.strips, encoder.maps[p, last:], outputs, at_outputs, d)
     for at in range(len(encoder.layers) - 1, -1, -1):
         layer = encoder.layers[at]
         units, maps = layer.windows * layer.filters, encoder.maps[p, layer.outputs :]

@@ -154,7 +154,7 @@ def _add_gradient(
             for p in range(panels):
                 deltas = scratch.deltas[p]
                 input_deltas(shape, params.weights[encoder.size :], ZERO, deltas)
-                encode_backward(encoder, params, gradient, p, deltas)
+                encode_backward(encoder, params, gradient, p, scratch.activations[p], deltas)
     totals[Q_MEAN], totals[Q_MIN], totals[Q_MAX] = share * total, least, most
     totals[LOSS] = share * squares / 2
 
