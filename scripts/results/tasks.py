@@ -78,6 +78,10 @@ GAMES = {
     "MinAtar-Breakout": Row("MinAtar/Breakout-v1", 500_000, 100, "preset=minatar"),
     "MinAtar-SpaceInvaders": Row("MinAtar/SpaceInvaders-v1", 500_000, 50, "preset=minatar"),
     "Breakout": Row("ALE/Breakout-v5", 100_000, 20, "preset=atari"),
+    # Put aside until the preset was settled.
+    "Boxing": Row("ALE/Boxing-v5", 50_000, 5, "preset=atari"),
+    "MsPacman": Row("ALE/MsPacman-v5", 50_000, 10, "preset=atari"),
+    "SpaceInvaders": Row("ALE/SpaceInvaders-v5", 50_000, 10, "preset=atari"),
 }
 TABLES = {
     "tuned": TUNED,
