@@ -6,7 +6,8 @@ env:
   wrappers: [nfq.envs.games.QuickAtariReset, gymnasium.wrappers.AtariPreprocessing]
   history: 3
   lives: lives
-net: {conv: strips}
-fit: {gamma: 0.97}
-collect: {num_envs: 8, epsilon: 0.03}  # one random move can lose a life
-optimizer: {weight_decay: 0.1}
+net: {conv: auto}
+# A reward comes long after the move that earned it, and one random move can lose a life.
+fit: {n_step: 8, gamma: 0.97}
+collect: {num_envs: 8, epsilon: 0.03}
+optimizer: {weight_decay: 0.2}

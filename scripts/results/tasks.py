@@ -74,14 +74,20 @@ CONTROL = {
     name: Row(f"dmc/{name}", 50_000, 20, "actions=continuous")
     for name in control_suite.TUNED + control_suite.PUT_ASIDE
 }
+ATARI = [
+    ("Breakout", 100_000, 20),
+    # Put aside until both presets were settled.
+    ("Boxing", 50_000, 5),
+    ("MsPacman", 50_000, 10),
+    ("SpaceInvaders", 50_000, 10),
+]
 GAMES = {
     "MinAtar-Breakout": Row("MinAtar/Breakout-v1", 500_000, 100, "preset=minatar"),
     "MinAtar-SpaceInvaders": Row("MinAtar/SpaceInvaders-v1", 500_000, 50, "preset=minatar"),
-    "Breakout": Row("ALE/Breakout-v5", 100_000, 20, "preset=atari"),
-    # Put aside until the preset was settled.
-    "Boxing": Row("ALE/Boxing-v5", 50_000, 5, "preset=atari"),
-    "MsPacman": Row("ALE/MsPacman-v5", 50_000, 10, "preset=atari"),
-    "SpaceInvaders": Row("ALE/SpaceInvaders-v5", 50_000, 10, "preset=atari"),
+} | {
+    f"{game}{label}": Row(f"ALE/{game}-v5", steps, episodes, f"preset={preset}")
+    for game, steps, episodes in ATARI
+    for label, preset in (("", "atari"), ("-strips", "breakout"))
 }
 TABLES = {
     "tuned": TUNED,
