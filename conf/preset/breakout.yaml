@@ -1,5 +1,5 @@
 # @package _global_
-# Tuned on this game. Those with many things on the screen do better with preset=atari.
+# Tuned on this game. For others, try preset=atari first.
 defaults: [atari, _self_]
 net: {conv: strips}
 fit: {n_step: 5}

@@ -73,8 +73,9 @@ class NetConfig(Section):
     def __post_init__(self) -> None:
         super().__post_init__()
         if isinstance(self.conv, list):
-            layers = self.conv[:-1] if self.has_strips and len(self.conv) > 1 else self.conv
-            if any(isinstance(layer, str) or len(layer) != 3 for layer in layers):
+            layers = self.conv[:-1] if self.has_strips else self.conv
+            are_triples = all(isinstance(layer, list) and len(layer) == 3 for layer in layers)
+            if not are_triples or self.conv == ["strips"]:
                 raise InputError(
                     "net.conv must be auto, strips, or a list of [filters,kernel,stride] such as "
                     f"[[16,4,4],[32,3,2]] that may end with strips, not {self.conv}."
@@ -91,8 +92,9 @@ class NetConfig(Section):
 
     @property
     def has_strips(self) -> bool:
-        last = self.conv[-1] if self.conv and isinstance(self.conv, list) else self.conv
-        return last == "strips"
+        if isinstance(self.conv, list):
+            return self.conv[-1:] == ["strips"]
+        return self.conv == "strips"
 
 
 @dataclass

@@ -83,14 +83,17 @@ def layers_for(frames: Frames) -> tuple[LayerShape, ...]:
         return ((16, 3, 1),)
     if side <= LONGEST_INPUT:
         return ((32, 3, 2),)
-    patch = math.ceil(side / LONGEST_INPUT)
-    return (16, patch, patch), (32, 3, 2)
+    return _on_patches(16, frames), (32, 3, 2)
 
 
 def layers_for_strips(frames: Frames) -> tuple[LayerShape, ...]:
-    """The last one keeps every place, since the strips are all that is left of them."""
+    """The last has stride 1, so that the strips give positions finely."""
+    return _on_patches(8, frames), (16, 3, 1)
+
+
+def _on_patches(filters: int, frames: Frames) -> LayerShape:
     patch = math.ceil(max(frames.height, frames.width) / LONGEST_INPUT)
-    return (8, patch, patch), (16, 3, 1)
+    return filters, patch, patch
 
 
 def plan(frames: Frames, layers: Sequence[LayerShape]) -> list[Convolution]:

@@ -76,7 +76,7 @@ CONTROL = {
 }
 ATARI = [
     ("Breakout", 100_000, 20),
-    # Put aside until both presets were settled.
+    # Never tuned on. They decided that preset=atari does not pool strips.
     ("Boxing", 50_000, 5),
     ("MsPacman", 50_000, 10),
     ("SpaceInvaders", 50_000, 10),
