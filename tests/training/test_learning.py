@@ -109,7 +109,9 @@ def test_units_and_offsets_do_not_change_what_is_learned(offset, novelty):
     words = *QUICK, "stop.iterations=2", "collect.epsilon=1", "collect.workers=0"
     # Before there are scales, the units decide which actions an untrained network calls greedy.
     words += "fit.cut_returns=false", f"collect.novelty={novelty}"
-    first, second = (iterated(*words, env_fn=make).policy() for make in (plain, converted))
+    trainers = [iterated(*words, env_fn=make) for make in (plain, converted)]
+    assert_array_equal(*(trainer.fitter.buffer.rows.action for trainer in trainers))
+    first, second = (trainer.policy() for trainer in trainers)
     obs = np.array([0.02, -0.3, 0.1, 0.5])
     assert_allclose(second.q_values(gain * obs + offset), 1e4 * first.q_values(obs), rtol=1e-3)
 
