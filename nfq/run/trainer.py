@@ -57,6 +57,8 @@ def _start(config: Config) -> Policy | None:
     trust = Trust(module=config.net.module, method=config.fit.method)
     policy = read_policy(folder.policy_path(config.init_from), trust)
     for key, value in policy.network.net_keys().items():
-        if getattr(config.net, key) in (None, "auto", "strips"):
+        given = getattr(config.net, key)
+        is_rule_for_layers = key == "conv" and isinstance(given, str)
+        if given is None or is_rule_for_layers:
             setattr(config.net, key, value)
     return policy

@@ -24,6 +24,8 @@ from nfq.run.trainer import Trainer
 
 K = 40
 TURN_SECONDS = 0.1
+MATRIX_SIDE = 1024
+MATRIX_FLOPS = 2 * MATRIX_SIDE**3
 ENGINES = {
     "fused": ["fit.engine=fused"],
     "compiled": ["fit.engine=compiled"],
@@ -154,19 +156,29 @@ def time_cases(engines: list[str], rounds: int) -> Iterator[tuple[Case, Times]]:
             yield case, {name: (seconds, threads) for (name, threads), seconds in slowest_first}
 
 
-def multiply_rate() -> float:
-    """The machine's best float32 matrix-multiply rate, in FLOP/s, by NumPy, torch or oneDNN."""
-    size, best = 1024, 0.0
-    matrix = np.random.default_rng(0).random((size, size), np.float32)
+@contextlib.contextmanager
+def multiplications() -> Iterator[dict[str, Callable[[], object]]]:
+    """Each library's product of two float32 matrices, on all the cores."""
+    matrix = np.random.default_rng(0).random((MATRIX_SIDE, MATRIX_SIDE), np.float32)
     tensor = torch.from_numpy(matrix)
-    ways: list[Callable[[], object]] = [lambda: matrix @ matrix, lambda: tensor @ tensor]
+    ways: dict[str, Callable[[], object]] = {
+        "NumPy": lambda: matrix @ matrix,
+        "torch": lambda: tensor @ tensor,
+    }
     if torch.backends.mkldnn.is_available():
         packed = tensor.to_mkldnn()
-        ways.append(lambda: torch.nn.functional.linear(packed, packed))
+        ways["oneDNN"] = lambda: torch.nn.functional.linear(packed, packed)
     torch.set_num_threads(machine.cores())
     with threadpool_limits(machine.cores()):
-        for multiply, _ in itertools.product(ways, range(8)):
+        yield ways
+
+
+def multiply_rate() -> float:
+    """That of the fastest single product, in FLOP/s."""
+    best = 0.0
+    with multiplications() as ways:
+        for multiply, _ in itertools.product(ways.values(), range(8)):
             start = time.perf_counter()
             multiply()
-            best = max(best, 2 * size**3 / (time.perf_counter() - start))
+            best = max(best, MATRIX_FLOPS / (time.perf_counter() - start))
     return best

@@ -23,9 +23,10 @@ STATIC = "env.id=pixel_tasks:Static-v0", "net=cnn", "env.history=2"
 
 
 @pytest.mark.learns
-def test_it_learns_to_catch():
-    words = "env.kwargs.layout=last", "stop.steps=12000", "eval.every=0"
-    policy = iterated(*CATCH, *words).policy(which="last")
+@pytest.mark.parametrize("conv", ["auto", "strips"])
+def test_it_learns_to_catch(conv):
+    words = f"net.conv={conv}", "env.kwargs.layout=last", "stop.steps=12000", "eval.every=0"
+    policy = iterated(CATCH[0], *words).policy(which="last")
     assert gymnasium_return(policy, gym.make("pixel_tasks:Catch-v0", layout="last")) >= 0.9
 
 

@@ -64,13 +64,15 @@ class Encoder(NamedTuple):
             weights += filters * (depth + 1)
             inputs, outputs = outputs, outputs + (units + 1) * LANES
         table = np.array(layers, [(name, np.int64) for name in FIELDS])
-        strips = strips_of_units(*network.convolutions[-1].outputs)
+        strips = np.zeros((0, 2), np.int32)
+        if network.has_strips:
+            strips = strips_of_units(*network.convolutions[-1].outputs)
         return cls(
             layers=table,
             taps=taps,
             size=weights,
             layer_norm=network.dense.layer_norm,
-            strips=strips if network.has_strips else strips[:0],
+            strips=strips,
             encoded=network.dense.inputs - network.readings,
             frames=np.zeros((0, 0), dtype),
             frame_pixels=0,
