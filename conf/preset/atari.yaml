@@ -6,8 +6,8 @@ env:
   wrappers: [nfq.envs.games.QuickAtariReset, gymnasium.wrappers.AtariPreprocessing]
   history: 3
   lives: lives
-net: {conv: auto}
+net: {conv: strips}
 # A reward comes long after the move that earned it, and one random move can lose a life.
-fit: {n_step: 8, gamma: 0.97}
+fit: {n_step: 5, gamma: 0.97}
 collect: {num_envs: 8, epsilon: 0.03}
-optimizer: {weight_decay: 0.2}
+optimizer: {weight_decay: 0.1}

@@ -11,7 +11,7 @@ from nfq.base.errors import InputError, explain
 from nfq.base.imports import require
 from nfq.export.onnx_graph import Graph
 from nfq.networks.arrays import NORM_EPSILON
-from nfq.networks.convolutional import ConvLayers
+from nfq.networks.convolutional import CELL, ConvLayers, Convolution
 from nfq.networks.dense import DenseLayer
 from nfq.networks.module_source import ModuleLayer
 from nfq.networks.network import Network, Params
@@ -62,15 +62,27 @@ def _convolutions(node: Graph, layers: ConvLayers, x: str) -> str:
         x = node("Conv", x, kernels, bias, strides=strides, pads=pads)
         x = layer_norm(node, x, 1, 2, 3) if dense.layer_norm else x
         x = node(dense.activation.capitalize(), x)
-    x = node("Transpose", x, perm=[0, 2, 3, 1])
-    if network.has_strips:
-        by_row, by_column = (node("Flatten", node.reduce("Max", x, axis)) for axis in (2, 1))
-        x = node("Concat", by_row, by_column, axis=1)
-    x = node("Flatten", x)
+    x = _strips(node, x, network.convolutions[-1]) if network.has_strips else _flat(node, x)
     if network.readings:
         readings = node("Slice", features, [frames.pixels], [frames.pixels + network.readings], [1])
         x = node("Concat", x, readings, axis=1)
     return x
+
+
+def _flat(node: Graph, maps: str) -> str:
+    """ONNX has the filters first, and nfq last."""
+    return node("Flatten", node("Transpose", maps, perm=[0, 2, 3, 1]))
+
+
+def _strips(node: Graph, maps: str, last: Convolution) -> str:
+    rows, columns, _ = last.outputs
+    overhang = [0, 0, -rows % CELL, -columns % CELL]
+    pooled = [
+        node.reduce("Max", maps, 3),
+        node.reduce("Max", maps, 2),
+        node("MaxPool", maps, kernel_shape=[CELL] * 2, strides=[CELL] * 2, pads=overhang),
+    ]
+    return node("Concat", *(_flat(node, part) for part in pooled), axis=1)
 
 
 def _module(node: Graph, layer: ModuleLayer, x: str) -> str:

@@ -21,6 +21,7 @@ LayerShape = tuple[int, int, int]  # filters, the kernel's side, stride
 
 # The longest sides that may go into the 3 x 3 convolution, and that may come out of it.
 LONGEST_INPUT, LONGEST_OUTPUT = 24, 12
+CELL = 3  # the side of the squares that are pooled beside the strips
 _SAVED_FRAMES = "stack", "height", "width", "channels", "channels_first"
 
 
@@ -108,13 +109,30 @@ def plan(frames: Frames, layers: Sequence[LayerShape]) -> list[Convolution]:
 def encoded_size(last: Convolution, has_strips: bool) -> int:
     """How many numbers the convolutions hand to the dense layers."""
     rows, columns, filters = last.outputs
-    return filters * (rows + columns if has_strips else rows * columns)
+    if not has_strips:
+        return filters * rows * columns
+    return filters * (rows + columns + cells_along(rows) * cells_along(columns))
+
+
+def cells_along(side: int) -> int:
+    """The last may be cut short."""
+    return math.ceil(side / CELL)
 
 
 def strips(maps: Array) -> Array:
-    """[N, rows, columns, filters] -> each filter's highest in each row, and then in each column."""
-    by_row, by_column = arrays.highest(maps, axis=2), arrays.highest(maps, axis=1)
-    return arrays.join(by_row.reshape(len(maps), -1), by_column.reshape(len(maps), -1))
+    """[N, rows, columns, filters] -> each filter's highest in each row, column and cell."""
+    pooled = arrays.highest(maps, axis=2), arrays.highest(maps, axis=1), _highest_in_cells(maps)
+    return functools.reduce(arrays.join, (part.reshape(len(maps), -1) for part in pooled))
+
+
+def _highest_in_cells(maps: Array) -> Array:
+    if isinstance(maps, np.ndarray):
+        tops, lefts = (np.arange(0, side, CELL) for side in maps.shape[1:3])
+        return np.maximum.reduceat(np.maximum.reduceat(maps, tops, 1), lefts, 2)
+    from torch.nn import functional
+
+    cells = functional.max_pool2d(maps.permute(0, 3, 1, 2), CELL, ceil_mode=True)
+    return cells.permute(0, 2, 3, 1)
 
 
 @dataclass(frozen=True)

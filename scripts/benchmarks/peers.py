@@ -98,9 +98,14 @@ def atari(seed: int) -> None:
     from torch import nn
 
     import nfq
+    from nfq.networks.convolutional import strips
 
     with nfq.Trainer(nfq.load_config("preset=atari", "collect.workers=0")) as trainer:
         network, fit, collect = trainer.fitter.network, trainer.config.fit, trainer.config.collect
+
+    class Strips(nn.Module):
+        def forward(self, maps: torch.Tensor) -> torch.Tensor:
+            return strips(maps.permute(0, 2, 3, 1))
 
     class Layers(BaseFeaturesExtractor):
         def __init__(self, space: gym.Space) -> None:
@@ -109,7 +114,7 @@ def atari(seed: int) -> None:
             for x in network.convolutions:
                 self.layers.append(nn.Conv2d(x.inputs[2], x.filters, x.kernel, x.stride))
                 self.layers.extend([nn.GroupNorm(1, x.filters, affine=False), nn.ReLU()])
-            self.layers.append(nn.Flatten())
+            self.layers.append(Strips())
             for width in network.dense.hidden:
                 norm = nn.LayerNorm(width, elementwise_affine=False)
                 self.layers.extend([nn.LazyLinear(width), norm, nn.ReLU()])

@@ -30,7 +30,7 @@ RUNS = {
     "continuous": (["env.id=Pendulum-v1", "actions=continuous", "stop.iterations=16"], -700),
     "convolutional": (["env.id=pixel_tasks:Catch-v0", "net=cnn", "stop.iterations=16"], 0),
 }
-IMAGES = ["env.id=pixel_tasks:Catch-v0", "net=cnn", "env.kwargs.zoom=14", "env.history=3"]
+IMAGES = ["env.id=pixel_tasks:Catch-v0", "net.conv=strips", "env.kwargs.zoom=14", "env.history=3"]
 # In rising order of work.
 RACES = {
     "[64,64], 128 rows": ["net.hidden=[64,64]", "fit.batch_size=128"],

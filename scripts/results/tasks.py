@@ -1,7 +1,8 @@
 """The defaults on many tasks, as in docs/results.md. It needs the extra `tasks`.
 
 usage: python scripts/results/tasks.py TABLE [TASK ...] [KEY=VALUE ...]
-TABLE is tuned, unseen, continuous, far, control, games or ablation. control needs that extra.
+TABLE is tuned, unseen, continuous, far, control, games, atari or ablation.
+control needs that extra.
 """
 
 import statistics
@@ -74,20 +75,18 @@ CONTROL = {
     name: Row(f"dmc/{name}", 50_000, 20, "actions=continuous")
     for name in control_suite.TUNED + control_suite.PUT_ASIDE
 }
-ATARI = [
-    ("Breakout", 100_000, 20),
-    # Never tuned on. They decided that preset=atari does not pool strips.
-    ("Boxing", 50_000, 5),
-    ("MsPacman", 50_000, 10),
-    ("SpaceInvaders", 50_000, 10),
-]
 GAMES = {
     "MinAtar-Breakout": Row("MinAtar/Breakout-v1", 500_000, 100, "preset=minatar"),
     "MinAtar-SpaceInvaders": Row("MinAtar/SpaceInvaders-v1", 500_000, 50, "preset=minatar"),
-} | {
-    f"{game}{label}": Row(f"ALE/{game}-v5", steps, episodes, f"preset={preset}")
-    for game, steps, episodes in ATARI
-    for label, preset in (("", "atari"), ("-strips", "breakout"))
+    "Breakout": Row("ALE/Breakout-v5", 100_000, 20, "preset=atari"),
+}
+# Every second one of the Atari 100k games that were not tuned on, in the order of the alphabet.
+UNSEEN_ATARI = {
+    game: Row(f"ALE/{game}-v5", 50_000, 10, "preset=atari")
+    for game in [
+        *("Alien", "Assault", "BankHeist", "ChopperCommand", "DemonAttack", "Frostbite", "Hero"),
+        *("Kangaroo", "KungFuMaster", "PrivateEye", "RoadRunner", "UpNDown"),
+    ]
 }
 TABLES = {
     "tuned": TUNED,
@@ -96,6 +95,7 @@ TABLES = {
     "far": FAR,
     "control": CONTROL,
     "games": GAMES,
+    "atari": UNSEEN_ATARI,
     "ablation": TUNED,
 }
 ABLATIONS = [

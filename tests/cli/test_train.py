@@ -107,12 +107,7 @@ def test_cuda_without_a_gpu_is_a_clear_error(cli):
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_preset_trains(name):
-    if library := {
-        "lunarlander": "Box2D",
-        "atari": "ale_py",
-        "breakout": "ale_py",
-        "minatar": "minatar",
-    }.get(name):
+    if library := {"lunarlander": "Box2D", "atari": "ale_py", "minatar": "minatar"}.get(name):
         pytest.importorskip(library)
     small = "fit.k=1", "fit.steps_per_target=2", "collect.steps=20", "eval.every=0"
     with nfq.Trainer(nfq.load_config(f"preset={name}", *small)) as trainer:

@@ -121,9 +121,10 @@ def test_more_seeds_take_no_more_launches_or_copies_and_a_step_takes_three_launc
     assert 0 < many.copies == longer.copies == few.copies <= 30
 
 
-def test_convolutions_take_all_seeds_at_once():
+@pytest.mark.parametrize("conv", ["auto", "strips"])
+def test_convolutions_take_all_seeds_at_once(conv):
     def counted(seeds):
-        fitter = iterated(*STATIC, *ONCE, FUSED, f"num_seeds={seeds}").fitter
+        fitter = iterated(*STATIC, *ONCE, FUSED, f"net.conv={conv}", f"num_seeds={seeds}").fitter
         fitter.config = dataclasses.replace(fitter.config, device="meta")
         del fitter.engine
         return counted_fit(fitter)
@@ -279,8 +280,10 @@ def test_a_gpu_resumes_exactly(words, graphed):
 
 @needs_gpu
 @pytest.mark.parametrize("seeds", [1, 3])
-def test_a_gpu_gives_the_cpus_convolutions(seeds, callers_tf32):
-    words = *STATIC, *ONCE, "optimizer=sgd", "collect.epsilon=1", f"num_seeds={seeds}"
+@pytest.mark.parametrize("conv", ["auto", "strips"])
+def test_a_gpu_gives_the_cpus_convolutions(conv, seeds, callers_tf32):
+    words = [*STATIC, *ONCE, "optimizer=sgd", "collect.epsilon=1"]
+    words += f"net.conv={conv}", f"num_seeds={seeds}"
     expected, found = (iterated(*words, f"device={x}").progress.last for x in ("cpu", "cuda"))
     assert_allclose(found.weights, expected.weights, atol=1e-4)
 

@@ -70,10 +70,11 @@ def test_a_convolution_is_its_definition_and_sees_every_pixel(case):
 
 
 @pytest.mark.parametrize("as_array", [np.array, torch.tensor])
-def test_strips_are_the_highest_of_each_row_and_then_of_each_column(as_array):
-    by_filter = np.array([[[1, 5, 2], [4, 0, 3]], [[0, 0, 0], [0, 0, 9]]])
+def test_strips_are_the_highest_of_each_row_column_and_cell(as_array):
+    by_filter = np.array([[[1, 5, 2, -1], [4, 0, 3, -2]], [[0, 0, 0, 7], [0, 0, 9, 0]]], float)
     found = strips(as_array(by_filter.transpose(1, 2, 0)[None]))
-    assert found.tolist() == [[5, 0, 4, 9, 4, 0, 5, 0, 3, 9]]
+    rows, columns, cells = [5, 7, 4, 9], [4, 0, 5, 0, 3, 9, -1, 7], [5, 9, -1, 7]
+    assert found.tolist() == [rows + columns + cells]
 
 
 def test_channels_first_and_last_are_one_task():
@@ -99,6 +100,7 @@ def test_the_fused_engine_follows_the_reference(continuous):
         ["env.kwargs.zoom=5", "collect.steps=300", "fit.batch_size=200", "threads=2"],
         ["net.layer_norm=false", "net.hidden=[]", "env.kwargs.dtype=float32"],
         ["env.kwargs.zoom=3", "net.conv=[[5,2,2],[3,3,1],strips]", "env.history=1"],
+        ["net.conv=[[3,6,1],strips]"],
     ],
 )
 def test_the_kernels_follow_the_reference(words):

@@ -194,6 +194,7 @@ EXPORTED = {
     "cnn": [CATCH, "net=cnn", "env.history=1", "env.kwargs={layout:last,zoom:5}"],
     "padded cnn, steered": [CATCH, "net.conv=[[4,4,4],[4,3,1]]", *STEERED],
     "strips": [CATCH, "net.conv=[[4,2,2],[3,3,1],strips]", "env.kwargs.zoom=3"],
+    "strips, smaller than a cell": [CATCH, "net.conv=[[4,3,3],strips]", "net.activation=tanh"],
     "module": CONVNET,
     "module, steered": [*CONVNET, *STEERED],
 }

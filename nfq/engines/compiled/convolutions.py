@@ -64,7 +64,7 @@ class Encoder(NamedTuple):
             weights += filters * (depth + 1)
             inputs, outputs = outputs, outputs + (units + 1) * LANES
         table = np.array(layers, [(name, np.int64) for name in FIELDS])
-        strips = np.zeros((0, 2), np.int32)
+        strips: Ints = np.zeros((0, 3), np.int32)
         if network.has_strips:
             strips = strips_of_units(*network.convolutions[-1].outputs)
         return cls(

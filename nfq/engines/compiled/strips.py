@@ -10,12 +10,15 @@ from numba.core.typing import Signature
 from nfq.base.jit import Floats, Ints, kernel
 from nfq.engines.compiled.layers import clear
 from nfq.engines.compiled.vectors import LANES, Vectors, as_intrinsic, unpack
+from nfq.networks.convolutional import CELL, cells_along
 
 
 def strips_of_units(rows: int, columns: int, filters: int) -> Ints:
-    """[units, 2]: where each unit's row and its column lie among the strips."""
+    """[units, 3]: where each unit's row, its column and its cell lie among the pooled units."""
     row, column, number = np.indices((rows, columns, filters), np.int32).reshape(3, -1)
-    return np.stack([row * filters + number, (rows + column) * filters + number], 1)
+    cell = row // CELL * cells_along(columns) + column // CELL
+    places = row, rows + column, rows + columns + cell
+    return np.stack([place * filters + number for place in places], 1)
 
 
 @as_intrinsic
@@ -47,8 +50,8 @@ def _move_if_highest(
 def pool(strips: Ints, maps: Floats, tops: Floats) -> None:
     clear(tops)
     for unit in range(len(strips)):
-        _raise_to(tops, strips[unit, 0], maps, unit)
-        _raise_to(tops, strips[unit, 1], maps, unit)
+        for place in strips[unit]:
+            _raise_to(tops, place, maps, unit)
 
 
 @kernel
@@ -58,5 +61,5 @@ def pool_backward(
     """Torch shares a delta among ties. Their windows are equal, so it gets the same gradient."""
     clear(at_maps[: len(strips) * LANES])
     for unit in range(len(strips)):
-        _move_if_highest(tops, at_tops, strips[unit, 0], maps, at_maps, unit)
-        _move_if_highest(tops, at_tops, strips[unit, 1], maps, at_maps, unit)
+        for place in strips[unit]:
+            _move_if_highest(tops, at_tops, place, maps, at_maps, unit)
