@@ -121,14 +121,17 @@ def cells_along(side: int) -> int:
 
 def strips(maps: Array) -> Array:
     """[N, rows, columns, filters] -> each filter's highest in each row, column and cell."""
-    pooled = arrays.highest(maps, axis=2), arrays.highest(maps, axis=1), _highest_in_cells(maps)
-    return functools.reduce(arrays.join, (part.reshape(len(maps), -1) for part in pooled))
+    by_row = arrays.highest(maps, axis=2).reshape(len(maps), -1)
+    by_column = arrays.highest(maps, axis=1).reshape(len(maps), -1)
+    by_cell = _highest_in_cells(maps).reshape(len(maps), -1)
+    return arrays.join(arrays.join(by_row, by_column), by_cell)
 
 
 def _highest_in_cells(maps: Array) -> Array:
     if isinstance(maps, np.ndarray):
-        tops, lefts = (np.arange(0, side, CELL) for side in maps.shape[1:3])
-        return np.maximum.reduceat(np.maximum.reduceat(maps, tops, 1), lefts, 2)
+        _, rows, columns, _ = maps.shape
+        bands = np.maximum.reduceat(maps, np.arange(0, rows, CELL), axis=1)
+        return np.maximum.reduceat(bands, np.arange(0, columns, CELL), axis=2)
     from torch.nn import functional
 
     cells = functional.max_pool2d(maps.permute(0, 3, 1, 2), CELL, ceil_mode=True)
